@@ -1,0 +1,8 @@
+\echo Use "CREATE EXTENSION kproducer" to load this file. \quit
+
+-- Objects in @extschema@ must not capture the names that this script uses.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+CREATE SCHEMA kproducer;
+COMMENT ON SCHEMA kproducer IS 'Settings, outbox and monitoring of the kproducer extension';
+

@@ -1,0 +1,36 @@
+/* A borrowed run of bytes that tells null from empty, as Kafka does. */
+#ifndef KPRODUCER_BYTES_H
+#define KPRODUCER_BYTES_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef struct Bytes
+{
+	const char *data;
+	int32_t len; /* -1 for null */
+} Bytes;
+
+#define NULL_BYTES ((Bytes){NULL, -1})
+
+static inline bool
+bytes_is_null(Bytes bytes)
+{
+	return bytes.len < 0;
+}
+
+static inline Bytes
+bytes_of_string(const char *string)
+{
+	return (Bytes){string, (int32_t) strlen(string)};
+}
+
+static inline bool
+bytes_equal(Bytes a, Bytes b)
+{
+	return a.len == b.len && (a.len <= 0 || memcmp(a.data, b.data, (size_t) a.len) == 0);
+}
+
+#endif

@@ -1,0 +1,26 @@
+/* A Kafka client on real sockets, set up from a producer's settings, for the relay or a backend. */
+#ifndef RELAY_LINK_H
+#define RELAY_LINK_H
+
+#include "api/settings/producers.h"
+#include "kafka/client.h"
+
+typedef struct Link Link;
+
+/* Needs a transaction, which the link outlives.  Whoever catches an error closes it. */
+extern Link *link_open(const Producer *producer);
+extern void link_close(Link *link);
+
+extern KafkaClient *link_client(Link *link);
+
+/* The monotonic clock that the client is polled with. */
+extern int64 link_now_us(void);
+
+/*
+ * Sleeps until a socket is ready, the latch is set or the deadline (or KAFKA_NEVER) passes, resets
+ * the latch, and moves DNS, HTTP and credentials along.  With a deadline in the past it only notes
+ * which sockets are ready.  The caller then checks for interrupts and polls the client.
+ */
+extern void link_wait(Link *link, int64 deadline_us, uint32 wait_event);
+
+#endif
