@@ -11,6 +11,7 @@ typedef struct TypedValue
 	Oid type;
 	int32 typmod;
 	bool isnull;
+	Oid table; /* if this is a row of some columns of a table: that table */
 } TypedValue;
 
 typedef struct SendRequest
@@ -23,6 +24,13 @@ typedef struct SendRequest
 	bool captured;
 } SendRequest;
 
+/*
+ * Of request->message, only the id and the topic mean anything afterwards.  May leave garbage in
+ * the current memory context.
+ */
 extern void send_message(SendRequest *request);
+
+/* Whether the topic's serializer derives a schema from SQL types, so is best given rows. */
+extern bool topic_takes_rows(const Producer *producer, Bytes topic, bool is_key);
 
 #endif

@@ -1,0 +1,199 @@
+/* A message's headers, kept in the form that they have inside a Kafka record. */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+
+#include "serialize/buffer.h"
+#include "serialize/headers.h"
+#include "serialize/text.h"
+#include "serialize/utf8.h"
+
+#define SHOWN_JSON_LEN 200
+
+typedef struct Header
+{
+	JsonbValue name;
+	JsonbValue value;
+} Header;
+
+void
+add_header(Message *message, StringInfo buffer, Bytes name, Bytes value)
+{
+	buffer_put_sized(buffer, name);
+	buffer_put_sized(buffer, value);
+	message->headers = buffer_since(buffer, 0);
+	message->header_count++;
+	message->has_id_header |= bytes_equal(name, bytes_of_string("id"));
+}
+
+static Bytes
+header_text(const JsonbValue *value)
+{
+	StringInfoData text;
+
+	if (value->type == jbvNull)
+		return NULL_BYTES;
+	if (value->type == jbvString)
+		return to_utf8((Bytes){value->val.string.val, value->val.string.len});
+	initStringInfo(&text);
+	write_jsonb_value(&text, value);
+	return to_utf8(buffer_since(&text, 0));
+}
+
+static void
+add_object(Message *message, StringInfo buffer, JsonbContainer *object)
+{
+	JsonbIterator *iterator = JsonbIteratorInit(object);
+	JsonbIteratorToken token;
+	JsonbValue item;
+	Bytes name = NULL_BYTES;
+
+	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
+	{
+		if (token == WJB_KEY)
+			name = header_text(&item);
+		else if (token == WJB_VALUE)
+			add_header(message, buffer, name, header_text(&item));
+	}
+}
+
+static void
+refuse_headers(const JsonbValue *offender)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	write_jsonb_value(&text, offender);
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("malformed headers: %.*s", pg_mbcliplen(text.data, text.len, SHOWN_JSON_LEN),
+				   text.data),
+			errhint("Give an object such as {\"a\": \"1\"}, or an array of objects with one key "
+					"each, such as [{\"a\": \"1\"}, {\"a\": \"2\"}]."));
+}
+
+void
+add_jsonb_headers(Message *message, StringInfo buffer, Jsonb *headers)
+{
+	JsonbValue item;
+
+	if (JB_ROOT_IS_OBJECT(headers))
+	{
+		add_object(message, buffer, &headers->root);
+		return;
+	}
+	if (JsonbExtractScalar(&headers->root, &item))
+	{
+		if (item.type != jbvNull)
+			refuse_headers(&item);
+		return;
+	}
+
+	JsonbIterator *iterator = JsonbIteratorInit(&headers->root);
+	JsonbIteratorToken token;
+
+	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
+	{
+		if (token != WJB_ELEM)
+			continue;
+		if (item.type != jbvBinary || !JsonContainerIsObject(item.val.binary.data) ||
+			JsonContainerSize(item.val.binary.data) != 1)
+			refuse_headers(&item);
+		add_object(message, buffer, item.val.binary.data);
+	}
+}
+
+static void
+check_intact(bool intact)
+{
+	if (!intact)
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("stored message has corrupt headers"));
+}
+
+static Bytes
+take_sized(Bytes *input)
+{
+	uint64 zigzag = 0;
+	uint8 byte = 0x80;
+
+	for (int shift = 0; byte & 0x80; shift += 7)
+	{
+		check_intact(input->len > 0 && shift < 35);
+		byte = *input->data++;
+		input->len--;
+		zigzag |= (uint64) (byte & 0x7f) << shift;
+	}
+	if (zigzag == 1)
+		return NULL_BYTES;
+	check_intact(zigzag % 2 == 0 && zigzag / 2 <= (uint64) input->len);
+
+	Bytes taken = {input->data, (int32) (zigzag / 2)};
+
+	input->data += taken.len;
+	input->len -= taken.len;
+	return taken;
+}
+
+static JsonbValue
+jsonb_of_bytes(Bytes bytes)
+{
+	if (bytes_is_null(bytes))
+		return (JsonbValue){.type = jbvNull};
+	if (!try_convert_encoding(&bytes, PG_UTF8, GetDatabaseEncoding()))
+	{
+		char *hex = palloc(2 + 2 * (Size) bytes.len);
+
+		hex[0] = '\\';
+		hex[1] = 'x';
+		bytes = (Bytes){hex, 2 + (int32) hex_encode(bytes.data, bytes.len, hex + 2)};
+	}
+	return (JsonbValue){.type = jbvString, .val.string = {bytes.len, (char *) bytes.data}};
+}
+
+/* jsonb sorts an object's keys by length, then by their bytes. */
+static bool
+sorts_before(const JsonbValue *a, const JsonbValue *b)
+{
+	if (a->val.string.len != b->val.string.len)
+		return a->val.string.len < b->val.string.len;
+	return memcmp(a->val.string.val, b->val.string.val, a->val.string.len) < 0;
+}
+
+static JsonbValue *
+push_object(JsonbParseState **state, Header *headers, int count)
+{
+	pushJsonbValue(state, WJB_BEGIN_OBJECT, NULL);
+	for (int i = 0; i < count; i++)
+	{
+		pushJsonbValue(state, WJB_KEY, &headers[i].name);
+		pushJsonbValue(state, WJB_VALUE, &headers[i].value);
+	}
+	return pushJsonbValue(state, WJB_END_OBJECT, NULL);
+}
+
+Jsonb *
+headers_to_jsonb(Bytes headers, int32 count)
+{
+	check_intact(count >= 0 && count <= headers.len / 2);
+
+	Header *parsed = palloc(count * sizeof(Header));
+	JsonbParseState *state = NULL;
+	bool fits_object = true;
+
+	for (int i = 0; i < count; i++)
+	{
+		parsed[i].name = jsonb_of_bytes(take_sized(&headers));
+		parsed[i].value = jsonb_of_bytes(take_sized(&headers));
+		check_intact(parsed[i].name.type == jbvString);
+		fits_object &= i == 0 || sorts_before(&parsed[i - 1].name, &parsed[i].name);
+	}
+	check_intact(headers.len == 0);
+	if (fits_object)
+		return JsonbValueToJsonb(push_object(&state, parsed, count));
+
+	pushJsonbValue(&state, WJB_BEGIN_ARRAY, NULL);
+	for (int i = 0; i < count; i++)
+		push_object(&state, &parsed[i], 1);
+	return JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_ARRAY, NULL));
+}

@@ -1,0 +1,23 @@
+/* A message's headers, kept in the form that they have inside a Kafka record. */
+#ifndef SERIALIZE_HEADERS_H
+#define SERIALIZE_HEADERS_H
+
+#include "lib/stringinfo.h"
+#include "utils/jsonb.h"
+
+#include "outbox/message.h"
+
+/*
+ * Both append to a buffer that holds only this message's headers, and set the message's headers,
+ * header_count and has_id_header.  add_header takes UTF-8; the value may be null.
+ */
+extern void add_header(Message *message, StringInfo buffer, Bytes name, Bytes value);
+extern void add_jsonb_headers(Message *message, StringInfo buffer, Jsonb *headers);
+
+/*
+ * An object if that keeps their order and repeats, or else an array of one-key objects.  Bytes that
+ * the database cannot hold as text are shown as bytea is.  Raises an error on corrupt input.
+ */
+extern Jsonb *headers_to_jsonb(Bytes headers, int32 count);
+
+#endif

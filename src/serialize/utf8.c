@@ -1,0 +1,80 @@
+/* Between the database's encoding and UTF-8. */
+#include "postgres.h"
+
+#include "catalog/pg_conversion.h"
+#include "catalog/pg_namespace.h"
+#include "utils/memutils.h"
+
+#include "serialize/utf8.h"
+
+static bool
+is_ascii(Bytes text)
+{
+	for (int i = 0; i < text.len; i++)
+		if (IS_HIGHBIT_SET(text.data[i]) || text.data[i] == '\0')
+			return false;
+	return true;
+}
+
+/* FindDefaultConversionProc() would search the caller's search_path. */
+static Oid
+builtin_conversion(int from, int to)
+{
+	return FindDefaultConversion(PG_CATALOG_NAMESPACE, from, to);
+}
+
+bool
+try_convert_encoding(Bytes *text, int from, int to)
+{
+	if (is_ascii(*text))
+		return true;
+	if (from == to || from == PG_SQL_ASCII || to == PG_SQL_ASCII)
+		return pg_verify_mbstr(from == PG_SQL_ASCII ? to : from, text->data, text->len, true);
+
+	Oid conversion = builtin_conversion(from, to);
+	Size room = (Size) text->len * MAX_CONVERSION_GROWTH + 1;
+
+	if (!OidIsValid(conversion) || !AllocSizeIsValid(room))
+		return false;
+
+	char *converted = palloc(room);
+
+	if (pg_do_encoding_conversion_buf(conversion, from, to, (unsigned char *) text->data, text->len,
+									  (unsigned char *) converted, (int) room, true) != text->len)
+		return false;
+	*text = bytes_of_string(converted);
+	return true;
+}
+
+static Bytes
+convert_encoding(Bytes text, int from, int to)
+{
+	if (try_convert_encoding(&text, from, to))
+		return text;
+
+	Oid conversion = builtin_conversion(from, to);
+	Size room = (Size) text.len * MAX_CONVERSION_GROWTH + 1;
+
+	/* Once more, for the error that names the bytes. */
+	pg_verify_mbstr(from == PG_SQL_ASCII ? to : from, text.data, text.len, false);
+	if (OidIsValid(conversion))
+		pg_do_encoding_conversion_buf(conversion, from, to, (unsigned char *) text.data, text.len,
+									  palloc(room), (int) room, false);
+	ereport(ERROR, errcode(ERRCODE_UNTRANSLATABLE_CHARACTER),
+			errmsg("cannot convert text from encoding \"%s\" to \"%s\"", pg_encoding_to_char(from),
+				   pg_encoding_to_char(to)));
+}
+
+Bytes
+to_utf8(Bytes text)
+{
+	int encoding = GetDatabaseEncoding();
+
+	return encoding == PG_UTF8 ? text : convert_encoding(text, encoding, PG_UTF8);
+}
+
+Bytes
+from_utf8(Bytes text)
+{
+	return convert_encoding(text, PG_UTF8, GetDatabaseEncoding());
+}
