@@ -5,11 +5,10 @@
 #include "nodes/pg_list.h"
 #include "utils/uuid.h"
 
+#include "api/settings/settings.h"
 #include "bytes.h"
 
 #define DEFAULT_PRODUCER "default"
-
-typedef struct Settings Settings;
 
 typedef struct Producer
 {
@@ -30,5 +29,14 @@ extern const Settings *topic_settings(const Producer *producer, Bytes topic);
 
 /* Changes whenever this process has been told that producers or settings may have changed. */
 extern uint64 producers_generation(void);
+
+/* Palloc'd names in Kafka.  Unless transactional.id is set, all begin with KAFKA_NAME_PREFIX. */
+#define KAFKA_NAME_PREFIX "kproducer-"
+extern char *producer_transactional_id(const Producer *producer);
+extern char *producer_cursor_group(const Producer *producer);
+extern char *producer_lease_group(const Producer *producer);
+
+/* Raises if kproducer.limit_topics() keeps the current user from this topic. */
+extern void check_topic_permission(Bytes topic);
 
 #endif
