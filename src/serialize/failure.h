@@ -1,0 +1,23 @@
+/* Why a value cannot be encoded.  kafka_send raises it; a captured row is held with it instead. */
+#ifndef SERIALIZE_FAILURE_H
+#define SERIALIZE_FAILURE_H
+
+#include "serialize/types.h"
+
+typedef struct Failure
+{
+	int sqlstate;
+	const char *reason;
+	const char *field; /* the path to the value inside a row, or NULL */
+} Failure;
+
+/* These return false, as their callers do. */
+extern bool fail(Failure *failure, int sqlstate, const char *format, ...) pg_attribute_printf(3, 4);
+extern bool fail_in_field(Failure *failure, const char *name);
+extern bool fail_to_convert(Failure *failure);
+
+/* The start of a text or value, for a reason. */
+extern char *shown_text(Bytes text);
+extern char *shown_value(const SqlType *type, Datum value);
+
+#endif

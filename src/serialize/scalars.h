@@ -1,0 +1,19 @@
+/* A value of any SQL type as the number, truth value or UUID that a format asks for. */
+#ifndef SERIALIZE_SCALARS_H
+#define SERIALIZE_SCALARS_H
+
+#include "utils/uuid.h"
+
+#include "serialize/failure.h"
+
+/* Text is parsed.  These fail sooner than wrap or drop a fraction; only floating point rounds. */
+extern bool as_integer(const SqlType *type, Datum value, int bits, int64 *result, Failure *failure);
+extern bool as_float(const SqlType *type, Datum value, float *result, Failure *failure);
+extern bool as_double(const SqlType *type, Datum value, double *result, Failure *failure);
+extern bool as_boolean(const SqlType *type, Datum value, bool *result, Failure *failure);
+extern bool as_uuid(const SqlType *type, Datum value, pg_uuid_t *result, Failure *failure);
+
+/* The value's text with no space around it. */
+extern char *trimmed_text(const SqlType *type, Datum value);
+
+#endif
