@@ -1,0 +1,315 @@
+/* Encoding and checked decoding of chunks and the messages in them. */
+#include "outbox/chunk.h"
+
+#include "host.h"
+#include "outbox/message_id.h"
+#include "outbox/packing.h"
+
+#define CHUNK_VERSION 1
+
+enum ChunkFlag
+{
+	IS_FIRST = 1 << 0,
+	IS_LAST = 1 << 1,
+	PREPARED = 1 << 2,
+	ALL_CHUNK_FLAGS = (1 << 3) - 1
+};
+
+enum MessageFlag
+{
+	HAS_TOPIC = 1 << 0,
+	HAS_HEADERS = 1 << 1,
+	HAS_PARTITION = 1 << 2,
+	HAS_TIMESTAMP = 1 << 3,
+	HAS_ID_HEADER = 1 << 4,
+	HAS_SCHEMAS = 1 << 5,
+	HAS_HASH = 1 << 6,
+	HAS_DEFECT = 1 << 7,
+	ALL_MESSAGE_FLAGS = (1 << 8) - 1
+};
+
+/* The size comes first, so that a message can be collected before it is decoded. */
+#define MAX_STORED_SIZE (MESSAGE_MAX_SIZE + MESSAGE_PREFIX_MAX_SIZE)
+
+size_t
+chunk_header_encode(const ChunkHeader *header, char *out)
+{
+	char *start = out;
+
+	out = pack_number(out, CHUNK_VERSION);
+	out = pack_number(out, (header->is_first ? IS_FIRST : 0) | (header->is_last ? IS_LAST : 0) |
+							   (header->prepared ? PREPARED : 0));
+	out = pack_number(out, header->incarnation);
+	out = pack_number(out, header->committed_us);
+	if (header->is_first)
+	{
+		out = pack_number(out, header->messages);
+		out = pack_number(out, header->bytes);
+		out = pack_number(out, header->messages_before);
+		out = pack_number(out, header->bytes_before);
+	}
+	else
+	{
+		out = pack_number(out, header->first_ordinal);
+		out = pack_number(out, header->carried);
+	}
+	return out - start;
+}
+
+bool
+chunk_header_decode(Bytes *chunk, ChunkHeader *header)
+{
+	if (unpack_number(chunk) != CHUNK_VERSION)
+		return false;
+
+	int64_t flags = unpack_at_most(chunk, ALL_CHUNK_FLAGS);
+
+	*header = (ChunkHeader){
+		.is_first = flags & IS_FIRST, .is_last = flags & IS_LAST, .prepared = flags & PREPARED};
+	header->incarnation = unpack_number(chunk);
+	header->committed_us = unpack_at_most(chunk, MAX_POSITION);
+	if (header->is_first)
+	{
+		header->messages = unpack_at_most(chunk, MAX_POSITION);
+		header->bytes = unpack_at_most(chunk, MAX_POSITION);
+		header->messages_before = unpack_at_most(chunk, MAX_POSITION);
+		header->bytes_before = unpack_at_most(chunk, MAX_POSITION);
+	}
+	else
+	{
+		header->first_ordinal = unpack_at_most(chunk, MAX_POSITION);
+		header->carried = (int32_t) unpack_at_most(chunk, INT32_MAX);
+	}
+	return header->carried <= chunk->len;
+}
+
+static size_t
+size_of(Bytes bytes)
+{
+	return bytes.len > 0 ? bytes.len : 0;
+}
+
+size_t
+message_encode_prefix(const Message *message, bool with_topic, char *out)
+{
+	char fields[MESSAGE_PREFIX_MAX_SIZE];
+	unsigned flags = (with_topic ? HAS_TOPIC : 0) | (message->header_count ? HAS_HEADERS : 0) |
+					 (message->partition >= 0 ? HAS_PARTITION : 0) |
+					 (message->timestamp_ms != MESSAGE_TIME_OF_ID ? HAS_TIMESTAMP : 0) |
+					 (message->has_id_header ? HAS_ID_HEADER : 0) |
+					 (message->key_schema || message->value_schema ? HAS_SCHEMAS : 0) |
+					 (message->hash >= 0 ? HAS_HASH : 0) |
+					 (bytes_is_null(message->defect) ? 0 : HAS_DEFECT);
+	char *end = pack_number(fields, flags);
+
+	memcpy(end, message->id, MESSAGE_ID_SIZE);
+	end = pack_number(end + MESSAGE_ID_SIZE, message->key.len + 1);
+	end = pack_number(end, message->value.len + 1);
+	if (flags & HAS_TOPIC)
+	{
+		end = pack_number(end, message->topic.len);
+		memcpy(end, message->topic.data, message->topic.len);
+		end += message->topic.len;
+	}
+	if (flags & HAS_HEADERS)
+		end = pack_number(pack_number(end, message->header_count), message->headers.len);
+	if (flags & HAS_PARTITION)
+		end = pack_number(end, message->partition);
+	if (flags & HAS_TIMESTAMP)
+		end = pack_number(end, message->timestamp_ms);
+	if (flags & HAS_SCHEMAS)
+		end = pack_number(pack_number(end, message->key_schema), message->value_schema);
+	if (flags & HAS_HASH)
+		end = pack_number(end, message->hash);
+	if (flags & HAS_DEFECT)
+		end = pack_number(end, message->defect.len);
+
+	size_t fields_size = end - fields;
+	char *after_size =
+		pack_number(out, fields_size + size_of(message->key) + size_of(message->value) +
+							 size_of(message->headers) + size_of(message->defect));
+
+	memcpy(after_size, fields, fields_size);
+	return after_size - out + fields_size;
+}
+
+/* The topic is null if the message leaves it out. */
+static bool
+decode_body(Bytes in, Message *message)
+{
+	int64_t flags = unpack_at_most(&in, ALL_MESSAGE_FLAGS);
+	Bytes id = unpack_bytes(&in, MESSAGE_ID_SIZE);
+	int64_t key_len = unpack_at_most(&in, INT32_MAX) - 1;
+	int64_t value_len = unpack_at_most(&in, INT32_MAX) - 1;
+	int64_t headers_len = 0;
+
+	if (bytes_is_null(id))
+		return false;
+	memcpy(message->id, id.data, MESSAGE_ID_SIZE);
+	message->topic =
+		unpack_bytes(&in, flags & HAS_TOPIC ? unpack_at_most(&in, MESSAGE_MAX_TOPIC_LEN) : -1);
+	message->has_id_header = flags & HAS_ID_HEADER;
+	message->header_count = 0;
+	if (flags & HAS_HEADERS)
+	{
+		message->header_count = (int32_t) unpack_at_most(&in, MESSAGE_MAX_SIZE);
+		headers_len = unpack_at_most(&in, MESSAGE_MAX_SIZE);
+	}
+	message->partition = flags & HAS_PARTITION ? (int32_t) unpack_at_most(&in, INT32_MAX) : -1;
+	message->timestamp_ms =
+		flags & HAS_TIMESTAMP ? unpack_at_most(&in, MAX_POSITION) : message_id_time_ms(message->id);
+	message->key_schema = flags & HAS_SCHEMAS ? (int64_t) unpack_number(&in) : 0;
+	message->value_schema = flags & HAS_SCHEMAS ? (int64_t) unpack_number(&in) : 0;
+	message->hash = flags & HAS_HASH ? unpack_at_most(&in, INT64_MAX) : -1;
+
+	int64_t defect_len = flags & HAS_DEFECT ? unpack_at_most(&in, MESSAGE_MAX_SIZE) : -1;
+
+	message->key = unpack_bytes(&in, key_len);
+	message->value = unpack_bytes(&in, value_len);
+	message->headers = unpack_bytes(&in, headers_len);
+	message->defect = unpack_bytes(&in, defect_len);
+	if (in.len != 0)
+		return false;
+	if (bytes_is_null(message->topic))
+		return true;
+
+	/* Topic names go on to logs and SQL as text. */
+	for (int32_t i = 0; i < message->topic.len; i++)
+		if (message->topic.data[i] <= ' ' || message->topic.data[i] > '~')
+			return false;
+	return message->topic.len > 0;
+}
+
+/* Consumes one message's body if all of it is there. */
+static Bytes
+take_body(Bytes *in)
+{
+	Bytes rest = *in;
+	Bytes body = unpack_bytes(&rest, unpack_at_most(&rest, MAX_STORED_SIZE));
+
+	if (!bytes_is_null(body))
+		*in = rest;
+	return body;
+}
+
+bool
+message_decode(Bytes stored, Message *message)
+{
+	Bytes body = take_body(&stored);
+
+	return stored.len == 0 && decode_body(body, message) && !bytes_is_null(message->topic);
+}
+
+void
+chunk_decoder_reset(ChunkDecoder *decoder)
+{
+	decoder->next = (MessageAddress){0};
+	decoder->expects_chunk = false;
+	decoder->payload.len = 0;
+	decoder->pieces_len = 0;
+	decoder->topic_len = 0;
+}
+
+void
+chunk_decoder_free(ChunkDecoder *decoder)
+{
+	host_free(decoder->pieces);
+	decoder->pieces = NULL;
+	decoder->pieces_size = 0;
+}
+
+static bool
+collect(ChunkDecoder *decoder, Bytes piece)
+{
+	int64_t len = (int64_t) decoder->pieces_len + piece.len;
+
+	if (len > MAX_STORED_SIZE)
+		return false;
+	if (len > decoder->pieces_size)
+	{
+		decoder->pieces = host_realloc(decoder->pieces, len + len / 2);
+		decoder->pieces_size = (int32_t) (len + len / 2);
+	}
+	if (piece.len > 0)
+		memcpy(decoder->pieces + decoder->pieces_len, piece.data, piece.len);
+	decoder->pieces_len = (int32_t) len;
+	return true;
+}
+
+bool
+chunk_decoder_feed(ChunkDecoder *decoder, int64_t position, int32_t chunk, Bytes data)
+{
+	ChunkHeader *header = &decoder->header;
+	bool was_reset = decoder->next.position == 0;
+
+	if (position <= 0 || !chunk_header_decode(&data, header) || header->is_first != (chunk == 0))
+		return false;
+
+	if (decoder->expects_chunk)
+	{
+		if (position != decoder->next.position || chunk != (int64_t) decoder->next.chunk + 1 ||
+			header->first_ordinal != decoder->next.ordinal)
+			return false;
+	}
+	else if (!was_reset && chunk != 0)
+		return false;
+
+	/* After a reset, the start of the carried message is behind us and it is not wanted. */
+	Bytes carried = unpack_bytes(&data, header->carried);
+
+	if (decoder->pieces_len > 0 && !collect(decoder, carried))
+		return false;
+	if (chunk == 0)
+		decoder->topic_len = 0;
+	decoder->next = (MessageAddress){position, header->first_ordinal, chunk};
+	decoder->expects_chunk = !header->is_last;
+	decoder->payload = data;
+	return true;
+}
+
+static ChunkResult
+finish_message(ChunkDecoder *decoder, Bytes body)
+{
+	Message *message = &decoder->current.message;
+
+	if (!decode_body(body, message))
+		return CHUNK_CORRUPT;
+	if (!bytes_is_null(message->topic))
+	{
+		memcpy(decoder->topic, message->topic.data, message->topic.len);
+		decoder->topic_len = message->topic.len;
+	}
+	message->topic = (Bytes){decoder->topic, decoder->topic_len};
+	decoder->current.committed_us = decoder->header.committed_us;
+	return decoder->topic_len > 0 ? CHUNK_MESSAGE : CHUNK_CORRUPT;
+}
+
+ChunkResult
+chunk_decoder_next(ChunkDecoder *decoder)
+{
+	if (decoder->pieces_len > 0)
+	{
+		Bytes pieces = {decoder->pieces, decoder->pieces_len};
+		Bytes body = take_body(&pieces);
+
+		if (bytes_is_null(body))
+			return decoder->payload.len == 0 && decoder->expects_chunk ? CHUNK_EXHAUSTED
+																	   : CHUNK_CORRUPT;
+		decoder->pieces_len = 0;
+		return pieces.len == 0 ? finish_message(decoder, body) : CHUNK_CORRUPT;
+	}
+	if (decoder->payload.len <= 0)
+		return CHUNK_EXHAUSTED;
+
+	decoder->current.address = decoder->next;
+	decoder->next.ordinal++;
+
+	Bytes body = take_body(&decoder->payload);
+
+	if (!bytes_is_null(body))
+		return finish_message(decoder, body);
+	if (!decoder->expects_chunk || !collect(decoder, decoder->payload))
+		return CHUNK_CORRUPT;
+	decoder->payload.len = 0;
+	return CHUNK_EXHAUSTED;
+}

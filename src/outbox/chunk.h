@@ -1,0 +1,83 @@
+/*
+ * The stored form of messages.
+ *
+ * A transaction's messages make one run of bytes, cut into page-sized chunks wherever a chunk
+ * fills.  A message leaves out its topic if the one before it in the same chunk has the same, so
+ * reading can start at any chunk.
+ */
+#ifndef OUTBOX_CHUNK_H
+#define OUTBOX_CHUNK_H
+
+#include "outbox/cursor.h"
+#include "outbox/message.h"
+
+#define CHUNK_HEADER_MAX_SIZE 96
+#define MESSAGE_PREFIX_MAX_SIZE (MESSAGE_MAX_TOPIC_LEN + 128)
+
+typedef struct ChunkHeader
+{
+	bool is_first;
+	bool is_last;
+	bool prepared;
+	uint64_t incarnation;
+	int64_t committed_us;  /* since 1970; rises with the position */
+	int64_t first_ordinal; /* how many messages start in earlier chunks */
+	int32_t carried;	   /* leading bytes that continue one of those */
+
+	/* In the first chunk: the transaction's size, and that of all before it, aborted or not. */
+	int64_t messages;
+	int64_t bytes;
+	int64_t messages_before;
+	int64_t bytes_before;
+} ChunkHeader;
+
+extern size_t chunk_header_encode(const ChunkHeader *header, char *out);
+
+/* Leaves the payload in *chunk. */
+extern bool chunk_header_decode(Bytes *chunk, ChunkHeader *header);
+
+/* A stored message is its prefix, then its key, value, headers and defect. */
+extern size_t message_encode_prefix(const Message *message, bool with_topic, char *out);
+
+/* One whole message with its topic, as held messages keep it.  Points into the input. */
+extern bool message_decode(Bytes stored, Message *message);
+
+typedef struct StoredMessage
+{
+	Message message;
+	MessageAddress address;
+	int64_t committed_us;
+} StoredMessage;
+
+/* Turns consecutive chunks back into messages.  All zeroes is a valid initial state. */
+typedef struct ChunkDecoder
+{
+	StoredMessage current;
+	ChunkHeader header;
+	MessageAddress next; /* with the number of the latest chunk */
+	bool expects_chunk;	 /* the transaction goes on in the next one */
+	Bytes payload;
+	char topic[MESSAGE_MAX_TOPIC_LEN];
+	int32_t topic_len;
+	/* A message that spans chunks is collected here. */
+	char *pieces;
+	int32_t pieces_len;
+	int32_t pieces_size;
+} ChunkDecoder;
+
+typedef enum ChunkResult
+{
+	CHUNK_MESSAGE, /* in decoder->current, until the next call */
+	CHUNK_EXHAUSTED,
+	CHUNK_CORRUPT
+} ChunkResult;
+
+/* Lets the next chunk be from anywhere, even the middle of a transaction. */
+extern void chunk_decoder_reset(ChunkDecoder *decoder);
+extern void chunk_decoder_free(ChunkDecoder *decoder);
+
+/* The data must stay in place until it is exhausted.  False if it is corrupt or out of sequence. */
+extern bool chunk_decoder_feed(ChunkDecoder *decoder, int64_t position, int32_t chunk, Bytes data);
+extern ChunkResult chunk_decoder_next(ChunkDecoder *decoder);
+
+#endif
