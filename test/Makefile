@@ -1,0 +1,121 @@
+# Tests, the demo and benchmarks.  Run these goals from the top folder, which first installs what
+# they need.  Everything is built outside the checkout, where the server's user can read it.
+top := $(abspath ..)
+SCRATCH := $(or $(TMPDIR),/tmp)/kproducer-$(shell id -u)
+BUILD := $(SCRATCH)/$(notdir $(top))-$(shell echo $(top) | cksum | cut -d' ' -f1)
+SERVER := $(BUILD)/pg-$(shell $(PG_CONFIG) --version | cut -d' ' -f2)
+VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kproducer/venv/bin
+JOBS ?= $(shell nproc)
+TEST ?=
+SEEDS ?= 200
+FUZZ_SECONDS ?= 3
+
+ifneq ($(shell umask 022; mkdir -p $(BUILD) && test -O $(SCRATCH) && echo mine),mine)
+$(error $(SCRATCH) belongs to another user: set TMPDIR to a different folder)
+endif
+
+export PYTHONPATH := $(top)/test
+export PYTHONPYCACHEPREFIX := $(BUILD)/pycache
+export HYPOTHESIS_STORAGE_DIRECTORY := $(BUILD)/hypothesis
+export RUFF_NO_CACHE := true
+export UBSAN_OPTIONS := print_stacktrace=1
+export KPRODUCER_BINDIR = $(SERVER)/$(FLAVOR)/install$(shell $(PG_CONFIG) --bindir)
+submake = $(MAKE) --no-print-directory -s -j$(JOBS)
+
+.PHONY: test test-unit test-regress test-integration sim fuzz stage stage-release demo bench lint \
+	format clean-build
+test: test-unit sim fuzz test-regress test-integration
+
+# The extension in a private copy of PostgreSQL.  Only the testing flavor has crash points.
+FLAVOR = testing
+demo bench stage-release: FLAVOR = release
+stage: FLAGS = -DKPRODUCER_TESTING
+stage stage-release:
+	@umask 022; mkdir -p $(SERVER)/$(FLAVOR) && ./support/copy-postgres.sh $(SERVER)/$(FLAVOR)/install
+	@umask 022; flock $(SERVER)/$(FLAVOR) $(submake) -C $(SERVER)/$(FLAVOR) -f $(top)/Makefile install \
+		DESTDIR=$(SERVER)/$(FLAVOR)/install EXTRA_CPPFLAGS='$(FLAGS)' COPT=-Werror
+	@$(if $(filter stage,$(MAKECMDGOALS)),echo $(KPRODUCER_BINDIR))
+
+test-regress: stage
+	@$(VENV)/python -m harness.regress $(if $(ACCEPT),--accept) $(TEST)
+
+test-integration: stage
+	@$(VENV)/python -m pytest $(if $(TEST),$(addprefix integration/test_,$(TEST:=.py)),integration) \
+		$(if $(K),-k '$(K)') $(if $(TEST)$(K),,-n $(JOBS)) $(PYTEST_ARGS)
+
+demo: stage-release
+	@$(VENV)/python -m harness.demo $(if $(KAFKA),--kafka '$(KAFKA)')
+
+bench: stage-release
+	@$(VENV)/python -m bench $(BENCH_ARGS) $(TEST)
+
+# Programs made from the sources that need no server, under ASan and UBSan.
+PORTABLE := $(patsubst $(top)/%,%,$(shell grep -rL --include='*.c' 'include "postgres.h"' $(top)/src))
+SUPPORT := $(patsubst %,test/%,$(filter-out %_test.c %_fuzz.c,$(wildcard support/*.c unit/*.c fuzz/*.c)))
+INCLUDES := -I$(top)/src -I$(top)/test -D_GNU_SOURCE -DKPRODUCER_VERSION='"$(EXTVERSION)"' \
+	-DKPRODUCER_TESTING $(shell pkg-config --cflags $(LIBRARIES))
+SANITIZED = clang -g -O1 -Wall -Werror -fsanitize=address,undefined -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer $(INCLUDES)
+LIBS := $(shell pkg-config --libs $(LIBRARIES)) -lsnappy -lm
+chosen = $(if $(TEST),$(TEST:=_$(2)),$(basename $(notdir $(wildcard $(1)/*_$(2).c))))
+UNIT_TESTS := $(addprefix $(BUILD)/unit/,$(call chosen,unit,test))
+FUZZERS := $(addprefix $(BUILD)/fuzz/,$(call chosen,fuzz,fuzz))
+
+.SECONDARY:
+$(BUILD)/unit/%.o: $(top)/%.c
+	@mkdir -p $(@D)
+	$(SANITIZED) -MMD -MP -c $< -o $@
+$(BUILD)/fuzz/%.o: $(top)/%.c
+	@mkdir -p $(@D)
+	$(SANITIZED) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+$(BUILD)/%/portable.a: $(addprefix $(BUILD)/%/,$(PORTABLE:.c=.o) $(SUPPORT:.c=.o))
+	rm -f $@ && ar qcs $@ $^
+$(BUILD)/unit/%_test: $(BUILD)/unit/test/unit/%_test.o $(BUILD)/unit/portable.a
+	$(SANITIZED) $^ $(LIBS) -lcmocka -o $@
+$(BUILD)/fuzz/%_fuzz: $(BUILD)/fuzz/test/fuzz/%_fuzz.o $(BUILD)/fuzz/portable.a
+	$(SANITIZED) -fsanitize=fuzzer $^ $(LIBS) -o $@
+$(BUILD)/unit/sim: $(patsubst %.c,$(BUILD)/unit/test/%.o,$(wildcard sim/*.c)) $(BUILD)/unit/portable.a
+	$(SANITIZED) $^ $(LIBS) -o $@
+-include $(shell find $(BUILD)/unit $(BUILD)/fuzz -name '*.d' 2>/dev/null)
+
+test-unit:
+	@$(submake) $(BUILD)/unit/portable.a $(UNIT_TESTS)
+	@set -e; for test in $(UNIT_TESTS); do $$test; done
+
+sim:
+ifneq ($(wildcard sim/*.c),)
+	@$(submake) $(BUILD)/unit/sim
+	@$(BUILD)/unit/sim $(SEEDS) $(FIRST_SEED)
+endif
+
+# What a fuzzer learns stays in the build folder; fuzz/NAME_fuzz.seeds/, if any, gives it a start.
+fuzz:
+	@$(submake) $(BUILD)/fuzz/portable.a $(FUZZERS)
+	@for fuzzer in $(FUZZERS); do \
+		mkdir -p $$fuzzer.corpus; \
+		$$fuzzer -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$$fuzzer. $$fuzzer.corpus \
+			$$(ls -d fuzz/$${fuzzer##*/}.seeds 2>/dev/null) >$$fuzzer.log 2>&1 || \
+			{ tail -60 $$fuzzer.log; exit 1; }; \
+		echo "$${fuzzer##*/}: $$(tail -1 $$fuzzer.log)"; \
+	done
+
+# FILES, relative to the top folder, narrows these two.
+FILES ?= src test
+C_FILES = $(shell cd $(top) && find $(FILES) -name '*.[ch]')
+TIDY = $(addprefix tidy/,$(filter-out test/bench/%,$(filter %.c,$(C_FILES))))
+
+format:
+	@cd $(top) && clang-format -i $(C_FILES) </dev/null
+	@cd $(top) && $(VENV)/ruff check -q --fix-only $(FILES) && $(VENV)/ruff format -q $(FILES)
+
+lint:
+	@cd $(top) && clang-format --dry-run --Werror $(C_FILES) </dev/null
+	@cd $(top) && $(VENV)/ruff check -q $(FILES) && $(VENV)/ruff format -q --diff $(FILES)
+	@$(if $(TIDY),$(submake) -k $(TIDY))
+
+tidy/%:
+	@cd $(top) && out=$$(clang-tidy --quiet $* -- -Wall $(INCLUDES) \
+		-isystem $(shell $(PG_CONFIG) --includedir-server) 2>&1) || { echo "$$out"; exit 1; }
+
+clean-build:
+	rm -rf $(BUILD)
