@@ -14,6 +14,8 @@ BEGIN
             SELECT 'ROUTINE', oid::regprocedure::text, proowner,
                 coalesce(proacl, acldefault('f', proowner))
             FROM pg_proc JOIN member ON (classid, objid) = (tableoid, oid)
+            -- Whoever adds a partition to a captured table must be able to execute its trigger.
+            WHERE proname <> 'capture_trigger'
             UNION ALL
             SELECT 'TABLE', oid::regclass::text, relowner, relacl
             FROM pg_class JOIN member ON (classid, objid) = (tableoid, oid)

@@ -68,12 +68,12 @@ typedef enum SecurityProtocol
 	SECURITY_SASL_SSL
 } SecurityProtocol;
 
-typedef enum StoreType
+typedef enum AddressFamily
 {
-	STORE_AUTO,
-	STORE_PEM,
-	STORE_PKCS12
-} StoreType;
+	FAMILY_ANY,
+	FAMILY_V4,
+	FAMILY_V6
+} AddressFamily;
 
 /* ssl.enabled.protocols reads as a sum of these. */
 #define ENABLED_TLS_1_2 1
@@ -88,12 +88,6 @@ typedef enum SaslMechanism
 	MECHANISM_OAUTHBEARER,
 	MECHANISM_AWS_MSK_IAM
 } SaslMechanism;
-
-typedef enum OAuthMethod
-{
-	OAUTH_OIDC,
-	OAUTH_AWS_MSK_IAM
-} OAuthMethod;
 
 typedef enum AwsSource
 {
@@ -117,7 +111,7 @@ typedef enum RegistryLogin
 	REGISTRY_LOGIN_SASL_INHERIT
 } RegistryLogin;
 
-/* The words all, auto, default, never and unlimited read as -1. */
+/* The words all, auto, default, never and unlimited read as -1, and a fraction as percent. */
 extern int64 setting_int(const Settings *settings, SettingId id);
 extern bool setting_bool(const Settings *settings, SettingId id);
 extern int setting_enum(const Settings *settings, SettingId id);
