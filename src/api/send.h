@@ -4,15 +4,7 @@
 
 #include "api/settings/producers.h"
 #include "outbox/message.h"
-
-typedef struct TypedValue
-{
-	Datum datum;
-	Oid type;
-	int32 typmod;
-	bool isnull;
-	Oid table; /* if this is a row of some columns of a table: that table */
-} TypedValue;
+#include "serialize/types.h"
 
 typedef struct SendRequest
 {

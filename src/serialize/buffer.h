@@ -33,21 +33,69 @@ buffer_put_char(StringInfo out, char byte)
 	out->len++;
 }
 
+static inline int
+encode_varint(char *bytes, uint64 value)
+{
+	int len = 0;
+
+	for (; value >= 0x80; value >>= 7)
+		bytes[len++] = (char) (value | 0x80);
+	bytes[len++] = (char) value;
+	return len;
+}
+
+static inline uint64
+zigzag(int64 value)
+{
+	return ((uint64) value << 1) ^ (uint64) (value >> 63);
+}
+
 static inline void
 buffer_put_varint(StringInfo out, uint64 value)
 {
-	char *next = buffer_room(out, MAX_VARINT_LEN);
+	int len = encode_varint(buffer_room(out, MAX_VARINT_LEN), value);
 
-	for (; value >= 0x80; value >>= 7)
-		*next++ = (char) (value | 0x80);
-	*next++ = (char) value;
-	out->len = (int) (next - out->data);
+	out->len += len;
 }
 
 static inline void
 buffer_put_zigzag(StringInfo out, int64 value)
 {
-	buffer_put_varint(out, ((uint64) value << 1) ^ (uint64) (value >> 63));
+	buffer_put_varint(out, zigzag(value));
+}
+
+static inline void
+buffer_put_little_endian(StringInfo out, uint64 value, int len)
+{
+	char *next = buffer_room(out, len);
+
+	for (int i = 0; i < len; i++)
+		next[i] = (char) (value >> (i * BITS_PER_BYTE));
+	out->len += len;
+}
+
+/* Leaves room for a varint that depends on what follows it, and returns where that starts. */
+static inline int
+buffer_open_prefix(StringInfo out)
+{
+	buffer_put_char(out, 0);
+	return out->len;
+}
+
+static inline void
+buffer_close_prefix(StringInfo out, int start, uint64 prefix)
+{
+	char varint[MAX_VARINT_LEN];
+	int extra = encode_varint(varint, prefix) - 1;
+
+	if (extra > 0)
+	{
+		buffer_room(out, extra);
+		memmove(out->data + start + extra, out->data + start, out->len - start);
+		memcpy(out->data + start, varint + 1, extra);
+		out->len += extra;
+	}
+	out->data[start - 1] = varint[0];
 }
 
 /* A length, then the bytes: a field of a Kafka record, and Avro's string. */

@@ -6,9 +6,7 @@
 
 typedef struct Charset Charset;
 
-extern bool charset_is_known(const char *java_name);
-
-/* NULL for UTF-8; an error if unknown.  The result lasts as long as the backend. */
+/* NULL for UTF-8.  The result lasts as long as the backend. */
 extern const Charset *charset_by_name(const char *java_name);
 
 /* Replaces UTF-8 text with a copy in the character set.  Where Java would write "?", it fails. */

@@ -40,6 +40,13 @@ fail_to_convert(Failure *failure)
 				GetDatabaseEncodingName());
 }
 
+bool
+fail_dimensions(Failure *failure, int ndim)
+{
+	return fail(failure, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
+				"the array has %d dimensions, and the schema has one", ndim);
+}
+
 char *
 shown_text(Bytes text)
 {

@@ -114,7 +114,7 @@ check_intact(bool intact)
 static Bytes
 take_sized(Bytes *input)
 {
-	uint64 zigzag = 0;
+	uint64 coded = 0;
 	uint8 byte = 0x80;
 
 	for (int shift = 0; byte & 0x80; shift += 7)
@@ -122,13 +122,13 @@ take_sized(Bytes *input)
 		check_intact(input->len > 0 && shift < 35);
 		byte = *input->data++;
 		input->len--;
-		zigzag |= (uint64) (byte & 0x7f) << shift;
+		coded |= (uint64) (byte & 0x7f) << shift;
 	}
-	if (zigzag == 1)
+	if (coded == 1)
 		return NULL_BYTES;
-	check_intact(zigzag % 2 == 0 && zigzag / 2 <= (uint64) input->len);
+	check_intact(coded % 2 == 0 && coded / 2 <= (uint64) input->len);
 
-	Bytes taken = {input->data, (int32) (zigzag / 2)};
+	Bytes taken = {input->data, (int32) (coded / 2)};
 
 	input->data += taken.len;
 	input->len -= taken.len;

@@ -123,19 +123,21 @@ as_real(const SqlType *type, Datum value, int bits, double *result, Failure *fai
 }
 
 bool
-as_float(const SqlType *type, Datum value, float *result, Failure *failure)
+as_ieee754(const SqlType *type, Datum value, int bits, uint64 *result, Failure *failure)
 {
-	double real = 0;
-	bool fits = as_real(type, value, 32, &real, failure);
+	double wide = 0;
+	uint32 narrow_bits;
 
-	*result = (float) real;
-	return fits;
-}
+	if (!as_real(type, value, bits, &wide, failure))
+		return false;
 
-bool
-as_double(const SqlType *type, Datum value, double *result, Failure *failure)
-{
-	return as_real(type, value, 64, result, failure);
+	float narrow = (float) wide;
+
+	memcpy(&narrow_bits, &narrow, sizeof(narrow));
+	memcpy(result, &wide, sizeof(wide));
+	if (bits == 32)
+		*result = narrow_bits;
+	return true;
 }
 
 bool

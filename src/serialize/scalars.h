@@ -8,8 +8,8 @@
 
 /* Text is parsed.  These fail sooner than wrap or drop a fraction; only floating point rounds. */
 extern bool as_integer(const SqlType *type, Datum value, int bits, int64 *result, Failure *failure);
-extern bool as_float(const SqlType *type, Datum value, float *result, Failure *failure);
-extern bool as_double(const SqlType *type, Datum value, double *result, Failure *failure);
+extern bool as_ieee754(const SqlType *type, Datum value, int bits, uint64 *result,
+					   Failure *failure);
 extern bool as_boolean(const SqlType *type, Datum value, bool *result, Failure *failure);
 extern bool as_uuid(const SqlType *type, Datum value, pg_uuid_t *result, Failure *failure);
 

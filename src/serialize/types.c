@@ -220,10 +220,12 @@ describe_column(TupleDesc desc, int index)
 RowShape *
 row_shape_create(TupleDesc desc, const AttrNumber *columns, int count)
 {
+	static uint64 last_serial;
 	int candidates = columns != NULL ? count : desc->natts;
 	RowShape *shape = palloc(offsetof(RowShape, columns) + candidates * sizeof(RowColumn));
 
 	shape->desc = CreateTupleDescCopyConstr(desc);
+	shape->serial = ++last_serial;
 	shape->count = 0;
 	for (int i = 0; i < candidates; i++)
 	{

@@ -3,9 +3,24 @@
 #define SERIALIZE_TYPES_H
 
 #include "access/tupdesc.h"
+#include "datatype/timestamp.h"
 #include "fmgr.h"
+#include "utils/builtins.h"
 
 #include "bytes.h"
+
+/* From 1970, where Kafka and Avro count from, to 2000, where PostgreSQL does. */
+#define UNIX_TO_POSTGRES_DAYS (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
+#define UNIX_TO_POSTGRES_US (UNIX_TO_POSTGRES_DAYS * USECS_PER_DAY)
+
+typedef struct TypedValue
+{
+	Datum datum;
+	Oid type;
+	int32 typmod;
+	bool isnull;
+	Oid table; /* if this is a row of some columns of a table: that table */
+} TypedValue;
 
 typedef enum TypeKind
 {
@@ -31,6 +46,12 @@ typedef enum TypeKind
 	KIND_OBJECT_NAME, /* regclass and its like, whose text depends on search_path */
 	KIND_OTHER		  /* known only by its output function */
 } TypeKind;
+
+static inline bool
+is_number_kind(TypeKind kind)
+{
+	return kind >= KIND_INT2 && kind <= KIND_MONEY;
+}
 
 /* A domain is described as its base type is. */
 typedef struct SqlType
@@ -64,6 +85,7 @@ typedef struct RowColumn
 typedef struct RowShape
 {
 	TupleDesc desc; /* a copy */
+	uint64 serial;	/* no other shape has it */
 	int count;
 	RowColumn columns[FLEXIBLE_ARRAY_MEMBER];
 } RowShape;
@@ -107,6 +129,12 @@ bytes_of_varlena(Datum datum)
 	if (unlikely(VARATT_IS_COMPRESSED(value) || VARATT_IS_EXTERNAL(value)))
 		value = pg_detoast_datum_packed(value);
 	return (Bytes){VARDATA_ANY(value), (int32) VARSIZE_ANY_EXHDR(value)};
+}
+
+static inline Datum
+varlena_of_bytes(Bytes bytes)
+{
+	return PointerGetDatum(cstring_to_text_with_len(bytes.data, bytes.len));
 }
 
 #endif

@@ -16,6 +16,18 @@ is_ascii(Bytes text)
 	return true;
 }
 
+bool
+is_utf8(Bytes bytes)
+{
+	for (int done = 0; done < bytes.len; done++)
+	{
+		done += pg_encoding_verifymbstr(PG_UTF8, bytes.data + done, bytes.len - done);
+		if (done < bytes.len && bytes.data[done] != '\0')
+			return false;
+	}
+	return true;
+}
+
 /* FindDefaultConversionProc() would search the caller's search_path. */
 static Oid
 builtin_conversion(int from, int to)

@@ -4,7 +4,7 @@
 
 #include "mb/pg_wchar.h"
 
-#include "bytes.h"
+#include "serialize/buffer.h"
 
 /* False, with *text unchanged, if it is invalid or has a character that the target lacks. */
 extern bool try_convert_encoding(Bytes *text, int from, int to);
@@ -16,6 +16,25 @@ try_to_utf8(Bytes *text)
 
 	return likely(encoding == PG_UTF8) || try_convert_encoding(text, encoding, PG_UTF8);
 }
+
+/* Converts what has been written since `start`. */
+static inline bool
+try_to_utf8_since(StringInfo out, int start)
+{
+	Bytes text = buffer_since(out, start);
+
+	if (!try_to_utf8(&text))
+		return false;
+	if (text.data != out->data + start)
+	{
+		out->len = start;
+		buffer_put(out, text.data, text.len);
+	}
+	return true;
+}
+
+/* Unlike PostgreSQL's text, this may hold zero bytes. */
+extern bool is_utf8(Bytes bytes);
 
 /* These raise PostgreSQL's own error, which names the bytes. */
 extern Bytes to_utf8(Bytes text);

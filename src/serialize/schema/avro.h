@@ -1,0 +1,78 @@
+/* Avro schemas and binary encoding.  A derived schema is parsed and used just as a given one is. */
+#ifndef SERIALIZE_SCHEMA_AVRO_H
+#define SERIALIZE_SCHEMA_AVRO_H
+
+#include "utils/jsonb.h"
+
+#include "serialize/failure.h"
+#include "serialize/schema/derive.h"
+
+typedef enum AvroKind
+{
+	AVRO_NULL,
+	AVRO_BOOLEAN,
+	AVRO_INT,
+	AVRO_LONG,
+	AVRO_FLOAT,
+	AVRO_DOUBLE,
+	AVRO_BYTES,
+	AVRO_STRING,
+	AVRO_RECORD,
+	AVRO_ENUM,
+	AVRO_FIXED,
+	AVRO_ARRAY,
+	AVRO_MAP,
+	AVRO_UNION
+} AvroKind;
+
+typedef enum AvroLogical
+{
+	LOGICAL_NONE,
+	LOGICAL_DECIMAL,
+	LOGICAL_UUID,
+	LOGICAL_DATE,
+	LOGICAL_TIME,
+	LOGICAL_TIMESTAMP
+} AvroLogical;
+
+/* A record's field, an enum's symbol or a union's branch. */
+typedef struct AvroMember
+{
+	const char *name;
+	struct AvroType *type;
+	JsonbValue *default_value;
+	int column; /* of the record's mapped_shape, or -1 */
+} AvroMember;
+
+typedef struct AvroType
+{
+	AvroKind kind;
+	AvroLogical logical;
+	const char *name; /* of a named type, in full */
+	int count;
+	AvroMember *members;
+	struct AvroType *item; /* of an array or map */
+	int size;
+	int precision;
+	int scale;
+	int64 nanos_per_tick;
+	uint64 mapped_shape; /* the serial of the row shape that the fields were last matched with */
+} AvroType;
+
+/* The type as a reason names it. */
+extern const char *avro_type_name(const AvroType *type);
+
+/* NULL if it fails. */
+extern AvroType *avro_parse(const char *definition, Failure *failure);
+extern void avro_derive(Derivation *derivation);
+
+extern bool avro_write(StringInfo out, AvroType *avro, const SqlType *type, Datum value,
+					   Failure *failure);
+
+/* How well a scalar SQL type suits: from 0 for not at all to AVRO_BEST_FIT. */
+#define AVRO_BEST_FIT 3
+extern int avro_scalar_fit(const AvroType *avro, const SqlType *type);
+extern bool avro_write_scalar(StringInfo out, const AvroType *avro, const SqlType *type,
+							  Datum value, Failure *failure);
+
+#endif

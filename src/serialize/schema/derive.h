@@ -1,0 +1,48 @@
+/* What the three formats share when they derive a schema from a SQL type. */
+#ifndef SERIALIZE_SCHEMA_DERIVE_H
+#define SERIALIZE_SCHEMA_DERIVE_H
+
+#include "catalog/pg_type.h"
+#include "lib/stringinfo.h"
+
+#include "serialize/schema/schema.h"
+#include "serialize/types.h"
+
+/* A row type that a derived schema describes, as it was then. */
+typedef struct DerivedRow
+{
+	Oid type;
+	int32 typmod;
+	uint64 serial;
+	char *name; /* in full, and unique within the schema */
+} DerivedRow;
+
+typedef struct Derivation
+{
+	const SqlType *type;
+	int32 typmod;
+	Oid table;
+	const char *default_name; /* for what has none of its own: topic.Key or topic.Value */
+
+	List *rows; /* DerivedRows, each before those inside it */
+	Schema *schema;
+} Derivation;
+
+/* An anonymous row shows its columns only in a value, so inside another it counts as JSON text. */
+static inline bool
+has_known_columns(const SqlType *type, int32 typmod)
+{
+	return type->kind == KIND_ROW && (type->base != RECORDOID || typmod >= 0);
+}
+
+/* Finds the row type among those described so far, or adds it and sets *is_new. */
+extern DerivedRow *derive_row(Derivation *derivation, Oid type, int32 typmod, bool *is_new);
+
+/* Whether none of the row types has been altered since. */
+extern bool derivation_is_current(const Derivation *derivation);
+
+/* The columns' names, changed as little as Avro and Protobuf allow, and distinct. */
+extern char **field_names(const RowShape *shape);
+extern char *default_record_name(Bytes topic, bool is_key);
+
+#endif

@@ -1,0 +1,21 @@
+/* Dates and times as the counts that Avro and Protobuf want.  Text is read as to_json() writes it.
+ */
+#ifndef SERIALIZE_SCHEMA_INSTANTS_H
+#define SERIALIZE_SCHEMA_INSTANTS_H
+
+#include "serialize/failure.h"
+
+/* Each takes its own SQL types or text, and fails on infinity, 24:00 and overflow. */
+extern bool as_days_since_1970(const SqlType *type, Datum value, int64 *days, Failure *failure);
+extern bool as_micros_of_day(const SqlType *type, Datum value, int64 *micros, Failure *failure);
+extern bool as_micros_since_1970(const SqlType *type, Datum value, int64 *micros, Failure *failure);
+
+extern bool fail_time_range(const SqlType *type, Datum value, Failure *failure);
+
+static inline int64
+floor_divide(int64 dividend, int64 divisor)
+{
+	return dividend / divisor - (dividend % divisor < 0);
+}
+
+#endif

@@ -1,0 +1,222 @@
+/* The .proto file of a SQL type. */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+
+#include "serialize/schema/protobuf.h"
+
+typedef struct ProtoFile
+{
+	Derivation *derivation;
+	List *history;
+	List *messages;
+	List *definitions; /* a StringInfo for each message, in the same order */
+	bool uses[KIND_OTHER + 1];
+} ProtoFile;
+
+static ProtobufMessage *derive_message(ProtoFile *file, const DerivedRow *row, Oid origin);
+
+static const char *
+scalar_type(TypeKind kind)
+{
+	switch (kind)
+	{
+		case KIND_BOOL:
+			return "bool";
+		case KIND_INT2:
+		case KIND_INT4:
+			return "int32";
+		case KIND_INT8:
+			return "int64";
+		case KIND_FLOAT4:
+			return "float";
+		case KIND_FLOAT8:
+			return "double";
+		case KIND_BYTEA:
+			return "bytes";
+		case KIND_DATE:
+			return "google.type.Date";
+		case KIND_TIME:
+			return "google.type.TimeOfDay";
+		case KIND_TIMESTAMP:
+		case KIND_TIMESTAMPTZ:
+			return "google.protobuf.Timestamp";
+		default:
+			return "string";
+	}
+}
+
+static ProtobufMessage *
+message_of_row(ProtoFile *file, const SqlType *type, int32 typmod)
+{
+	bool is_new;
+	const DerivedRow *row = derive_row(file->derivation, type->base, typmod, &is_new);
+	ListCell *cell;
+
+	foreach (cell, file->messages)
+		if (((ProtobufMessage *) lfirst(cell))->row == row)
+			return lfirst(cell);
+	return derive_message(file, row, type->base);
+}
+
+static void
+derive_field(ProtoFile *file, StringInfo out, ProtobufField *field, const char *name,
+			 const SqlType *type, int32 typmod)
+{
+	bool repeated = type->kind == KIND_ARRAY;
+	const SqlType *item = repeated ? type->element : type;
+	const char *type_name = scalar_type(item->kind);
+
+	field->message = has_known_columns(item, typmod) ? message_of_row(file, item, typmod) : NULL;
+	if (field->message != NULL)
+		type_name = field->message->name;
+	file->uses[item->kind] = true;
+
+	/* "optional" is what tells null from zero; a field that holds a message has that already. */
+	bool is_message = field->message != NULL || strchr(type_name, '.') != NULL;
+	const char *label = is_message ? "" : "optional ";
+
+	appendStringInfo(out, "  %s%s %s = %d;\n", repeated ? "repeated " : label, type_name, name,
+					 field->number);
+}
+
+static bool
+is_message_name(const ProtoFile *file, const char *name)
+{
+	ListCell *cell;
+
+	foreach (cell, file->messages)
+		if (strcmp(((ProtobufMessage *) lfirst(cell))->name, name) == 0)
+			return true;
+	return false;
+}
+
+/* All messages share the first one's package. */
+static ProtobufMessage *
+start_message(ProtoFile *file, const DerivedRow *row, const char *full_name, int field_count)
+{
+	ProtobufMessage *message =
+		palloc(offsetof(ProtobufMessage, fields) + field_count * sizeof(ProtobufField));
+	StringInfo definition = makeStringInfo();
+
+	message->row = row;
+	message->name = strrchr(full_name, '.') + 1;
+	while (is_message_name(file, message->name))
+		message->name = psprintf("%s_", message->name);
+	appendStringInfo(definition, "\nmessage %s {\n", message->name);
+	file->messages = lappend(file->messages, message);
+	file->definitions = lappend(file->definitions, definition);
+	return message;
+}
+
+static int
+column_position(const RowShape *origin, const char *name)
+{
+	for (int i = 0; i < origin->count; i++)
+		if (strcmp(origin->columns[i].name, name) == 0)
+			return origin->columns[i].index + 1;
+	return 0;
+}
+
+static FieldNumber *
+identify_fields(ProtoFile *file, const DerivedRow *row, const RowShape *shape, Oid origin)
+{
+	FieldNumber *fields = palloc(shape->count * sizeof(FieldNumber));
+	char **names = field_names(shape);
+	const RowShape *origin_shape = NULL;
+	const char *origin_name = "";
+	bool is_new;
+
+	if (origin != RECORDOID)
+	{
+		/* Positions are the origin's, so the schema is out of date once that is altered. */
+		derive_row(file->derivation, origin, -1, &is_new);
+		origin_shape = row_shape_of_type(origin, -1);
+		origin_name = psprintf(UINT64_FORMAT "/%u/%u", GetSystemIdentifier(), MyDatabaseId, origin);
+	}
+	for (int i = 0; i < shape->count; i++)
+	{
+		int position = origin_shape ? column_position(origin_shape, shape->columns[i].name) : 0;
+
+		fields[i] = (FieldNumber){row->name, names[i], 0, origin_name, position};
+	}
+	return fields;
+}
+
+static ProtobufMessage *
+derive_message(ProtoFile *file, const DerivedRow *row, Oid origin)
+{
+	Schema *schema = file->derivation->schema;
+	const RowShape *shape = row_shape_of_type(row->type, row->typmod);
+	ProtobufMessage *message = start_message(file, row, row->name, shape->count);
+	StringInfo out = llast(file->definitions);
+	FieldNumber *fields = identify_fields(file, row, shape, origin);
+	List *gone = protobuf_number_fields(fields, shape->count, file->history);
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach (cell, gone)
+		appendStringInfo(out, "  reserved %d;\n", lfirst_int(cell));
+	for (int i = 0; i < shape->count; i++)
+	{
+		schema->field_numbers = lappend(schema->field_numbers, &fields[i]);
+		message->fields[i].number = fields[i].number;
+		derive_field(file, out, &message->fields[i], fields[i].name, shape->columns[i].type,
+					 shape->columns[i].typmod);
+	}
+	return message;
+}
+
+static char *
+file_text(const ProtoFile *file, const char *record_name)
+{
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	appendStringInfo(&text, "syntax = \"proto3\";\npackage %.*s;\n",
+					 (int) (strrchr(record_name, '.') - record_name), record_name);
+	if (file->uses[KIND_TIMESTAMP] || file->uses[KIND_TIMESTAMPTZ])
+		appendStringInfoString(&text, "import \"google/protobuf/timestamp.proto\";\n");
+	if (file->uses[KIND_DATE])
+		appendStringInfoString(&text, "import \"google/type/date.proto\";\n");
+	if (file->uses[KIND_TIME])
+		appendStringInfoString(&text, "import \"google/type/timeofday.proto\";\n");
+	foreach (cell, file->definitions)
+		appendStringInfo(&text, "%s}\n", ((StringInfo) lfirst(cell))->data);
+	return text.data;
+}
+
+ProtobufMessage *
+protobuf_derive(Derivation *derivation)
+{
+	const SqlType *type = derivation->type;
+	Schema *schema = derivation->schema;
+	ProtoFile file = {derivation};
+	bool is_new;
+
+	if (type->kind == KIND_ROW)
+	{
+		const DerivedRow *row = derive_row(derivation, type->base, derivation->typmod, &is_new);
+
+		schema->record_name = row->name;
+		file.history = schema_field_history(row->name);
+		derive_message(&file, row,
+					   OidIsValid(derivation->table) ? get_rel_type_id(derivation->table)
+													 : type->base);
+	}
+	else
+	{
+		ProtobufMessage *wrapper = start_message(&file, NULL, derivation->default_name, 1);
+
+		schema->record_name = derivation->default_name;
+		file.history = schema_field_history(schema->record_name);
+		wrapper->fields[0].number = 1;
+		derive_field(&file, linitial(file.definitions), wrapper->fields, "value", type,
+					 derivation->typmod);
+	}
+	schema->definition = file_text(&file, schema->record_name);
+	return linitial(file.messages);
+}

@@ -1,0 +1,40 @@
+/* A schema in one of the registry's formats, and the table that keeps those in use. */
+#ifndef SERIALIZE_SCHEMA_H
+#define SERIALIZE_SCHEMA_H
+
+#include "api/settings/settings.h"
+
+/* The number that a Protobuf field has been given. */
+typedef struct FieldNumber
+{
+	const char *message;
+	const char *name;
+	int number;
+	const char *origin; /* names a row type until it is dumped; empty for an anonymous row */
+	int column;			/* in that type */
+} FieldNumber;
+
+typedef struct Schema
+{
+	SerializerKind format;
+	const char *record_name; /* in full; NULL if it describes no named record */
+	const char *definition;
+	List *field_numbers;
+
+	int64 fingerprint;		 /* set when it is first stored */
+	TransactionId stored_by; /* this backend's transaction, or frozen if known to be committed */
+} Schema;
+
+/* AVRO, PROTOBUF or JSON. */
+extern const char *schema_format_name(SerializerKind format);
+
+/* Sees to it that the schema is in kproducer.schemas if the current subtransaction commits. */
+extern void schema_store(Schema *schema);
+
+/* NULL if there is none.  These two see all that is committed, whatever the snapshot. */
+extern Schema *schema_load(int64 fingerprint);
+
+/* The FieldNumbers of every stored schema of that record, newest first. */
+extern List *schema_field_history(const char *record_name);
+
+#endif

@@ -1,0 +1,36 @@
+/* What key.serializer and value.serializer do. */
+#ifndef SERIALIZE_SERIALIZER_H
+#define SERIALIZE_SERIALIZER_H
+
+#include "api/settings/settings.h"
+#include "serialize/charset.h"
+
+typedef struct Serializer
+{
+	SerializerKind kind;
+	const Charset *charset;			/* NULL for UTF-8 */
+	struct SchemaEncoder *registry; /* for a registry format */
+} Serializer;
+
+static inline bool
+is_registry_format(SerializerKind kind)
+{
+	return kind == SERIALIZER_AVRO || kind == SERIALIZER_PROTOBUF || kind == SERIALIZER_JSON_SCHEMA;
+}
+
+/* Keeps what it learns in the current memory context. */
+extern Serializer serializer_create(const Settings *settings, Bytes topic, bool is_key);
+
+/*
+ * The result points into the value or the current memory context.  Only a registry format sets
+ * *schema.  Runs no user's code: for SERIALIZER_FUNCTION, pass what the function returned.
+ */
+extern bool serialize(const Serializer *serializer, const TypedValue *value, Bytes *result,
+					  int64 *schema, Failure *failure);
+
+extern bool serialize_auto(const TypedValue *value, Bytes *result, Failure *failure);
+
+/* The reverse: replaces the value with one of its type.  Raises if the bytes are not of it. */
+extern void deserialize_auto(TypedValue *value, Bytes bytes);
+
+#endif
