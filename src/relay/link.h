@@ -4,6 +4,7 @@
 
 #include "api/settings/producers.h"
 #include "kafka/client.h"
+#include "net/http.h"
 
 typedef struct Link Link;
 
@@ -12,6 +13,12 @@ extern Link *link_open(const Producer *producer);
 extern void link_close(Link *link);
 
 extern KafkaClient *link_client(Link *link);
+extern Http *link_http(Link *link);
+
+/* For connections apart from the client's. */
+extern const Network *link_network(Link *link);
+extern const KafkaTransport *link_transport(Link *link);
+extern const KafkaAuthenticator *link_authenticator(Link *link);
 
 /* The monotonic clock that the client is polled with. */
 extern int64 link_now_us(void);
@@ -22,5 +29,8 @@ extern int64 link_now_us(void);
  * which sockets are ready.  The caller then checks for interrupts and polls the client.
  */
 extern void link_wait(Link *link, int64 deadline_us, uint32 wait_event);
+
+/* Ends waits by then.  Only the earliest request is kept, so repeat it after each wait. */
+extern void link_wake_at(Link *link, int64 time_us);
 
 #endif

@@ -1,0 +1,20 @@
+/* Streams to brokers: TCP, with TLS on top if the settings say so. */
+#ifndef RELAY_LINK_TRANSPORT_H
+#define RELAY_LINK_TRANSPORT_H
+
+#include "api/settings/settings.h"
+#include "kafka/transport.h"
+#include "net/network.h"
+#include "net/tls_context.h"
+
+/* Lasts as long as the network, and so must the settings. */
+extern KafkaTransport transport_create(const Network *network, const Settings *settings);
+
+/* How far a stream of that transport has come.  The description is NULL without a TLS session. */
+extern bool stream_reached_host(const void *stream);
+extern char *stream_describe_tls(const void *stream);
+
+/* The offset is 0 for brokers, or REGISTRY_TLS_OFFSET.  Returns what went wrong, or NULL. */
+extern char *tls_options_of(const Settings *settings, int offset, TlsOptions *options);
+
+#endif
