@@ -47,7 +47,7 @@ demo: stage-release
 	@$(VENV)/python -m harness.demo $(if $(KAFKA),--kafka '$(KAFKA)')
 
 bench: stage-release
-	@$(VENV)/python -m bench $(BENCH_ARGS) $(TEST)
+	@$(VENV)/python -m bench --output $(BUILD)/bench $(BENCH_ARGS) $(TEST)
 
 # Programs made from the sources that need no server, under ASan and UBSan.
 PORTABLE := $(patsubst $(top)/%,%,$(shell grep -rL --include='*.c' 'include "postgres.h"' $(top)/src))

@@ -16,6 +16,7 @@ packages_for() {
 	demo | bench | test | test-integration) echo default-jdk-headless maven openssl ;;&
 	test | test-unit | fuzz | sim | lint) echo clang libclang-rt-dev libcmocka-dev ;;&
 	lint | format) echo clang-format clang-tidy ;;&
+	bench) echo libpq-dev librdkafka-dev ;;&
 	deb) echo debhelper postgresql-server-dev-all ;;
 	esac
 }

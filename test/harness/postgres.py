@@ -181,14 +181,17 @@ class Postgres:
         """Stop with no checkpoint, losing unwritten WAL, and recover."""
         self.restart("immediate")
 
+    def signal_backend(self, pid: int, how: int) -> None:
+        parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1]
+        assert int(parent) == self.process.pid, f"{pid} is not a process of this server"
+        os.kill(pid, how)
+
     def kill_backend(self, pid: int) -> None:
         """SIGKILL a child of this server, and wait out the crash recovery that follows."""
         self.expect_crash()
         ready = "ready to accept"
         before = self.log().count(ready)
-        parent = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1]
-        assert int(parent) == self.process.pid, f"{pid} is not a process of this server"
-        os.kill(pid, signal.SIGKILL)
+        self.signal_backend(pid, signal.SIGKILL)
         wait_until(lambda: self.log().count(ready) > before, what="crash recovery")
 
     def base_backup(self, settings: dict | None = None) -> "Postgres":

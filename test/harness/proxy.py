@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
+from queue import SimpleQueue
 
 from .process import HOST, free_port
 
@@ -87,13 +88,21 @@ class Connection:
             with suppress(OSError):
                 end.shutdown(socket.SHUT_RDWR)
 
+    def _receive(self, source: socket.socket, arrivals: SimpleQueue) -> None:
+        """Reads ahead, so that `delay` adds latency as distance does, without limiting the rate."""
+        with suppress(OSError), source.makefile("rb") as stream:
+            while data := stream.read1() if self.proxy.raw else _read_frame(stream):
+                arrivals.put((time.monotonic(), data))
+        arrivals.put(None)
+
     def _pump(self, source: socket.socket, handle: Callable[[bytes], None]) -> None:
         sink = self.broker if source is self.client else self.client
+        arrivals = SimpleQueue()
+        threading.Thread(target=self._receive, args=(source, arrivals), daemon=True).start()
         try:
-            with suppress(OSError), source.makefile("rb") as stream:
-                while data := stream.read1() if self.proxy.raw else _read_frame(stream):
-                    if self.proxy.delay:
-                        time.sleep(self.proxy.delay)
+            with suppress(OSError):
+                for arrival, data in iter(arrivals.get, None):
+                    time.sleep(max(0, arrival + self.proxy.delay - time.monotonic()))
                     if not self.forgotten:
                         (sink.sendall if self.proxy.raw else handle)(data)
         finally:

@@ -1,0 +1,1 @@
+"""kproducer beside its peers, in one run on one machine."""

@@ -1,0 +1,150 @@
+"""The servers that all contenders share, and ways to measure processes."""
+
+import json
+import random
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+from functools import cache, cached_property
+from pathlib import Path
+
+from confluent_kafka.admin import NewTopic
+
+from harness import Kafka, KafkaCluster, Listener, Postgres
+from harness.debezium import Debezium
+from harness.postgres import give_to_server
+
+from . import ceiling
+
+PARTITIONS = 6
+SERVER_SETTINGS = {"shared_buffers": "2GB", "max_wal_size": "16GB", "jit": "off"}
+BROKER_JVM = ["-Xms1g", "-Xmx1g", "-XX:+UseParallelGC"]
+BROKER_PROPERTIES = {
+    "socket.receive.buffer.bytes": -1,
+    "socket.send.buffer.bytes": -1,
+    "log.index.size.max.bytes": 1 << 20,
+}
+
+
+@cache
+def payloads(size: int, count: int) -> list[str]:
+    """Different JSON documents of exactly `size` bytes, which compress like an application's."""
+    pick = random.Random(size)
+    words = ["".join(pick.choices("etaoinshrdlucmfw", k=pick.randint(3, 9))) for _ in range(2000)]
+
+    def payload() -> str:
+        fields = {
+            "customer": pick.randrange(10**7),
+            "state": pick.choice(["new", "paid", "shipped"]),
+            "total": pick.randrange(10**5) / 100,
+            "reference": f"{pick.getrandbits(64):016x}",
+        }
+        head = json.dumps((fields if size > 120 else {}) | {"note": ""})[:-2]
+        return (head + " ".join(pick.choices(words, k=size // 4)))[: size - 2] + '"}'
+
+    return [payload() for _ in range(count)]
+
+
+def cpu_seconds(pid: int) -> float:
+    return time.clock_gettime(~pid << 3 | 2)  # what clock_getcpuclockid(3) gives
+
+
+def private_mb(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split("RssAnon:")[1].split()[0]) / 1024
+
+
+class Meter:
+    """The wall time of a block, and the CPU time and peak private memory of some processes."""
+
+    def __init__(self, *pids: int):
+        self.pids, self.peak_mb, self._done = pids, 0.0, threading.Event()
+        self._sampler = threading.Thread(target=self._sample, daemon=True)
+
+    def _sample(self) -> None:
+        while self.pids:
+            self.peak_mb = max(self.peak_mb, sum(map(private_mb, self.pids)))
+            if self._done.wait(0.05):
+                break
+
+    def __enter__(self) -> "Meter":
+        self._sampler.start()
+        self.cpu, self.wall = -sum(map(cpu_seconds, self.pids)), -time.perf_counter()
+        return self
+
+    def __exit__(self, *_) -> None:
+        self.wall += time.perf_counter()
+        self.cpu += sum(map(cpu_seconds, self.pids))
+        self._done.set()
+        self._sampler.join()
+
+
+class Rig(ExitStack):
+    """Each server starts when it is first needed."""
+
+    def __init__(self, report, scale: float, repeat: int, contenders: list[str] | None):
+        super().__init__()
+        self.report, self.scale, self.repeat, self.contenders = report, scale, repeat, contenders
+
+    def scaled(self, count: int, unit: int = 1000) -> int:
+        return max(1, round(count * self.scale / unit)) * unit
+
+    def wants(self, contender: str) -> bool:
+        return not self.contenders or any(word in contender.lower() for word in self.contenders)
+
+    @cached_property
+    def postgres(self) -> Postgres:
+        return self.enter_context(Postgres(defaults=SERVER_SETTINGS))
+
+    @cached_property
+    def logical_postgres(self) -> Postgres:
+        """Without kproducer.  Only Debezium needs, and pays for, logical WAL."""
+        settings = {"wal_level": "logical", "shared_preload_libraries": ""}
+        return self.enter_context(Postgres(settings, defaults=SERVER_SETTINGS))
+
+    @cached_property
+    def certificate(self) -> Path:
+        """The broker's, in a folder that PostgreSQL can read."""
+        folder = self.postgres.folder
+        request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=broker -keyout key.pem"
+        request += " -addext subjectAltName=IP:127.0.0.1 -out certificate.pem"
+        subprocess.run(request.split(), cwd=folder, check=True, capture_output=True)
+        pair = (folder / "key.pem").read_text() + (folder / "certificate.pem").read_text()
+        (folder / "broker.pem").write_text(pair)
+        return give_to_server(folder / "certificate.pem")
+
+    @cached_property
+    def kafka(self) -> KafkaCluster:
+        store = self.certificate.with_name("broker.pem")
+        tls = {"ssl.keystore.type": "PEM", "ssl.keystore.location": store}
+        cluster = KafkaCluster(
+            properties=BROKER_PROPERTIES | tls, listeners={"TLS": Listener("SSL")}, jvm=BROKER_JVM
+        )
+        self.enter_context(cluster)
+        for _ in range(5):  # until the JIT has compiled the broker's write path
+            with self.topics(kafka=cluster) as topics:
+                value = payloads(200, 1)[0].encode()
+                ceiling.flood(cluster.bootstrap, *topics, PARTITIONS, self.scaled(4_000_000), value)
+        return cluster
+
+    @cached_property
+    def connect(self) -> Debezium:
+        worker = {"exactly.once.source.support": "enabled"}
+        folder = self.kafka.folder / "connect"
+        return self.enter_context(Debezium(self.kafka.bootstrap, folder, tuned=True, worker=worker))
+
+    @contextmanager
+    def topics(self, count=1, partitions=PARTITIONS, kafka: Kafka | None = None):
+        """Yield {name: partitions} for new topics whose names differ in a final number."""
+        kafka = kafka or self.kafka
+        names = [f"t{time.time_ns()}-"] * count
+        names = [f"{prefix}{n}" for n, prefix in enumerate(names)]
+        new = [NewTopic(name, partitions, -1) for name in names]
+        for creation in kafka.admin.create_topics(new).values():
+            creation.result()
+        kafka.end_offsets(names[-1])
+        try:
+            yield dict.fromkeys(names, partitions)
+        finally:
+            kafka.delete_topics(*names)

@@ -1,0 +1,28 @@
+"""Each scenario is a function of a Rig that adds rows to its report."""
+
+from . import capture, features, headline, limits, wide
+
+SCENARIOS = {
+    scenario.__name__: scenario
+    for scenario in (
+        headline.drain,
+        headline.streaming,
+        headline.oltp,
+        headline.delay,
+        capture.capture,
+        features.codecs,
+        features.tls,
+        features.serializers,
+        features.tuning,
+        wide.values,
+        wide.transactions,
+        wide.connections,
+        wide.statements,
+        wide.partitions,
+        wide.distance,
+        wide.replication,
+        limits.stored,
+        limits.huge,
+        limits.idle,
+    )
+}
