@@ -53,7 +53,9 @@ def main() -> int:
                 traceback.print_exc()
                 print(rig.postgres.log()[-2000:], file=sys.stderr)
                 failed.append(report.scenario)
-            print(f"{report.table(report.scenario)}({time.monotonic() - started:.0f} s)\n", flush=True)
+            print(
+                f"{report.table(report.scenario)}({time.monotonic() - started:.0f} s)\n", flush=True
+            )
             report.save(options.output)
             (options.output / "performance.svg").write_text(report.chart(headline.CHART))
     if failed:

@@ -40,7 +40,9 @@ def program(name: str) -> Path:
     texts = [(SOURCES / source).read_text() for source in (f"{name}.c", "client.h")]
     with cached(f"{name}-{digest(str(library), *texts)}") as (folder, scratch):
         if scratch:
-            libpq = subprocess.check_output(["pkg-config", "--cflags", "--libs", "libpq"], text=True)
+            libpq = subprocess.check_output(
+                ["pkg-config", "--cflags", "--libs", "libpq"], text=True
+            )
             command = ["cc", "-O2", "-Wall", "-o", scratch / name, SOURCES / f"{name}.c", library]
             subprocess.run([*command, f"-Wl,-rpath,{library.parent}", *libpq.split()], check=True)
     return folder / name

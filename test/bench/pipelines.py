@@ -1,11 +1,12 @@
-"""The contenders: each is a way from an SQL statement to a Kafka topic, in a database of its own."""
+"""The contenders: ways from an SQL statement to a Kafka topic, each in a database of its own."""
 
 import signal
 import time
 from contextlib import ExitStack
 
-from harness import Database, wait_until
 from harness.debezium import STRING_CONVERTER
+
+from harness import Database, wait_until
 from harness.process import HOST, spawn
 
 from . import clients
@@ -149,7 +150,9 @@ class DebeziumRouter(Pipeline):
             "producer.override.linger.ms": "5",
             **self.connector_settings(),
         }
-        connect.add_connector(self.connector, HOST, cluster.port, self.db.name, "postgres", settings)
+        connect.add_connector(
+            self.connector, HOST, cluster.port, self.db.name, "postgres", settings
+        )
         self.callback(self._remove)
 
     def _remove(self) -> None:

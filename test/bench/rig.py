@@ -10,9 +10,9 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from confluent_kafka.admin import NewTopic
+from harness.debezium import Debezium
 
 from harness import Kafka, KafkaCluster, Listener, Postgres
-from harness.debezium import Debezium
 from harness.postgres import give_to_server
 
 from . import ceiling

@@ -78,7 +78,12 @@ def backlog(pipeline: Pipeline, load: Load, while_paused=lambda: None) -> Backlo
     wal = wal_position(pipeline.db) - wal
     pipeline.check(n := load.count)
     return Backlog(
-        n / enqueue.wall, wal / n, n / drain.wall, drain.cpu / n * 1e6, drain.peak_mb, enqueue.peak_mb
+        n / enqueue.wall,
+        wal / n,
+        n / drain.wall,
+        drain.cpu / n * 1e6,
+        drain.peak_mb,
+        enqueue.peak_mb,
     )
 
 

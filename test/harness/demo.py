@@ -10,7 +10,6 @@ from contextlib import ExitStack
 from confluent_kafka import KafkaException
 
 from . import Database, Kafka, KafkaCluster, Postgres
-from .java import QUICK_JVM
 
 MESSAGES = 1_000_000
 SERVER_SETTINGS = {"shared_buffers": "512MB", "max_wal_size": "4GB"}
@@ -81,7 +80,9 @@ def own_broker(address: str) -> Kafka:
     try:
         kafka.admin.list_topics(timeout=10)
     except KafkaException:
-        sys.exit(f"No broker answers at {address}.  KAFKA must be a PLAINTEXT listener's host:port.")
+        sys.exit(
+            f"No broker answers at {address}.  KAFKA must be a PLAINTEXT listener's host:port."
+        )
     return kafka
 
 

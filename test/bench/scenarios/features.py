@@ -49,14 +49,20 @@ def serializers(rig: Rig) -> None:
         ("json, a row", "p", {"value.serializer": "json"}),
         ("SQL function", "body", {"value.serializer": "public.to_bytes"}),
         ("PL/pgSQL interceptor on send", "body", {"interceptors.on.send": "public.add_trace"}),
-        ("acknowledgement interceptor", "body", {"interceptors.on.acknowledgement": "public.ignore"}),
+        (
+            "acknowledgement interceptor",
+            "body",
+            {"interceptors.on.acknowledgement": "public.ignore"},
+        ),
     ]
     for label, value, settings in cases:
         with Kproducer(rig) as pipeline:
             pipeline.db.sql(FUNCTIONS)
             pipeline.db.configure(settings)
             result = backlog(pipeline, Load(rig.scaled(200_000), value=value))
-        rig.report.add(f"{label}, enqueue per message, µs", pipeline.name, 1e6 / result.enqueue_rate)
+        rig.report.add(
+            f"{label}, enqueue per message, µs", pipeline.name, 1e6 / result.enqueue_rate
+        )
         rig.report.add(f"{label}, drain, messages/s", pipeline.name, result.drain_rate)
 
 
@@ -69,7 +75,11 @@ def tuning(rig: Rig) -> None:
                 p50, p99 = latency(pipeline, max(1, 2 * rig.scale))
         add(f"linger.ms={linger}, p50 at 1,000 a second, ms", pipeline.name, p50)
         add(f"linger.ms={linger}, p99, ms", pipeline.name, p99)
-        add(f"linger.ms={linger}, relay and broker CPU, %", pipeline.name, 100 * meter.cpu / meter.wall)
+        add(
+            f"linger.ms={linger}, relay and broker CPU, %",
+            pipeline.name,
+            100 * meter.cpu / meter.wall,
+        )
     for size in (16384, 65536, 262144, 1000000):
         with Kproducer(rig, {"batch.size": size}) as pipeline:
             rate = backlog(pipeline, Load(rig.scaled(1_000_000))).drain_rate

@@ -99,7 +99,9 @@ def delay(rig: Rig) -> None:
     """from a statement to a read_committed consumer, at 1,000 transactions a second"""
     runs = [(kind.name, kind, {}) for kind in contenders(rig)]
     if rig.wants("kproducer"):
-        runs.insert(1, ("kproducer, at least once", Kproducer, {"delivery.guarantee": "at_least_once"}))
+        runs.insert(
+            1, ("kproducer, at least once", Kproducer, {"delivery.guarantee": "at_least_once"})
+        )
     for _ in range(rig.repeat):
         for name, kind, settings in runs:
             with kind(rig, settings) as pipeline:

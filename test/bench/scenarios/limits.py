@@ -68,7 +68,11 @@ def idle(rig: Rig) -> None:
             with Meter(db.relay_pid()) as meter:
                 time.sleep(seconds)
             add("Idle relay's CPU, %", Kproducer.name, 100 * meter.cpu / meter.wall)
-            add("Idle server's WAL, bytes a second", Kproducer.name, (wal_position(db) - wal) / seconds)
+            add(
+                "Idle server's WAL, bytes a second",
+                Kproducer.name,
+                (wal_position(db) - wal) / seconds,
+            )
 
         with Postgres({"shared_preload_libraries": ""}, defaults=SERVER_SETTINGS) as plain:
             rates = {loaded: [], plain: []}

@@ -62,7 +62,10 @@ def connections(rig: Rig) -> None:
     cases["a new connection each"] = [4, "-C"]
     for kind in _contenders(rig):
         with kind(rig) as pipeline:
-            script, sent = f"\\set key random(1, 1000000)\n{pipeline.send(':key::int', PAYLOAD)};", 0
+            script, sent = (
+                f"\\set key random(1, 1000000)\n{pipeline.send(':key::int', PAYLOAD)};",
+                0,
+            )
             for label, options in cases.items():
                 duration = f"-T{max(1, round(2 * rig.scale))}"
                 count, rate = pgbench(pipeline.db, script, *options, duration)
@@ -105,7 +108,9 @@ def statements(rig: Rig) -> None:
                 with Meter() as meter:
                     for _ in range(rounds):
                         pipeline.db.sql(script)
-                rig.report.add(f"{label}, enqueue, messages/s", kind.name, rounds * 1000 / meter.wall)
+                rig.report.add(
+                    f"{label}, enqueue, messages/s", kind.name, rounds * 1000 / meter.wall
+                )
             pipeline.resume()
             pipeline.check(len(scripts) * rounds * 1000, keyed=False)
 
