@@ -260,7 +260,11 @@ class Postgres:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def __enter__(self) -> "Postgres":
-        return self.start()
+        try:
+            return self.start()
+        except BaseException:
+            self.destroy()
+            raise
 
     def __exit__(self, *_) -> None:
         self.destroy()
