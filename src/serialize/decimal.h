@@ -1,0 +1,23 @@
+/* A numeric as Java's BigDecimal holds it: an integer of any size, and a scale. */
+#ifndef SERIALIZE_DECIMAL_H
+#define SERIALIZE_DECIMAL_H
+
+#include "utils/numeric.h"
+
+#include "bytes.h"
+
+typedef struct Decimal
+{
+	bool negative;
+	const char *digits; /* without the point; may begin with zeros */
+	int count;
+	int scale; /* the least that keeps the value exact, and never below 0 */
+} Decimal;
+
+/* False for NaN and the infinities.  Both allocate in the current memory context. */
+extern bool decimal_of_numeric(Numeric value, Decimal *decimal);
+
+/* The value times 10^scale in the fewest big-endian two's complement bytes; scale >= its own. */
+extern Bytes decimal_unscaled(Decimal decimal, int scale);
+
+#endif
