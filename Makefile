@@ -2,13 +2,19 @@
 top := $(dir $(firstword $(MAKEFILE_LIST)))
 EXTENSION = kproducer
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(top)kproducer.control)
-LIBRARIES = libcares openssl libcurl zlib liblz4 libzstd
+# Each name for pkg-config, with the Debian package that has it.
+PACKAGES = libcares:libc-ares-dev openssl:libssl-dev libcurl:libcurl4-openssl-dev zlib:zlib1g-dev \
+	liblz4:liblz4-dev libzstd:libzstd-dev snappy:libsnappy-dev
+LIBRARIES = $(foreach package,$(PACKAGES),$(firstword $(subst :, ,$(package))))
 PG_CONFIG ?= pg_config
 DEVELOPER_GOALS = demo test test-regress test-unit test-integration fuzz sim stage bench lint \
-	format deb dist clean-build
+	format deb dist broker clean-build
 
 ifneq ($(filter $(DEVELOPER_GOALS),$(MAKECMDGOALS)),)
 
+ifdef PG
+PG_CONFIG := $(or $(shell $(top)test/support/find-postgres.sh $(PG)),$(error no PostgreSQL $(PG)))
+endif
 export EXTVERSION LIBRARIES PG_CONFIG
 .NOTPARALLEL:
 .PHONY: $(DEVELOPER_GOALS)
@@ -18,15 +24,31 @@ $(DEVELOPER_GOALS):
 
 else
 
+ifeq ($(shell command -v $(PG_CONFIG)),)
+$(error $(PG_CONFIG) was not found: install postgresql-server-dev-all, or set PG_CONFIG)
+endif
+PG_MAJOR := $(shell $(PG_CONFIG) --version | grep -oE '[0-9]+' | head -1)
+ifeq ($(shell test $(PG_MAJOR) -ge 15 && echo new),)
+$(error kproducer needs PostgreSQL 15 or later, and $(PG_CONFIG) is $(PG_MAJOR): set PG_CONFIG)
+endif
+
+MISSING := $(strip \
+	$(if $(wildcard $(shell $(PG_CONFIG) --includedir-server)/postgres.h),,postgresql-server-dev-$(PG_MAJOR)) \
+	$(if $(shell command -v pkg-config),,pkg-config) \
+	$(shell for p in $(PACKAGES); do pkg-config --exists $${p%:*} 2>/dev/null || echo $${p#*:}; done))
+ifneq ($(and $(MISSING),$(filter-out clean uninstall,$(or $(MAKECMDGOALS),all))),)
+$(error Some development files are missing.  On Debian or Ubuntu: sudo apt-get install $(MISSING))
+endif
+
 MODULE_big = kproducer
 OBJS = $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c $(top)src/*/*/*.c)))
 DATA = $(patsubst $(top)%,%,$(wildcard $(top)sql/kproducer--*--*.sql))
 DATA_built = sql/kproducer--$(EXTVERSION).sql
-EXTRA_CLEAN = $(OBJS:.o=.d)
+EXTRA_CLEAN = $(OBJS:.o=.d) results regression.diffs regression.out
 PG_CPPFLAGS := -I$(top)src -DKPRODUCER_VERSION='"$(EXTVERSION)"' $(EXTRA_CPPFLAGS) \
 	$(shell pkg-config --silence-errors --cflags $(LIBRARIES))
 PG_CFLAGS = -Wno-declaration-after-statement -MMD -MP
-SHLIB_LINK := $(shell pkg-config --silence-errors --libs $(LIBRARIES)) -lsnappy
+SHLIB_LINK := $(shell pkg-config --silence-errors --libs $(LIBRARIES))
 
 # Nothing here gains from being inlined by the JIT.
 override with_llvm = no
@@ -46,7 +68,13 @@ $(OBJS): $(top)kproducer.control | folders
 $(DATA_built): $(sort $(wildcard $(top)sql/install/*.sql)) $(top)sql/install | folders
 	cat $(filter %.sql,$^) > $@
 
-.PHONY: folders
+# Against an installed server that preloads the library.  Each file expects an empty database.
+installcheck: regress-each
+regress-each:
+	set -e; for test in $(basename $(notdir $(wildcard $(top)expected/*.out))); do \
+		$(pg_regress_installcheck) $$test; done
+
+.PHONY: folders regress-each
 folders:
 	@mkdir -p sql $(sort $(dir $(OBJS)))
 

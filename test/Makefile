@@ -23,17 +23,19 @@ export KPRODUCER_BINDIR = $(SERVER)/$(FLAVOR)/install$(shell $(PG_CONFIG) --bind
 submake = $(MAKE) --no-print-directory -s -j$(JOBS)
 
 .PHONY: test test-unit test-regress test-integration sim fuzz stage stage-release demo bench lint \
-	format clean-build
+	format dist deb broker clean-build
 test: test-unit sim fuzz test-regress test-integration
 
 # The extension in a private copy of PostgreSQL.  Only the testing flavor has crash points.
 FLAVOR = testing
+# conda-forge's PostgreSQL was built by a newer compiler than the system may have.
+SERVER_CFLAGS = $(filter-out -Wmissing-variable-declarations,$(shell $(PG_CONFIG) --cflags)) -Werror
 demo bench stage-release: FLAVOR = release
 stage: FLAGS = -DKPRODUCER_TESTING
 stage stage-release:
 	@umask 022; mkdir -p $(SERVER)/$(FLAVOR) && ./support/copy-postgres.sh $(SERVER)/$(FLAVOR)/install
 	@umask 022; flock $(SERVER)/$(FLAVOR) $(submake) -C $(SERVER)/$(FLAVOR) -f $(top)/Makefile install \
-		DESTDIR=$(SERVER)/$(FLAVOR)/install EXTRA_CPPFLAGS='$(FLAGS)' COPT=-Werror
+		DESTDIR=$(SERVER)/$(FLAVOR)/install EXTRA_CPPFLAGS='$(FLAGS)' CC='$(CC)' CFLAGS='$(SERVER_CFLAGS)'
 	@$(if $(filter stage,$(MAKECMDGOALS)),echo $(KPRODUCER_BINDIR))
 
 test-regress: stage
@@ -49,6 +51,12 @@ demo: stage-release
 bench: stage-release
 	@$(VENV)/python -m bench --output $(BUILD)/bench $(BENCH_ARGS) $(TEST)
 
+broker:
+	@$(VENV)/python -m harness.broker
+
+dist deb:
+	@./support/package.sh $@ $(or $(OUTPUT),$(top))
+
 # Programs made from the sources that need no server, under ASan and UBSan.
 PORTABLE := $(patsubst $(top)/%,%,$(shell grep -rL --include='*.c' 'include "postgres.h"' $(top)/src))
 SUPPORT := $(patsubst %,test/%,$(filter-out %_test.c %_fuzz.c,$(wildcard support/*.c unit/*.c fuzz/*.c)))
@@ -56,7 +64,7 @@ INCLUDES := -I$(top)/src -I$(top)/test -D_GNU_SOURCE -DKPRODUCER_VERSION='"$(EXT
 	-DKPRODUCER_TESTING $(shell pkg-config --cflags $(LIBRARIES))
 SANITIZED = clang -g -O1 -Wall -Werror -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer $(INCLUDES)
-LIBS := $(shell pkg-config --libs $(LIBRARIES)) -lsnappy -lm
+LIBS := $(shell pkg-config --libs $(LIBRARIES)) -lm
 chosen = $(if $(TEST),$(TEST:=_$(2)),$(basename $(notdir $(wildcard $(1)/*_$(2).c))))
 UNIT_TESTS := $(addprefix $(BUILD)/unit/,$(call chosen,unit,test))
 FUZZERS := $(addprefix $(BUILD)/fuzz/,$(call chosen,fuzz,fuzz))

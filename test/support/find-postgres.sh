@@ -1,0 +1,23 @@
+#!/bin/bash
+# Prints the path of pg_config for PostgreSQL $1: Debian's if installed, or else conda-forge's,
+# which it fetches into the cache folder.
+set -euo pipefail
+
+debian=/usr/lib/postgresql/$1/bin
+conda=${XDG_CACHE_HOME:-$HOME/.cache}/kproducer/postgresql-$1
+# As root, tests run the server as another user, who cannot read root's cache folder.
+((EUID == 0)) && conda=/var/cache/kproducer/postgresql-$1
+
+if [[ -x $debian/initdb && -x $debian/pg_config ]]; then
+	echo "$debian/pg_config"
+	exit
+fi
+if [[ ! -x $conda/bin/pg_config ]]; then
+	if ! command -v micromamba >/dev/null; then
+		echo "Install postgresql-$1 and postgresql-server-dev-$1, or micromamba." >&2
+		exit 1
+	fi
+	echo "Installing PostgreSQL $1 from conda-forge into $conda" >&2
+	micromamba create -qy -p "$conda" --override-channels -c conda-forge "postgresql=$1" >&2
+fi
+echo "$conda/bin/pg_config"
