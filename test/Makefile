@@ -113,11 +113,11 @@ C_FILES = $(shell cd $(top) && find $(FILES) -name '*.[ch]')
 TIDY = $(addprefix tidy/,$(filter-out test/bench/%,$(filter %.c,$(C_FILES))))
 
 format:
-	@cd $(top) && clang-format -i $(C_FILES) </dev/null
+	@cd $(top) && echo $(C_FILES) | xargs -r clang-format -i
 	@cd $(top) && $(VENV)/ruff check -q --fix-only $(FILES) && $(VENV)/ruff format -q $(FILES)
 
 lint:
-	@cd $(top) && clang-format --dry-run --Werror $(C_FILES) </dev/null
+	@cd $(top) && echo $(C_FILES) | xargs -r clang-format --dry-run --Werror
 	@cd $(top) && $(VENV)/ruff check -q $(FILES) && $(VENV)/ruff format -q --diff $(FILES)
 	@$(if $(TIDY),$(submake) -k $(TIDY))
 

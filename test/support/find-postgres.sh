@@ -19,5 +19,7 @@ if [[ ! -x $conda/bin/pg_config ]]; then
 	fi
 	echo "Installing PostgreSQL $1 from conda-forge into $conda" >&2
 	micromamba create -qy -p "$conda" --override-channels -c conda-forge "postgresql=$1" >&2
+	# It was built on a glibc that had this header, which later ones merged into locale.h.
+	echo '#include <locale.h>' >"$conda/include/xlocale.h"
 fi
 echo "$conda/bin/pg_config"
