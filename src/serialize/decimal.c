@@ -10,22 +10,29 @@
 #define DIGITS_PER_LIMB 9
 
 bool
+decimal_of_text(char *text, Decimal *decimal)
+{
+	static const char numerals[] = "0123456789";
+	char *start = text + (text[0] == '-' || text[0] == '+');
+	char *digits = start + strspn(start, "0");
+	int count = (int) strspn(digits, numerals);
+	char *fraction = digits + count + (digits[count] == '.');
+	int scale = (int) strspn(fraction, numerals);
+
+	if (fraction[scale] != '\0' || (digits + count == start && scale == 0))
+		return false;
+	while (scale > 0 && fraction[scale - 1] == '0')
+		scale--;
+	memmove(digits + count, fraction, scale);
+	*decimal = (Decimal){text[0] == '-', digits, count + scale, scale};
+	return true;
+}
+
+bool
 decimal_of_numeric(Numeric value, Decimal *decimal)
 {
-	if (numeric_is_nan(value) || numeric_is_inf(value))
-		return false;
-
-	char *text = DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(value)));
-	bool negative = text[0] == '-';
-	char *digits = text + negative;
-	int count = (int) strcspn(digits, ".");
-	int scale = digits[count] == '.' ? (int) strlen(digits + count + 1) : 0;
-
-	memmove(digits + count, digits + count + 1, scale);
-	while (scale > 0 && digits[count + scale - 1] == '0')
-		scale--;
-	*decimal = (Decimal){negative, digits, count + scale, scale};
-	return true;
+	return decimal_of_text(
+		DatumGetCString(DirectFunctionCall1(numeric_out, NumericGetDatum(value))), decimal);
 }
 
 Bytes

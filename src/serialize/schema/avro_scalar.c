@@ -4,6 +4,7 @@
 #include "common/int.h"
 
 #include "serialize/buffer.h"
+#include "serialize/decimal.h"
 #include "serialize/scalars.h"
 #include "serialize/schema/avro.h"
 #include "serialize/schema/instants.h"
@@ -117,69 +118,29 @@ write_real(StringInfo out, int len, const SqlType *type, Datum value, Failure *f
 	return true;
 }
 
-/* number = number * 10 + digit, on `*used` little-endian bytes. */
-static void
-push_digit(uint8 *number, int *used, int digit)
-{
-	int carry = digit;
-
-	for (int i = 0; i < *used; i++)
-	{
-		carry += number[i] * 10;
-		number[i] = (uint8) carry;
-		carry >>= 8;
-	}
-	if (carry != 0)
-		number[(*used)++] = (uint8) carry;
-}
-
-/* The shortest big-endian two's complement, as Java's BigInteger gives, but no shorter than asked.
- */
-static Bytes
-twos_complement(const uint8 *magnitude, int used, bool negative, int min_len)
-{
-	int len = Max(used + 1, min_len);
-	char *bytes = palloc(len);
-	int carry = negative;
-
-	for (int i = 0; i < len; i++)
-	{
-		carry += (i < used ? magnitude[i] : 0) ^ (negative ? 0xff : 0);
-		bytes[len - 1 - i] = (char) carry;
-		carry >>= 8;
-	}
-	if (len > Max(min_len, 1) && bytes[0] == (IS_HIGHBIT_SET(bytes[1]) ? (char) 0xff : 0))
-		return (Bytes){bytes + 1, len - 1};
-	return (Bytes){bytes, len};
-}
-
 static bool
 as_decimal(const AvroType *avro, const SqlType *type, Datum value, Bytes *result, Failure *failure)
 {
-	static const char digits[] = "0123456789";
-	char *text = trimmed_text(type, value);
-	const char *sign_end = text + (*text == '-' || *text == '+');
-	const char *whole = sign_end + strspn(sign_end, "0");
-	int whole_len = (int) strspn(whole, digits);
-	const char *fraction = whole + whole_len + (whole[whole_len] == '.');
-	int fraction_len = (int) strspn(fraction, digits);
-	bool is_decimal = fraction[fraction_len] == '\0' && strpbrk(text, digits) != NULL;
+	Decimal decimal;
+	bool is_decimal = type->kind == KIND_NUMERIC
+						  ? decimal_of_numeric(DatumGetNumeric(value), &decimal)
+						  : decimal_of_text(trimmed_text(type, value), &decimal);
 
-	while (fraction_len > 0 && fraction[fraction_len - 1] == '0')
-		fraction_len--;
-	if (!is_decimal || fraction_len > avro->scale || whole_len > avro->precision - avro->scale)
+	if (!is_decimal || decimal.scale > avro->scale ||
+		decimal.count - decimal.scale > avro->precision - avro->scale)
 		return fail(failure, ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
 					"\"%s\" is not a decimal of precision %d and scale %d",
 					shown_value(type, value), avro->precision, avro->scale);
+	*result = decimal_unscaled(decimal, avro->scale);
+	if (result->len < avro->size)
+	{
+		char *extended = palloc(avro->size);
+		int padding = avro->size - result->len;
 
-	uint8 *magnitude = palloc(avro->precision / 2 + 1);
-	int used = 0;
-
-	for (int i = 0; i < whole_len; i++)
-		push_digit(magnitude, &used, whole[i] - '0');
-	for (int i = 0; i < avro->scale; i++)
-		push_digit(magnitude, &used, i < fraction_len ? fraction[i] - '0' : 0);
-	*result = twos_complement(magnitude, used, *text == '-', avro->size);
+		memset(extended, IS_HIGHBIT_SET(result->data[0]) ? 0xff : 0, padding);
+		memcpy(extended + padding, result->data, result->len);
+		*result = (Bytes){extended, avro->size};
+	}
 	return true;
 }
 

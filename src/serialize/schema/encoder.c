@@ -27,6 +27,7 @@ struct SchemaEncoder
 {
 	MemoryContext memory;
 	SerializerKind format;
+	bool is_key;
 	const char *default_name;
 	const char *given; /* NULL to derive schemas */
 	List *plans;
@@ -38,8 +39,12 @@ schema_encoder_create(SerializerKind format, const Settings *settings, Bytes top
 	const char *given = setting_text(settings, is_key ? SETTING_KEY_SCHEMA : SETTING_VALUE_SCHEMA);
 	SchemaEncoder *encoder = palloc(sizeof(SchemaEncoder));
 
-	*encoder = (SchemaEncoder){CurrentMemoryContext, format, default_record_name(topic, is_key),
-							   given != NULL ? pstrdup(given) : NULL, NIL};
+	*encoder = (SchemaEncoder){CurrentMemoryContext,
+							   format,
+							   is_key,
+							   default_record_name(topic, is_key),
+							   given != NULL ? pstrdup(given) : NULL,
+							   NIL};
 	return encoder;
 }
 
@@ -122,7 +127,9 @@ add_plan(SchemaEncoder *encoder, Derivation wanted, Failure *failure)
 static Plan *
 find_plan(SchemaEncoder *encoder, const TypedValue *value, Failure *failure)
 {
-	Derivation wanted = {sql_type(value->type), value->typmod, value->table, encoder->default_name};
+	/* The fields of a captured key keep their names whatever becomes of the table's columns. */
+	Oid table = encoder->is_key ? InvalidOid : value->table;
+	Derivation wanted = {sql_type(value->type), value->typmod, table, encoder->default_name};
 	ListCell *cell;
 
 	if (encoder->given != NULL && encoder->plans != NIL)
