@@ -1,0 +1,142 @@
+"""A real Debezium in one Kafka Connect worker, to compare messages and speed with."""
+
+import json
+import urllib.error
+import urllib.request
+import uuid
+from pathlib import Path
+
+from .jars import DEFAULT_KAFKA, maven
+from .java import QUICK_JVM
+from .process import HOST, free_port, spawn, wait_until
+
+VERSION = "3.7.1.Final"
+JSON_CONVERTER = "org.apache.kafka.connect.json.JsonConverter"
+STRING_CONVERTER = "org.apache.kafka.connect.storage.StringConverter"
+
+TUNED_CONNECTOR = {
+    "max.batch.size": "16384",
+    "max.queue.size": "65536",
+    "poll.interval.ms": "5",
+    "producer.override.batch.size": "1000000",
+    "producer.override.linger.ms": "5",
+    "producer.override.compression.type": "lz4",
+}
+
+
+def debezium_jars() -> Path:
+    return maven(
+        f"io.debezium:debezium-connector-postgres:{VERSION}",
+        f"org.apache.kafka:connect-runtime:{DEFAULT_KAFKA}",
+        f"org.apache.kafka:connect-json:{DEFAULT_KAFKA}",
+        f"org.apache.kafka:connect-transforms:{DEFAULT_KAFKA}",
+        "org.slf4j:slf4j-simple:1.7.36",
+    )
+
+
+class Debezium:
+    """A context manager. `tuned` is for benchmarks: the full JIT and large batches."""
+
+    def __init__(
+        self,
+        bootstrap_servers: str,
+        workdir: Path,
+        tuned: bool = False,
+        worker: dict[str, str] | None = None,
+    ) -> None:
+        self.url = f"http://{HOST}:{free_port()}"
+        self.tuned = tuned
+        self.log = workdir / "connect.log"
+        self.properties = workdir / "connect.properties"
+        group = f"connect-{uuid.uuid4().hex[:8]}"
+        settings = {
+            "bootstrap.servers": bootstrap_servers,
+            "listeners": self.url,
+            "group.id": group,
+            "plugin.discovery": "service_load",
+            "offset.flush.interval.ms": "500",
+            "offset.storage.partitions": "1",
+            "status.storage.partitions": "1",
+        }
+        for store in ("config", "offset", "status"):
+            settings[f"{store}.storage.topic"] = f"{group}-{store}"
+            settings[f"{store}.storage.replication.factor"] = "1"
+        for side in ("key", "value"):
+            settings[f"{side}.converter"] = JSON_CONVERTER
+            settings[f"{side}.converter.schemas.enable"] = "false"
+        workdir.mkdir(parents=True, exist_ok=True)
+        self.properties.write_text(
+            "".join(f"{k}={v}\n" for k, v in (settings | (worker or {})).items())
+        )
+
+    def __enter__(self) -> "Debezium":
+        options = ["-Xmx2g"] if self.tuned else ["-Xmx512m", *QUICK_JVM]
+        main = "org.apache.kafka.connect.cli.ConnectDistributed"
+        command = ["java", *options, "-cp", f"{debezium_jars()}/*", main, self.properties]
+        self.process = spawn(command, self.log)
+        try:
+            self._until("Connect to start", lambda: self._request("GET", "/health"))
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.process.kill()
+        self.process.wait()
+
+    def add_connector(
+        self, name: str, host: str, port: int, dbname: str, user: str, config: dict[str, str]
+    ) -> None:
+        """Returns once changes stream. `name` is also the slot, publication and topic prefix."""
+        defaults = {
+            "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
+            "plugin.name": "pgoutput",
+            "database.hostname": host,
+            "database.port": str(port),
+            "database.dbname": dbname,
+            "database.user": user,
+            "database.password": "unused",
+            "topic.prefix": name,
+            "slot.name": name,
+            "publication.name": name,
+            "publication.autocreate.mode": "filtered",
+            "schema.exclude.list": "kproducer",
+            "poll.interval.ms": "20",
+        }
+        settings = defaults | (TUNED_CONNECTOR if self.tuned else {}) | config
+        streaming = self.log.read_text().count("Processing messages")
+        self._request("PUT", f"/connectors/{name}/config", settings)
+        self._until(
+            f"connector {name} to stream",
+            lambda: self.log.read_text().count("Processing messages") > streaming,
+        )
+
+    def stop_connector(self, name: str) -> None:
+        self._request("PUT", f"/connectors/{name}/stop")
+
+    def remove_connector(self, name: str) -> None:
+        self._request("DELETE", f"/connectors/{name}")
+
+    def _request(self, method: str, path: str, body: object = None) -> bool:
+        request = urllib.request.Request(
+            self.url + path,
+            data=None if body is None else json.dumps(body).encode(),
+            headers={"Content-Type": "application/json"},
+            method=method,
+        )
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request):
+                return True
+        except urllib.error.HTTPError as error:
+            raise OSError(f"{method} {path}: {error.read().decode()}") from error
+
+    def _until(self, what: str, ready) -> None:
+        def check() -> bool:
+            assert self.process.poll() is None, self.log.read_text()[-4000:]
+            try:
+                return ready()
+            except OSError:
+                return False
+
+        wait_until(check, 170, f"{what} (see {self.log})", 0.1)
