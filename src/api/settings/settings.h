@@ -50,16 +50,6 @@ typedef enum SerializerKind
 	SERIALIZER_FUNCTION
 } SerializerKind;
 
-typedef enum StringEncoding
-{
-	STRING_UTF8,
-	STRING_UTF16, /* big-endian, after a byte-order mark */
-	STRING_UTF16BE,
-	STRING_UTF16LE,
-	STRING_LATIN1,
-	STRING_ASCII
-} StringEncoding;
-
 typedef enum SecurityProtocol
 {
 	SECURITY_PLAINTEXT,

@@ -1,0 +1,115 @@
+CREATE TABLE kproducer.producers (
+    number smallint PRIMARY KEY CHECK (number BETWEEN 0 AND 7),
+    name text COLLATE "C" NOT NULL UNIQUE,
+    identity uuid NOT NULL
+);
+COMMENT ON TABLE kproducer.producers IS
+    'The producers of this database; kproducer.configure adds them';
+
+CREATE TABLE kproducer.stored_settings (
+    producer smallint,
+    topic text COLLATE "C",
+    name text COLLATE "C",
+    value text NOT NULL,
+    function_owners text[],
+    PRIMARY KEY (producer, topic, name)
+);
+COMMENT ON TABLE kproducer.stored_settings IS
+    'What kproducer.configure has stored, secrets included; read kproducer.settings instead';
+COMMENT ON COLUMN kproducer.stored_settings.topic IS 'Empty for the producer''s own settings';
+COMMENT ON COLUMN kproducer.stored_settings.function_owners IS
+    'Who owned the functions in the value when they were named, unless a superuser named them';
+
+CREATE TABLE kproducer.topic_limits (
+    role regrole PRIMARY KEY,
+    topics text[] NOT NULL
+);
+COMMENT ON TABLE kproducer.topic_limits IS
+    'Roles that may send only to certain topics; kproducer.limit_topics changes it';
+
+SELECT pg_extension_config_dump('kproducer.producers', '');
+SELECT pg_extension_config_dump('kproducer.stored_settings', '');
+SELECT pg_extension_config_dump('kproducer.topic_limits',
+    'WHERE role::pg_catalog.oid IN (SELECT oid FROM pg_catalog.pg_roles)');
+
+-- Default privileges could otherwise hand the secrets to one of the roles.
+REVOKE ALL ON kproducer.producers, kproducer.stored_settings, kproducer.topic_limits
+    FROM kproducer_sender, kproducer_monitor, kproducer_admin;
+GRANT SELECT ON kproducer.producers, kproducer.topic_limits TO kproducer_monitor;
+
+CREATE FUNCTION kproducer.settings_changed() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_settings_changed';
+COMMENT ON FUNCTION kproducer.settings_changed() IS
+    'Tells every session and relay that a table of settings has been written';
+
+-- Logical replication fires no statement triggers but for TRUNCATE.
+DO $$
+DECLARE
+    name text;
+BEGIN
+    FOREACH name IN ARRAY '{producers,stored_settings,topic_limits}'::text[] LOOP
+        EXECUTE format($ddl$
+            CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE ON kproducer.%1$I
+                FOR EACH ROW EXECUTE FUNCTION kproducer.settings_changed();
+            CREATE TRIGGER emptied AFTER TRUNCATE ON kproducer.%1$I
+                EXECUTE FUNCTION kproducer.settings_changed();
+            ALTER TABLE kproducer.%1$I ENABLE ALWAYS TRIGGER changed, ENABLE ALWAYS TRIGGER emptied
+        $ddl$, name);
+    END LOOP;
+END
+$$;
+
+CREATE FUNCTION kproducer.configure(settings text, topic text DEFAULT NULL, producer text DEFAULT NULL)
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_configure_text';
+COMMENT ON FUNCTION kproducer.configure(text, text, text) IS
+    'Merges a properties file or a JSON object into the settings of a producer or of one topic';
+
+CREATE FUNCTION kproducer.configure(settings jsonb, topic text DEFAULT NULL, producer text DEFAULT NULL)
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_configure_jsonb';
+COMMENT ON FUNCTION kproducer.configure(jsonb, text, text) IS
+    'Merges a JSON object into the settings of a producer or of one topic; null resets a setting';
+
+CREATE FUNCTION kproducer.setting_rows()
+    RETURNS TABLE (producer text, topic text, name text, value text, default_value text,
+        description text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_setting_rows';
+COMMENT ON FUNCTION kproducer.setting_rows() IS 'The rows of kproducer.settings';
+
+CREATE VIEW kproducer.settings AS SELECT * FROM kproducer.setting_rows();
+COMMENT ON VIEW kproducer.settings IS
+    'Every setting of each producer as it is in effect, then the overrides of topics; secrets are masked';
+
+CREATE FUNCTION kproducer.setting_reference()
+    RETURNS TABLE (section text, name text, takes text, default_value text, remarks text,
+        description text)
+    LANGUAGE c IMMUTABLE AS 'MODULE_PATHNAME', 'kproducer_setting_reference';
+COMMENT ON FUNCTION kproducer.setting_reference() IS
+    'Every name that kproducer.configure knows; those without a section have no effect';
+
+CREATE FUNCTION kproducer.check_topic_pattern(pattern text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_check_topic_pattern';
+COMMENT ON FUNCTION kproducer.check_topic_pattern(text) IS
+    'Raises an error unless given a topic name, or the start of one followed by *';
+
+CREATE FUNCTION kproducer.limit_topics(role regrole, topics text[]) RETURNS void
+    LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_roles WHERE oid = limit_topics.role) THEN
+        RAISE undefined_object USING MESSAGE = format('role %s does not exist', quote_nullable(role));
+    END IF;
+    PERFORM kproducer.check_topic_pattern(pattern) FROM unnest(topics) AS pattern;
+    DELETE FROM kproducer.topic_limits AS old
+    WHERE old.role = limit_topics.role OR old.role NOT IN (SELECT oid FROM pg_roles);
+    INSERT INTO kproducer.topic_limits SELECT role, topics WHERE topics IS NOT NULL;
+END
+$$;
+COMMENT ON FUNCTION kproducer.limit_topics(regrole, text[]) IS
+    'Lets a role and its members send only to these topics, where a final * is any ending; NULL lifts the limit';
+
+GRANT SELECT ON kproducer.settings TO kproducer_monitor;
+GRANT EXECUTE ON FUNCTION kproducer.setting_rows(), kproducer.setting_reference()
+    TO kproducer_monitor;
+GRANT EXECUTE ON FUNCTION kproducer.configure(text, text, text),
+    kproducer.configure(jsonb, text, text), kproducer.limit_topics(regrole, text[])
+    TO kproducer_admin;
+
