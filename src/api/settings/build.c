@@ -7,7 +7,7 @@
 #include "api/settings/build.h"
 #include "api/settings/login.h"
 #include "api/settings/references.h"
-#include "api/settings/store.h"
+#include "api/settings/tables.h"
 #include "api/settings/value.h"
 #include "kafka/producer.h"
 

@@ -3,7 +3,7 @@
 #define API_SETTINGS_CHANGES_H
 
 #include "api/settings/definition.h"
-#include "api/settings/store.h"
+#include "api/settings/tables.h"
 
 typedef struct Changes
 {

@@ -80,7 +80,7 @@ check_transactional_id(const Producer *producer, const Settings *settings, List 
 
 		if (other == producer)
 			continue;
-		other->settings = build_producer_settings(store_read_settings(other->number, NO_TOPIC));
+		other->settings = build_producer_settings(tables_read_settings(other->number, NO_TOPIC));
 		if (strcmp(producer_transactional_id(other), chosen) == 0)
 			ereport(
 				ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
@@ -92,7 +92,7 @@ check_transactional_id(const Producer *producer, const Settings *settings, List 
 static void
 check_every_topic(const Producer *producer, const Settings *settings)
 {
-	List *stored = store_read_settings(producer->number, NULL);
+	List *stored = tables_read_settings(producer->number, NULL);
 	List *of_topic = NIL;
 	ListCell *cell;
 
@@ -113,12 +113,12 @@ check_every_topic(const Producer *producer, const Settings *settings)
 static void
 check_changes(const Producer *producer, const Changes *changes, List *producers)
 {
-	List *own = store_read_settings(producer->number, NO_TOPIC);
+	List *own = tables_read_settings(producer->number, NO_TOPIC);
 	const Settings *before = build_producer_settings(own);
 
 	if (strcmp(changes->topic, NO_TOPIC) != 0)
 	{
-		List *overrides = store_read_settings(producer->number, changes->topic);
+		List *overrides = tables_read_settings(producer->number, changes->topic);
 
 		check_has_brokers(producer, before, before);
 		check_topic_settings(build_topic_settings(before, apply_changes(overrides, changes)),
@@ -140,10 +140,10 @@ check_changes(const Producer *producer, const Changes *changes, List *producers)
 static void
 store_changes(const char *name, const Changes *changes)
 {
-	store_lock();
-	store_begin();
+	tables_lock();
+	tables_begin();
 
-	List *producers = store_read_producers();
+	List *producers = tables_read_producers();
 	Producer *producer = find_stored_producer(producers, name);
 	bool is_new = producer == NULL;
 
@@ -151,12 +151,12 @@ store_changes(const char *name, const Changes *changes)
 		producer = new_producer(producers, name);
 	check_changes(producer, changes, producers);
 	if (is_new)
-		store_add_producer(producer);
+		tables_add_producer(producer);
 	for (SettingId id = 0; id < SETTING_COUNT; id++)
 		if (changes->of[id] != NULL)
-			store_write_setting(producer->number, changes->of[id]);
-	store_end();
-	store_announce_change();
+			tables_write_setting(producer->number, changes->of[id]);
+	tables_end();
+	tables_announce_change();
 	CommandCounterIncrement();
 	if (is_new)
 		control_producer_created(producer->number);

@@ -3,7 +3,7 @@
 #define API_SETTINGS_FUNCTION_LOOKUP_H
 
 #include "api/settings/function.h"
-#include "api/settings/store.h"
+#include "api/settings/tables.h"
 
 struct SettingFunction
 {

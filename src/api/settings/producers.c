@@ -77,7 +77,7 @@ add_override(CachedProducer *cached, StoredSetting *setting)
 static const Producer *
 load_producer(const Producer *producer)
 {
-	List *stored = store_read_settings(producer->number, NULL);
+	List *stored = tables_read_settings(producer->number, NULL);
 	CachedProducer *cached = palloc0(sizeof(CachedProducer));
 	List *own = NIL;
 	ListCell *cell;
@@ -103,8 +103,8 @@ load_tables(Cache *loading)
 {
 	ListCell *cell;
 
-	store_begin();
-	foreach (cell, store_read_producers())
+	tables_begin();
+	foreach (cell, tables_read_producers())
 	{
 		const Producer *producer = load_producer(lfirst(cell));
 
@@ -116,8 +116,8 @@ load_tables(Cache *loading)
 		if (strcmp(producer->name, DEFAULT_PRODUCER) == 0)
 			loading->default_producer = producer;
 	}
-	loading->limits = store_read_limits();
-	store_end();
+	loading->limits = tables_read_limits();
+	tables_end();
 }
 
 static pg_noinline void
@@ -130,7 +130,7 @@ load_cache(void)
 	Cache *loading = palloc0(sizeof(Cache));
 
 	watch_relations();
-	watched_relation = store_announced_relation();
+	watched_relation = tables_announced_relation();
 	/* A change that is announced from here on makes the next call load again. */
 	loading->generation = generation;
 	loading->context = context;

@@ -6,7 +6,7 @@
 
 #include "api/settings/build.h"
 #include "api/settings/names.h"
-#include "api/settings/store.h"
+#include "api/settings/tables.h"
 #include "api/settings/value.h"
 
 #define MASK "********"
@@ -45,13 +45,13 @@ put_producer(FunctionCallInfo fcinfo, Producer *producer)
 {
 	ListCell *cell;
 
-	producer->settings = build_producer_settings(store_read_settings(producer->number, NO_TOPIC));
+	producer->settings = build_producer_settings(tables_read_settings(producer->number, NO_TOPIC));
 	for (SettingId id = 0; id < SETTING_COUNT; id++)
 		put_setting(fcinfo, producer->name, NULL, id,
 					id == SETTING_TRANSACTIONAL_ID && !setting_is_set(producer->settings, id)
 						? producer_transactional_id(producer)
 						: setting_text(producer->settings, id));
-	foreach (cell, store_read_settings(producer->number, NULL))
+	foreach (cell, tables_read_settings(producer->number, NULL))
 	{
 		const StoredSetting *setting = lfirst(cell);
 
@@ -67,13 +67,13 @@ kproducer_setting_rows(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
-	store_begin();
+	tables_begin();
 
-	List *producers = store_read_producers();
+	List *producers = tables_read_producers();
 
 	foreach (cell, producers)
 		put_producer(fcinfo, lfirst(cell));
-	store_end();
+	tables_end();
 	for (SettingId id = 0; id < SETTING_COUNT && producers == NIL; id++)
 		put_setting(fcinfo, DEFAULT_PRODUCER, NULL, id, setting_definitions[id].default_text);
 	return (Datum) 0;

@@ -2,8 +2,8 @@
  * The tables behind the settings.  They are read and written below SQL: no role has a privilege on
  * them, and no statement that could be logged carries a secret.
  */
-#ifndef API_SETTINGS_STORE_H
-#define API_SETTINGS_STORE_H
+#ifndef API_SETTINGS_TABLES_H
+#define API_SETTINGS_TABLES_H
 
 #include "api/settings/producers.h"
 
@@ -25,24 +25,24 @@ typedef struct TopicLimit
 } TopicLimit;
 
 /* Sends to caches in every process, at commit, that the tables have changed. */
-extern void store_announce_change(void);
-extern Oid store_announced_relation(void);
+extern void tables_announce_change(void);
+extern Oid tables_announced_relation(void);
 
 /* Until the transaction ends, other writers wait.  Readers never do. */
-extern void store_lock(void);
+extern void tables_lock(void);
 
 /* Reads between these two see what is committed at the first, at any isolation level. */
-extern void store_begin(void);
-extern void store_end(void);
+extern void tables_begin(void);
+extern void tables_end(void);
 
 /* Producers without their settings, in the order of their numbers. */
-extern List *store_read_producers(void);
-extern void store_add_producer(const Producer *producer);
+extern List *tables_read_producers(void);
+extern void tables_add_producer(const Producer *producer);
 
 /* StoredSettings of one topic, or with NULL of all, in the order of their topics. */
-extern List *store_read_settings(int producer, const char *topic);
-extern void store_write_setting(int producer, const StoredSetting *setting);
+extern List *tables_read_settings(int producer, const char *topic);
+extern void tables_write_setting(int producer, const StoredSetting *setting);
 
-extern List *store_read_limits(void);
+extern List *tables_read_limits(void);
 
 #endif

@@ -18,7 +18,7 @@
 #include "utils/snapmgr.h"
 
 #include "api/settings/definition.h"
-#include "api/settings/store.h"
+#include "api/settings/tables.h"
 #include "outbox/catalog.h"
 
 extern void control_settings_changed(void);
@@ -119,13 +119,13 @@ array_of_strings(List *strings)
 }
 
 Oid
-store_announced_relation(void)
+tables_announced_relation(void)
 {
 	return extension_is_installed() ? extension_relation_if_any("producers") : InvalidOid;
 }
 
 void
-store_announce_change(void)
+tables_announce_change(void)
 {
 	CacheInvalidateRelcacheByRelid(extension_relation("producers"));
 	control_settings_changed();
@@ -138,32 +138,32 @@ kproducer_settings_changed(PG_FUNCTION_ARGS)
 {
 	if (!CALLED_AS_TRIGGER(fcinfo))
 		elog(ERROR, "not called as a trigger");
-	store_announce_change();
+	tables_announce_change();
 	return PointerGetDatum(NULL);
 }
 
 void
-store_lock(void)
+tables_lock(void)
 {
 	/* As an object, not as a relation, so that it conflicts with nothing else, not even VACUUM. */
 	LockDatabaseObject(RelationRelationId, extension_relation("stored_settings"), 0, ExclusiveLock);
 }
 
 void
-store_begin(void)
+tables_begin(void)
 {
 	/* For a table that has no catalog cache, this is a new snapshot every time. */
 	PushCopiedSnapshot(GetCatalogSnapshot(extension_relation("producers")));
 }
 
 void
-store_end(void)
+tables_end(void)
 {
 	PopActiveSnapshot();
 }
 
 List *
-store_read_producers(void)
+tables_read_producers(void)
 {
 	OrderedScan scan = scan_begin("producers", AccessShareLock, NULL, 0);
 	List *producers = NIL;
@@ -182,7 +182,7 @@ store_read_producers(void)
 }
 
 void
-store_add_producer(const Producer *producer)
+tables_add_producer(const Producer *producer)
 {
 	Relation table = table_open(extension_relation("producers"), RowExclusiveLock);
 	Datum values[] = {Int16GetDatum((int16) producer->number), CStringGetTextDatum(producer->name),
@@ -211,7 +211,7 @@ scan_settings(LOCKMODE lock, int producer, const char *topic, const char *name)
 }
 
 List *
-store_read_settings(int producer, const char *topic)
+tables_read_settings(int producer, const char *topic)
 {
 	OrderedScan scan = scan_settings(AccessShareLock, producer, topic, NULL);
 	List *settings = NIL;
@@ -238,7 +238,7 @@ store_read_settings(int producer, const char *topic)
 }
 
 void
-store_write_setting(int producer, const StoredSetting *setting)
+tables_write_setting(int producer, const StoredSetting *setting)
 {
 	const char *name = setting_name(setting->id);
 	OrderedScan scan = scan_settings(RowExclusiveLock, producer, setting->topic, name);
@@ -259,7 +259,7 @@ store_write_setting(int producer, const StoredSetting *setting)
 }
 
 List *
-store_read_limits(void)
+tables_read_limits(void)
 {
 	OrderedScan scan = scan_begin("topic_limits", AccessShareLock, NULL, 0);
 	List *limits = NIL;
