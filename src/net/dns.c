@@ -7,6 +7,8 @@
 #include <ares.h>
 #include <netdb.h>
 
+#include "lib/stringinfo.h"
+
 #include "net/dns.h"
 
 struct Lookup
@@ -59,6 +61,24 @@ address_text(const SockAddr *address, char text[ADDRESS_TEXT_SIZE])
 	getnameinfo((const struct sockaddr *) &address->addr, address->salen, bare, sizeof(bare), NULL,
 				0, NI_NUMERICHOST);
 	snprintf(text, ADDRESS_TEXT_SIZE, address->addr.ss_family == AF_INET6 ? "[%s]" : "%s", bare);
+}
+
+char *
+address_list(const SockAddr *addresses, int count)
+{
+	StringInfoData list;
+
+	if (addresses == NULL || count == 0)
+		return NULL;
+	initStringInfo(&list);
+	for (int i = 0; i < count; i++)
+	{
+		char text[ADDRESS_TEXT_SIZE];
+
+		address_text(&addresses[i], text);
+		appendStringInfo(&list, "%s%s", i > 0 ? "," : "", text);
+	}
+	return list.data;
 }
 
 static void

@@ -28,4 +28,7 @@ extern bool host_is_address(const char *host);
 /* Without the port; IPv6 in brackets. */
 extern void address_text(const SockAddr *address, char text[ADDRESS_TEXT_SIZE]);
 
+/* Separated by commas; NULL if there are none. */
+extern char *address_list(const SockAddr *addresses, int count);
+
 #endif

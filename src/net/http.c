@@ -4,7 +4,6 @@
 #include <curl/curl.h>
 #include <openssl/ssl.h>
 
-#include "lib/stringinfo.h"
 #include "utils/memutils.h"
 
 #include "net/dns.h"
@@ -270,19 +269,12 @@ start_transfer(HttpCall *call)
 static void
 supply_addresses(HttpCall *call, const Addresses *addresses)
 {
-	StringInfoData entry;
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(call));
+	const char *entry = psprintf("%s:%s:%s", call->host, call->port,
+								 address_list(addresses->items, addresses->count));
 
-	initStringInfo(&entry);
-	appendStringInfo(&entry, "%s:%s", call->host, call->port);
-	for (int i = 0; i < addresses->count; i++)
-	{
-		char text[ADDRESS_TEXT_SIZE];
-
-		address_text(&addresses->items[i], text);
-		appendStringInfo(&entry, "%c%s", i == 0 ? ':' : ',', text);
-	}
-	call->addresses = curl_slist_append(NULL, entry.data);
-	pfree(entry.data);
+	MemoryContextSwitchTo(caller);
+	call->addresses = curl_slist_append(NULL, entry);
 	curl_easy_setopt(call->easy, CURLOPT_RESOLVE, call->addresses);
 	curl_easy_setopt(call->easy, CURLOPT_RESOLVER_START_FUNCTION, refuse_to_resolve);
 }

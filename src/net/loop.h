@@ -11,8 +11,8 @@
 #include "storage/latch.h"
 
 #define LOOP_NEVER PG_INT64_MAX
-#define US_PER_MS INT64CONST(1000)
-#define US_PER_SECOND INT64CONST(1000000)
+#define US_PER_MS INT64_C(1000)
+#define US_PER_SECOND INT64_C(1000000)
 
 typedef struct Loop Loop;
 

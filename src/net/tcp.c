@@ -8,7 +8,6 @@
 #include "port/pg_iovec.h"
 #include "storage/fd.h"
 
-#include "net/dns.h"
 #include "net/tcp.h"
 
 /* How long an address has before the next one joins the race (RFC 8305). */
@@ -75,6 +74,18 @@ tcp_close(Tcp *tcp)
 {
 	lookup_free(tcp->lookup);
 	network_object_free(tcp);
+}
+
+const Addresses *
+tcp_addresses(const Tcp *tcp)
+{
+	return &tcp->addresses;
+}
+
+const SockAddr *
+tcp_peer(const Tcp *tcp)
+{
+	return tcp->connection ? &tcp->addresses.items[tcp->connection - tcp->attempts] : NULL;
 }
 
 const char *

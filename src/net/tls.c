@@ -8,7 +8,6 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
-#include "net/dns.h"
 #include "net/tls.h"
 #include "net/tls_explain.h"
 
@@ -294,6 +293,8 @@ tls_error(const Tls *tls)
 char *
 tls_describe(const Tls *tls)
 {
+	if (tls->failed && tls->certificate_in_doubt)
+		return NULL;
 	return tls_explain_session(tls->ssl);
 }
 

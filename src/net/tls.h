@@ -18,7 +18,7 @@ extern ssize_t tls_read(Tls *tls, void *buffer, size_t size);
 
 extern const char *tls_error(const Tls *tls);
 
-/* The protocol, the cipher and the server's certificate. */
+/* The protocol, cipher and certificate; NULL if either side has not accepted the other's. */
 extern char *tls_describe(const Tls *tls);
 extern void tls_close(Tls *tls);
 

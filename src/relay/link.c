@@ -69,8 +69,6 @@ client_config_of(const Settings *settings)
 
 	if (config.bootstrap_servers == NULL)
 		config.bootstrap_servers = "";
-	if (config.connections_max_idle_ms < 0)
-		config.connections_max_idle_ms = PG_INT32_MAX;
 	if (!pg_strong_random(&config.random_seed, sizeof(config.random_seed)))
 		elog(ERROR, "could not generate a random seed");
 	return config;
@@ -116,22 +114,10 @@ link_http(Link *link)
 	return link->http;
 }
 
-const Network *
-link_network(Link *link)
-{
-	return &link->network;
-}
-
 const KafkaTransport *
 link_transport(Link *link)
 {
 	return &link->transport;
-}
-
-const KafkaAuthenticator *
-link_authenticator(Link *link)
-{
-	return &link->authenticator;
 }
 
 int64

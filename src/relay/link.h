@@ -14,11 +14,7 @@ extern void link_close(Link *link);
 
 extern KafkaClient *link_client(Link *link);
 extern Http *link_http(Link *link);
-
-/* For connections apart from the client's. */
-extern const Network *link_network(Link *link);
 extern const KafkaTransport *link_transport(Link *link);
-extern const KafkaAuthenticator *link_authenticator(Link *link);
 
 /* The monotonic clock that the client is polled with. */
 extern int64 link_now_us(void);

@@ -13,6 +13,7 @@ typedef struct Dialer
 	const Network *network;
 	const Settings *settings;
 	TlsCache *tls; /* NULL without TLS */
+	StreamReport *report;
 } Dialer;
 
 typedef struct Stream
@@ -90,6 +91,19 @@ start_tls(Stream *stream)
 	MemoryContextDelete(scratch);
 }
 
+static void
+report_progress(const Stream *stream)
+{
+	const Addresses *found = tcp_addresses(stream->tcp);
+
+	if (stream->dialer->report)
+		*stream->dialer->report = (StreamReport){
+			.addresses = address_list(found->items, found->count),
+			.peer = address_list(tcp_peer(stream->tcp), 1),
+			.tls = stream->tls && stream->usable ? tls_describe(stream->tls) : NULL,
+		};
+}
+
 static int
 stream_connect(void *argument)
 {
@@ -113,6 +127,8 @@ stream_connect(void *argument)
 	int result = stream->tls ? tls_handshake(stream->tls) : NET_DONE;
 
 	stream->usable = result == NET_DONE;
+	if (stream->usable)
+		report_progress(stream);
 	return result;
 }
 
@@ -152,24 +168,17 @@ stream_close(void *argument)
 {
 	Stream *stream = argument;
 
+	report_progress(stream);
 	if (stream->tls)
 		tls_close(stream->tls);
 	tcp_close(stream->tcp);
 	network_object_free(stream);
 }
 
-bool
-stream_reached_host(const void *stream)
+void
+transport_observe(const KafkaTransport *transport, StreamReport *report)
 {
-	return ((const Stream *) stream)->reached_host;
-}
-
-char *
-stream_describe_tls(const void *argument)
-{
-	const Stream *stream = argument;
-
-	return stream->tls && stream->usable ? tls_describe(stream->tls) : NULL;
+	((Dialer *) transport->context)->report = report;
 }
 
 KafkaTransport

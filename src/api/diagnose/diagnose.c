@@ -1,0 +1,140 @@
+/* kproducer.diagnose(): the entry point, and what its steps share. */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "funcapi.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/wait_event.h"
+
+#include "api/diagnose/diagnosis.h"
+#include "relay/credentials/answer.h"
+#include "relay/link_transport.h"
+
+#define MAX_TOPIC_LEN 249
+
+PG_FUNCTION_INFO_V1(kproducer_diagnose);
+
+/* Parts of a message come from brokers and files, in whatever encoding. */
+static Datum
+text_of(const char *message)
+{
+	int len = (int) strlen(message);
+
+	return CStringGetTextDatum(pg_verifymbstr(message, len, true) ? message
+																  : plain_text(message, len));
+}
+
+static void
+add_row(Diagnosis *diagnosis, const char *step, bool ok, const char *detail, const char *hint)
+{
+	Datum values[] = {text_of(step), BoolGetDatum(ok), text_of(detail), text_of(hint ? hint : "")};
+	bool nulls[] = {false, false, false, hint == NULL};
+
+	tuplestore_putvalues(diagnosis->result->setResult, diagnosis->result->setDesc, values, nulls);
+}
+
+void
+step_passed(Diagnosis *diagnosis, const char *step, const char *detail)
+{
+	add_row(diagnosis, step, true, detail, NULL);
+}
+
+void
+step_failed(Diagnosis *diagnosis, const char *step, const char *detail, const char *hint)
+{
+	add_row(diagnosis, step, false, detail, hint);
+}
+
+void
+wait_until(Diagnosis *diagnosis, int64 deadline_us)
+{
+	CHECK_FOR_INTERRUPTS();
+	link_wait(diagnosis->link, deadline_us, PG_WAIT_EXTENSION);
+	CHECK_FOR_INTERRUPTS();
+}
+
+const KafkaAnswer *
+ask(Diagnosis *diagnosis, KafkaProbe *probe, KafkaQuestion question, const char *key,
+	const char *topic)
+{
+	const KafkaAnswer *answer;
+	int64_t wake_at;
+
+	kafka_probe_ask(probe, question, key, topic);
+	while ((answer = kafka_probe_poll(probe, link_now_us(), &wake_at)) == NULL)
+		wait_until(diagnosis, wake_at);
+	return answer;
+}
+
+static List *
+listed_topics(ArrayType *array)
+{
+	ArrayIterator iterator = array_create_iterator(array, 0, NULL);
+	List *topics = NIL;
+	Datum topic;
+	bool is_null;
+
+	while (array_iterate(iterator, &topic, &is_null))
+		if (!is_null)
+			topics = lappend(topics, pnstrdup(TextDatumGetCString(topic), MAX_TOPIC_LEN + 1));
+	return topics;
+}
+
+static List *
+known_topics(const Producer *producer)
+{
+	const char *query =
+		"SELECT ARRAY("
+		"SELECT topic FROM kproducer.settings WHERE producer = $1 UNION "
+		"SELECT topic FROM kproducer.captures WHERE producer = $1 UNION "
+		"SELECT topic FROM kproducer.held WHERE producer = $1 ORDER BY 1 LIMIT 1000)";
+	MemoryContext caller = CurrentMemoryContext;
+	Oid type = TEXTOID;
+	Datum name = CStringGetTextDatum(producer->name);
+	bool is_null;
+
+	SPI_connect();
+	if (SPI_execute_with_args(query, 1, &type, &name, NULL, true, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not list the producer's topics");
+	MemoryContextSwitchTo(caller);
+
+	List *topics = listed_topics(DatumGetArrayTypeP(
+		SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &is_null)));
+
+	SPI_finish();
+	return topics;
+}
+
+Datum
+kproducer_diagnose(PG_FUNCTION_ARGS)
+{
+	Diagnosis *diagnosis = palloc0(sizeof(Diagnosis));
+
+	diagnosis->producer =
+		producer_by_name(PG_ARGISNULL(0) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(0)), false);
+
+	List *topics = PG_ARGISNULL(1) ? known_topics(diagnosis->producer)
+								   : listed_topics(PG_GETARG_ARRAYTYPE_P(1));
+
+	InitMaterializedSRF(fcinfo, 0);
+	diagnosis->result = (ReturnSetInfo *) fcinfo->resultinfo;
+	diagnosis->link = link_open(diagnosis->producer);
+	PG_TRY();
+	{
+		if (diagnose_reach(diagnosis))
+			diagnose_access(diagnosis, topics);
+	}
+	PG_FINALLY();
+	{
+		transport_observe(link_transport(diagnosis->link), NULL);
+		kafka_probe_free(diagnosis->candidate);
+		kafka_probe_free(diagnosis->probe);
+		link_close(diagnosis->link);
+	}
+	PG_END_TRY();
+	return (Datum) 0;
+}
