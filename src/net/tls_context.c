@@ -5,19 +5,12 @@
 #include <sys/stat.h>
 
 #include "lib/stringinfo.h"
-#include "utils/memutils.h"
 
 #include "net/keystore.h"
 #include "net/tls_context.h"
+#include "small_file.h"
 
 #define LIST_SEPARATORS ",: \t"
-
-struct TlsCache
-{
-	SSL_CTX *context;
-	char *fingerprint;
-	MemoryContextCallback cleanup;
-};
 
 const char *
 tls_library_error(void)
@@ -92,6 +85,29 @@ trust_certificates(SSL_CTX *context, const TlsOptions *options)
 	return error;
 }
 
+static const char *
+add_revocations(X509_STORE *trusted, const char *path)
+{
+	Bytes content;
+	const char *problem = read_small_file(path, &content);
+	X509_CRL *list;
+	int count = 0;
+
+	if (problem)
+		return problem;
+
+	BIO *input = BIO_new_mem_buf(content.data, content.len);
+
+	while ((list = PEM_read_bio_X509_CRL(input, NULL, NULL, "")) != NULL)
+	{
+		count += X509_STORE_add_crl(trusted, list);
+		X509_CRL_free(list);
+	}
+	BIO_free(input);
+	X509_STORE_set_flags(trusted, X509_V_FLAG_CRL_CHECK);
+	return count > 0 ? NULL : "it holds none in PEM format";
+}
+
 static char *
 set_trust(SSL_CTX *context, const TlsOptions *options)
 {
@@ -105,13 +121,11 @@ set_trust(SSL_CTX *context, const TlsOptions *options)
 
 	/* As in Java, whatever is in the trust store is an anchor, root or not. */
 	X509_STORE_set_flags(trusted, X509_V_FLAG_PARTIAL_CHAIN);
-	if (options->crl_path)
-	{
-		if (!X509_load_crl_file(X509_STORE_add_lookup(trusted, X509_LOOKUP_file()),
-								options->crl_path, X509_FILETYPE_PEM))
-			return psprintf("could not load revocation list \"%s\"", options->crl_path);
-		X509_STORE_set_flags(trusted, X509_V_FLAG_CRL_CHECK);
-	}
+
+	const char *problem = options->crl_path ? add_revocations(trusted, options->crl_path) : NULL;
+
+	if (problem)
+		return psprintf("could not load revocation list \"%s\": %s", options->crl_path, problem);
 	if (options->truststore_path == NULL && options->truststore_pem == NULL)
 		SSL_CTX_set_default_verify_paths(context);
 	else if (options->truststore_path && stat(options->truststore_path, &status) == 0 &&
@@ -178,8 +192,8 @@ set_identity(SSL_CTX *context, const TlsOptions *options)
 	return error;
 }
 
-static char *
-configure(SSL_CTX *context, const TlsOptions *options)
+char *
+tls_configure(SSL_CTX *context, const TlsOptions *options)
 {
 	char *error = set_protocols(context, options->protocols);
 
@@ -225,77 +239,4 @@ tls_copy_configuration(SSL_CTX *to, SSL_CTX *from)
 	return copy_cipher_suites(to, from) &&
 		   (own == NULL ||
 			SSL_CTX_use_cert_and_key(to, own, SSL_CTX_get0_privatekey(from), chain, true));
-}
-
-static void
-append_file_version(StringInfo out, const char *path)
-{
-	struct stat status = {0};
-
-	if (path && stat(path, &status) == 0)
-		appendStringInfo(out, "%s %lld %lld %lld.%ld", path, (long long) status.st_ino,
-						 (long long) status.st_size, (long long) status.st_ctim.tv_sec,
-						 status.st_ctim.tv_nsec);
-	appendStringInfoChar(out, '\n');
-}
-
-static char *
-fingerprint_of(const TlsOptions *options)
-{
-	const char *paths[] = {options->truststore_path, options->crl_path,
-						   options->keystore_path,	 options->certificate_path,
-						   options->key_path,		 X509_get_default_cert_file()};
-	const char *texts[] = {options->truststore_pem,	   options->truststore_password,
-						   options->keystore_password, options->certificate_pem,
-						   options->key_pem,		   options->key_password,
-						   options->protocols,		   options->cipher_suites};
-	StringInfoData out;
-
-	initStringInfo(&out);
-	for (size_t i = 0; i < lengthof(paths); i++)
-		append_file_version(&out, paths[i]);
-	for (size_t i = 0; i < lengthof(texts); i++)
-		appendStringInfo(&out, "%s\n", texts[i] ? texts[i] : "");
-	appendStringInfo(&out, "%d", options->skip_certificate_check);
-	return out.data;
-}
-
-static void
-release_context(void *argument)
-{
-	TlsCache *cache = argument;
-
-	SSL_CTX_free(cache->context);
-	cache->context = NULL;
-}
-
-TlsCache *
-tls_cache_create(MemoryContext owner)
-{
-	TlsCache *cache = MemoryContextAllocZero(owner, sizeof(TlsCache));
-
-	cache->cleanup = (MemoryContextCallback){.func = release_context, .arg = cache};
-	MemoryContextRegisterResetCallback(owner, &cache->cleanup);
-	return cache;
-}
-
-SSL_CTX *
-tls_cache_context(TlsCache *cache, const TlsOptions *options, char **error)
-{
-	char *fingerprint = fingerprint_of(options);
-
-	if (cache->fingerprint)
-	{
-		if (strcmp(fingerprint, cache->fingerprint) == 0)
-			return cache->context;
-		pfree(cache->fingerprint);
-		cache->fingerprint = NULL;
-	}
-	release_context(cache);
-	cache->context = SSL_CTX_new(TLS_client_method());
-	*error = cache->context ? configure(cache->context, options) : pstrdup(tls_library_error());
-	if (*error)
-		return NULL;
-	cache->fingerprint = MemoryContextStrdup(GetMemoryChunkContext(cache), fingerprint);
-	return cache->context;
 }

@@ -26,6 +26,9 @@ typedef struct TlsOptions
 	bool skip_name_check;
 } TlsOptions;
 
+/* Returns what went wrong, or NULL. */
+extern char *tls_configure(SSL_CTX *context, const TlsOptions *options);
+
 /* Keeps a context until the options, or a file that they name, change. */
 typedef struct TlsCache TlsCache;
 

@@ -49,6 +49,11 @@ class Identity:
             b"own", self.key, own, others, _encryption(password)
         )
 
+    def trust_store(self, password: str | None) -> bytes:
+        return pkcs12.serialize_key_and_certificates(
+            None, None, None, [self.certificate], _encryption(password)
+        )
+
     def revocation_list(self, revoked: "Identity") -> bytes:
         day, now = timedelta(days=1), datetime.now(UTC)
         entry = x509.RevokedCertificateBuilder(revoked.certificate.serial_number, now - day).build()

@@ -25,6 +25,7 @@ from .kafka import KafkaCluster, Listener
 from .process import wait_until
 
 PASSWORD = "pä;=\"'\\$ss"
+UNLIMITED = ("ANONYMOUS", "CN=app", "app", "a=b,c", "$ConnectionString")
 SECURITY = "org.apache.kafka.common.security"
 
 
@@ -39,8 +40,8 @@ def jaas_quote(text: str, quote: str = '"') -> str:
 class SecuredKafka(KafkaCluster):
     """Listeners MUTUAL (client certificates), SASL, and EXPIRED and MISNAMED (bad certificates).
 
-    The users `app` and `a=b,c` and the certificate CN=app may do anything; `limited` only what it
-    is allowed.  All have the same password.
+    The user `limited` may do only what it is allowed.  The others, and the certificate CN=app, may
+    do anything.  All have the same password.
     """
 
     def __init__(self):
@@ -53,7 +54,7 @@ class SecuredKafka(KafkaCluster):
             listeners={name: Listener(p, "localhost") for name, p in protocols.items()},
             properties={
                 "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-                "super.users": "User:ANONYMOUS;User:CN=app;User:app;User:a=b,c",
+                "super.users": ";".join(f"User:{name}" for name in UNLIMITED),
                 "num.network.threads": 1,
                 "connection.failed.authentication.delay.ms": 0,
                 **self._tls_properties(),
@@ -89,7 +90,8 @@ class SecuredKafka(KafkaCluster):
         }
 
     def _sasl_properties(self, keys: str) -> dict:
-        users = " ".join(f"user_{name}={jaas_quote(PASSWORD)}" for name in ("app", "limited"))
+        names = ("app", "limited", "$ConnectionString")
+        users = " ".join(f"user_{name}={jaas_quote(PASSWORD)}" for name in names)
         plain = f"{SECURITY}.plain.PlainLoginModule required {users};"
         scram = f"{SECURITY}.scram.ScramLoginModule required;"
         oauth = f"{SECURITY}.oauthbearer.OAuthBearerLoginModule required;"

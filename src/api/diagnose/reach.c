@@ -213,18 +213,20 @@ check_brokers(Diagnosis *diagnosis)
 						 metadata.cluster_id.data ? metadata.cluster_id.data : "",
 						 metadata.broker_count, metadata.broker_count == 1 ? "" : "s"));
 
-	/* Only the controller may be asked about creating a topic.  It comes last, as adopting it frees
-	 * the metadata. */
-	const KafkaEndpoint *controller = NULL;
+	/*
+	 * Only the controller may be asked about creating a topic.  It comes last, since the metadata
+	 * goes with the probe that it replaces.
+	 */
+	int controller = -1;
 
 	for (int i = 0; i < metadata.broker_count; i++)
 	{
-		if (controller == NULL && metadata.brokers[i].id == metadata.controller_id)
-			controller = &metadata.brokers[i];
+		if (controller < 0 && metadata.brokers[i].id == metadata.controller_id)
+			controller = i;
 		else
 			check_broker(diagnosis, &metadata.brokers[i]);
 	}
-	if (controller && check_broker(diagnosis, controller))
+	if (controller >= 0 && check_broker(diagnosis, &metadata.brokers[controller]))
 		adopt_candidate(diagnosis);
 	return true;
 }

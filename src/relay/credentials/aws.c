@@ -11,8 +11,8 @@
 #define STS_VERSION "2011-06-15"
 #define INSTANCE_METADATA "the instance metadata service"
 
-/* Metadata services have gone on serving a key past its date while AWS could issue no new one. */
-#define MIN_LIFETIME_SECONDS 1.0
+/* A key that seems to have expired is still tried, since our clock may be the one that is wrong. */
+#define SECONDS_IF_EXPIRED 30.0
 
 static const char *
 environment(const char *name)
@@ -47,7 +47,9 @@ take_temporary_key(Fetch *fetch, const char *answer, char *(*member)(const char 
 		return;
 	}
 	fetch->credentials.aws_key = key;
-	fetch->lifetime_seconds = Max(difftime(timegm(&utc), time(NULL)), MIN_LIFETIME_SECONDS);
+	fetch->lifetime_seconds = difftime(timegm(&utc), time(NULL));
+	if (fetch->lifetime_seconds < 1)
+		fetch->lifetime_seconds = SECONDS_IF_EXPIRED;
 }
 
 static void

@@ -76,8 +76,10 @@ collect_fetch(Login *login)
 	login->failed = fetch->error ? fetch : NULL;
 	if (fetch->error)
 	{
-		/* Only remote services need sparing. */
-		login->next_fetch_us = fetch->service || login->held ? after_backoff(login) : 0;
+		bool renewing = login->held && login->held->lifetime_seconds > 0;
+
+		/* A file or a setting is simply read again for the next connection. */
+		login->next_fetch_us = fetch->service || renewing ? after_backoff(login) : 0;
 		return;
 	}
 

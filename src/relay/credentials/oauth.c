@@ -54,7 +54,9 @@ take_token(Fetch *fetch, const char *answer)
 	double claimed = seconds_left_in(token);
 
 	fetch->credentials.token = token;
-	fetch->lifetime_seconds = announced > 0 ? announced : claimed > 0 ? claimed : SECONDS_IF_UNTOLD;
+	fetch->lifetime_seconds = announced >= 1 ? announced
+							  : claimed > 0	 ? claimed
+											 : SECONDS_IF_UNTOLD;
 	if (claimed > 0 && claimed < announced)
 		fetch->lifetime_seconds = claimed;
 }
