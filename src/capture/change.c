@@ -1,0 +1,146 @@
+/*
+ * From a change of one row to its messages, such that the last one for each key agrees with the
+ * table.
+ *
+ * Sending changes as their triggers fire would fall short of that in two ways:
+ *
+ * A statement's triggers fire when it ends, so a statement nested in it reports first.  nesting.c
+ * restores the order where it can.  Elsewhere (under COPY, or from a BEFORE trigger or a function)
+ * the outer change is *late*: one from a later command has been sent.  If the key has since moved
+ * on, its present state is sent again after the late change.
+ *
+ * Under a deferrable constraint two rows can have one key for a while, so a row that gives up a key
+ * may leave it to another.  The key is then not deleted.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "capture/change.h"
+#include "capture/format.h"
+#include "capture/rows.h"
+
+typedef struct Change
+{
+	const CapturedTable *table;
+	CommandId command;
+	bool late;
+} Change;
+
+static bool
+send_if_wanted(const CapturedTable *table, Event event)
+{
+	bool wanted = table->definition->sends[event.operation];
+
+	if (wanted)
+		send_event(table, event);
+	return wanted;
+}
+
+static bool
+key_identifies(const CapturedTable *table, const Image *image)
+{
+	for (int i = 0; i < table->key->count; i++)
+		if (image->nulls[table->key->columns[i].index])
+			return false;
+	return OidIsValid(table->key_index.oid);
+}
+
+static void
+publish_removal(const Change *change, const Image *gone, const Image *successor)
+{
+	const CapturedTable *table = change->table;
+	LiveRow heir = {NULL};
+
+	if (!table->definition->sends[OP_DELETE])
+		return;
+	if ((change->late || table->key_index.deferrable) && key_identifies(table, gone))
+		heir = find_live_row(table, gone);
+
+	/* Keys were swapped or shifted: the heir's own message is among this command's. */
+	if (heir.table != NULL && heir.written_by == change->command && table->key_index.deferrable &&
+		!change->late)
+		return;
+	send_if_wanted(table, (Event){OP_DELETE, .before = gone, .other_key = successor});
+	if (heir.table != NULL)
+		send_if_wanted(heir.table, (Event){OP_INSERT, .after = &heir.image});
+}
+
+static bool
+is_live(Relation relation, HeapTuple tuple)
+{
+	ItemPointerData row = tuple->t_self;
+	TupleTableSlot *slot = table_slot_create(relation, NULL);
+	bool live = table_tuple_fetch_row_version(relation, &row, SnapshotSelf, slot);
+
+	ExecDropSingleTupleTableSlot(slot);
+	return live;
+}
+
+static void
+restate_key(const CapturedTable *table, const Image *stale)
+{
+	LiveRow row = find_live_row(table, stale);
+
+	if (row.table == NULL)
+		send_if_wanted(table, (Event){OP_DELETE, .before = stale});
+	else if (!same_values(table->value, stale, row.table->value, &row.image))
+		send_if_wanted(row.table,
+					   (Event){OP_UPDATE,
+							   .before = row.table->relation == table->relation ? stale : NULL,
+							   .after = &row.image});
+}
+
+static Change
+begin_change(const CapturedTable *table, Relation relation, HeapTuple old_tuple,
+			 HeapTuple new_tuple)
+{
+	Activity *activity = table->activity;
+	TransactionId xid = GetTopTransactionIdIfAny();
+
+	/* Only heap tuples say which command wrote them. */
+	if (!OidIsValid(table->key_index.oid) || relation->rd_tableam != GetHeapamTableAmRoutine())
+		return (Change){table, InvalidCommandId, false};
+
+	CommandId command = new_tuple != NULL ? HeapTupleHeaderGetCmin(new_tuple->t_data)
+										  : HeapTupleHeaderGetCmax(old_tuple->t_data);
+
+	if (activity->xid != xid || activity->newest_sent < command)
+		activity->newest_sent = command;
+	activity->xid = xid;
+	return (Change){table, command, command < activity->newest_sent};
+}
+
+void
+publish_change(const CapturedTable *table, Relation relation, HeapTuple old_tuple,
+			   HeapTuple new_tuple, bool overtaken)
+{
+	Image old = old_tuple != NULL ? image_of_tuple(table, old_tuple) : (Image){NULL};
+	Image new = new_tuple != NULL ? image_of_tuple(table, new_tuple) : (Image){NULL};
+	bool both = old.published && new.published;
+	bool in_place = both && same_values(table->key, &old, table->key, &new);
+
+	if (!old.published && !new.published)
+		return;
+	if (in_place && (old.defect == NULL) == (new.defect == NULL) &&
+		same_values(table->value, &old, table->value, &new))
+		return;
+
+	Change change = begin_change(table, relation, old_tuple, new_tuple);
+
+	change.late |= overtaken;
+	if (old.published && !in_place)
+		publish_removal(&change, &old, both ? &new : NULL);
+	if (!new.published)
+		return;
+
+	bool sent = send_if_wanted(
+		table, in_place ? (Event){OP_UPDATE, &old, &new}
+						: (Event){OP_INSERT, NULL, &new, .other_key = both ? &old : NULL});
+
+	if (sent && change.late && key_identifies(table, &new) && !is_live(relation, new_tuple))
+		restate_key(table, &new);
+}

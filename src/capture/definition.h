@@ -1,0 +1,75 @@
+/* What capture() was told about a table. */
+#ifndef CAPTURE_DEFINITION_H
+#define CAPTURE_DEFINITION_H
+
+#include "catalog/pg_attribute.h"
+#include "nodes/pg_list.h"
+#include "storage/lockdefs.h"
+#include "utils/jsonb.h"
+
+typedef enum Operation
+{
+	OP_INSERT,
+	OP_UPDATE,
+	OP_DELETE,
+	OP_TRUNCATE,
+	OP_BACKFILL,
+	OPERATION_COUNT
+} Operation;
+
+extern const char *const operation_names[OPERATION_COUNT];
+
+/* The lists hold column names. */
+typedef struct Definition
+{
+	Oid table;
+	char *trigger_name;
+	char *producer;
+	char *topic; /* NULL if each row names its own */
+	const struct Format *format;
+	List *key_columns;
+	List *key_labels; /* their names when first captured, so that a rename changes no key */
+	List *columns;	  /* NIL for all */
+	List *exclude_columns;
+	List *needed_columns; /* by the key, the condition or the format */
+	bool sends[OPERATION_COUNT];
+	char *condition;
+	Jsonb *options; /* an object of strings */
+} Definition;
+
+/* NULL if the table is not captured. */
+extern Definition *definition_load(Oid table);
+
+/* Raises an error if it is not. */
+extern Definition *definition_of_captured(Oid table);
+
+/* The captures that a table's rows belong to: its own, and those of tables it is a partition of. */
+extern List *definitions_over(Oid table);
+
+extern void definition_store(const Definition *definition);
+extern void definition_delete(Oid table);
+
+/* Raises an error on a name that is none of insert, update, delete and truncate. */
+extern void definition_set_operations(Definition *definition, List *names);
+extern bool definition_publishes(const Definition *definition, const char *column);
+extern void definition_need_column(Definition *definition, const char *column);
+
+/* Triggers are not given the values of virtual generated columns. */
+static inline bool
+is_stored_column(Form_pg_attribute attribute)
+{
+	return !attribute->attisdropped && (attribute->attgenerated == '\0' ||
+										attribute->attgenerated == ATTRIBUTE_GENERATED_STORED);
+}
+
+/* Raises an error unless the current user owns the table.  Takes the lock only if so. */
+extern void lock_owned_table(Oid table, LOCKMODE lock);
+extern Oid table_owner(Oid table);
+
+/* schema.table */
+extern char *default_topic(Oid table);
+
+/* Quoted and qualified, to paste into SQL. */
+extern char *table_sql_name(Oid table);
+
+#endif

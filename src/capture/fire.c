@@ -1,0 +1,117 @@
+/* The function that a capture's triggers call. */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_class.h"
+#include "commands/trigger.h"
+#include "utils/guc.h"
+#include "utils/rel.h"
+
+#include "capture/format.h"
+#include "capture/nesting.h"
+#include "capture/rows.h"
+#include "capture/triggers.h"
+
+static bool
+in_pg_restore(void)
+{
+	return unlikely(application_name != NULL && application_name[0] == 'p' &&
+					strcmp(application_name, "pg_restore") == 0);
+}
+
+/*
+ * A parallel pg_restore can create a partitioned table's trigger before it has loaded every
+ * partition.  A partition's TRUNCATE trigger, though, always comes after its rows.
+ */
+static bool
+is_being_restored(const CapturedTable *table)
+{
+	return in_pg_restore() && table->relation != table->definition->table &&
+		   !has_truncate_trigger(table->definition, table->relation);
+}
+
+static void
+warn_of_stray_trigger(TriggerData *data)
+{
+	static TransactionId warned_in;
+
+	if (in_pg_restore() || warned_in == GetTopTransactionIdIfAny())
+		return;
+	warned_in = GetTopTransactionIdIfAny();
+	ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("trigger \"%s\" sends nothing, since table \"%s\" is not captured",
+				   data->tg_trigger->tgname, RelationGetRelationName(data->tg_relation)),
+			errhint("Call kproducer.capture(), or drop the trigger."));
+}
+
+/* One TRUNCATE fires the triggers of a table and then of each of its partitions. */
+static bool
+truncation_is_reported(const Activity *activity)
+{
+	return activity->truncating_xid == GetCurrentTransactionId() &&
+		   activity->truncating_command == GetCurrentCommandId(true);
+}
+
+static void
+publish_truncation(const CapturedTable *table, Relation relation)
+{
+	const Definition *definition = table->definition;
+
+	if (definition->format->is_log || truncation_is_reported(table->activity))
+		return;
+	if (!definition->sends[OP_TRUNCATE])
+		ereport(WARNING,
+				errmsg("TRUNCATE of captured table %s sends no messages",
+					   table_sql_name(definition->table)),
+				errdetail("Consumers of topic \"%s\" still have its rows.", definition->topic),
+				errhint("Roll back, then use DELETE, or add 'truncate' to the operations of "
+						"kproducer.capture()."));
+	else if (definition->format->has_truncate_event && table->relation == definition->table)
+		send_event(table, (Event){OP_TRUNCATE});
+	else
+	{
+		if (relation->rd_rel->relkind == RELKIND_RELATION)
+			send_every_row(table, relation, OP_DELETE);
+		return;
+	}
+	table->activity->truncating_xid = GetCurrentTransactionId();
+	table->activity->truncating_command = GetCurrentCommandId(true);
+}
+
+/* Anyone may name this function in a trigger; only the ones that capture() makes can work. */
+static void
+check_event(TriggerEvent event)
+{
+	bool expected = TRIGGER_FIRED_BY_TRUNCATE(event)
+						? TRIGGER_FIRED_BEFORE(event)
+						: TRIGGER_FIRED_AFTER(event) && TRIGGER_FIRED_FOR_ROW(event);
+
+	if (!expected)
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("kproducer.capture_trigger() is only for the triggers that "
+					   "kproducer.capture() creates"));
+}
+
+PG_FUNCTION_INFO_V1(kproducer_capture_trigger);
+
+Datum
+kproducer_capture_trigger(PG_FUNCTION_ARGS)
+{
+	check_event(CALLED_AS_TRIGGER(fcinfo) ? ((TriggerData *) fcinfo->context)->tg_event : 0);
+
+	TriggerData *data = (TriggerData *) fcinfo->context;
+	Relation relation = data->tg_relation;
+	const CapturedTable *table = captured_table(relation, data->tg_trigger->tgname);
+
+	if (table == NULL)
+		warn_of_stray_trigger(data);
+	else if (is_being_restored(table))
+		return PointerGetDatum(NULL);
+	else if (TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
+		publish_truncation(table, relation);
+	else if (TRIGGER_FIRED_BY_INSERT(data->tg_event))
+		publish_in_turn(table, relation, NULL, data->tg_trigtuple);
+	else
+		publish_in_turn(table, relation, data->tg_trigtuple, data->tg_newtuple);
+	return PointerGetDatum(NULL);
+}

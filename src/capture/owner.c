@@ -1,0 +1,89 @@
+/* Running what a table's owner wrote, with that owner's rights and no more. */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/resowner.h"
+
+#include "capture/owner.h"
+
+static const struct
+{
+	const char *name;
+	const char *value;
+} fixed_settings[] = {
+	{"search_path", "pg_catalog, pg_temp"},
+	{"DateStyle", "ISO, MDY"},
+	{"IntervalStyle", "postgres"},
+	{"extra_float_digits", "1"},
+	{"standard_conforming_strings", "on"},
+	{"transform_null_equals", "off"},
+	{"array_nulls", "on"},
+	{"quote_all_identifiers", "off"},
+};
+
+Caller
+become_role(Oid role)
+{
+	Caller caller;
+
+	GetUserIdAndSecContext(&caller.user, &caller.security_context);
+	SetUserIdAndSecContext(role, caller.security_context | SECURITY_LOCAL_USERID_CHANGE |
+									 SECURITY_RESTRICTED_OPERATION);
+	caller.guc_level = NewGUCNestLevel();
+	for (size_t i = 0; i < lengthof(fixed_settings); i++)
+		if (strcmp(GetConfigOption(fixed_settings[i].name, false, false),
+				   fixed_settings[i].value) != 0)
+			set_config_option(fixed_settings[i].name, fixed_settings[i].value, PGC_USERSET,
+							  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	return caller;
+}
+
+void
+resume_caller(Caller caller)
+{
+	AtEOXact_GUC(false, caller.guc_level);
+	SetUserIdAndSecContext(caller.user, caller.security_context);
+}
+
+static bool
+is_transient(int sqlstate)
+{
+	int category = ERRCODE_TO_CATEGORY(sqlstate);
+
+	return category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_TRANSACTION_ROLLBACK ||
+		   category == ERRCODE_INSUFFICIENT_RESOURCES || sqlstate == ERRCODE_LOCK_NOT_AVAILABLE;
+}
+
+char *
+try_as_role(Oid role, void (*function)(void *), void *argument)
+{
+	MemoryContext memory = CurrentMemoryContext;
+	ResourceOwner resources = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(memory);
+	PG_TRY();
+	{
+		Caller caller = become_role(role);
+
+		function(argument);
+		resume_caller(caller);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(memory);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(memory);
+	CurrentResourceOwner = resources;
+	if (error != NULL && is_transient(error->sqlerrcode))
+		ReThrowError(error);
+	return error != NULL ? error->message : NULL;
+}
