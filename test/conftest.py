@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from harness import Kafka, KafkaCluster, Postgres, Proxy
+from harness.capture import Captured
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -135,3 +136,14 @@ def make_topic(kafka, cleanup):
 def topic(make_topic):
     """A new topic with one partition."""
     return make_topic()
+
+
+@pytest.fixture
+def captured(db, kafka, topic):
+    """captured(ddl, **arguments): runs the DDL, then captures table t into `topic`."""
+
+    def make(ddl, **arguments):
+        db.sql(ddl)
+        return Captured(db, kafka, topic).capture(**arguments)
+
+    return make

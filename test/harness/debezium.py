@@ -112,9 +112,6 @@ class Debezium:
             lambda: self.log.read_text().count("Processing messages") > streaming,
         )
 
-    def stop_connector(self, name: str) -> None:
-        self._request("PUT", f"/connectors/{name}/stop")
-
     def remove_connector(self, name: str) -> None:
         self._request("DELETE", f"/connectors/{name}")
 
