@@ -22,6 +22,14 @@ $$;
 \pset format unaligned
 \pset tuples_only on
 
+BEGIN READ ONLY;
+SELECT kproducer.configure('linger.ms=1');
+ROLLBACK;
+
+-- Nothing is committed, so no relay tries these addresses.
+\set ON_ERROR_ROLLBACK on
+BEGIN;
+
 -- Before there is a producer, the view has the defaults.
 SELECT producer, name, value, default_value FROM kproducer.settings WHERE name IN ('acks', 'linger.ms');
 SELECT kproducer.configure('bootstrap.servers=localhost:1');
@@ -37,17 +45,14 @@ SELECT kproducer.configure('{"batch.size": null}', topic => 'orders');
 TABLE changed;
 
 -- It is transactional.
-BEGIN;
+SAVEPOINT outer_change;
 SELECT kproducer.configure('linger.ms=1');
 SAVEPOINT s;
 SELECT kproducer.configure('linger.ms=2');
 ROLLBACK TO s;
 TABLE changed;
-ROLLBACK;
+ROLLBACK TO outer_change;
 TABLE changed;
-BEGIN READ ONLY;
-SELECT kproducer.configure('linger.ms=1');
-ROLLBACK;
 
 -- Addresses
 SELECT try('{"bootstrap.servers": ["SASL_SSL://a.example:9093", "b_2", "[::1]:19092"]}');
@@ -132,10 +137,9 @@ SELECT try('delivery.timeout.ms=2147483647');
 SELECT try(E'delivery.timeout.ms=2147483647\ndelivery.guarantee=at_least_once');
 SELECT try('value.serializer=avro', 'orders');
 SELECT try('{"schema.registry.url": "http://r", "value.serializer": "avro", "value.schema": {"type": "nothing"}}');
-BEGIN;
 SELECT kproducer.configure('batch.size=1000000', topic => 'orders');
 SELECT kproducer.configure('buffer.memory=65536');
-ROLLBACK;
+SELECT kproducer.configure('batch.size=', topic => 'orders');
 
 -- Functions
 CREATE FUNCTION "Odd, name"(jsonb) RETURNS bytea RETURN '\x00'::bytea;
@@ -151,13 +155,10 @@ SELECT try('partitioner=twice');
 -- Producers
 SELECT kproducer.configure('linger.ms=1', producer => 'defualt');
 SELECT kproducer.configure('bootstrap.servers=localhost:1', producer => 'a b');
-BEGIN;
 SELECT count(kproducer.configure('bootstrap.servers=localhost:1', producer => 'p' || n))
 FROM generate_series(1, 7) n;
 SELECT number, name FROM kproducer.producers ORDER BY number;
 SELECT kproducer.configure('transactional.id=shop', producer => 'p1');
-SAVEPOINT s;
 SELECT kproducer.configure('transactional.id=shop', producer => 'p2');
-ROLLBACK TO s;
 SELECT kproducer.configure('bootstrap.servers=localhost:1', producer => 'p8');
 ROLLBACK;

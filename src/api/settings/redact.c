@@ -145,11 +145,12 @@ append_masked(StringInfo out, const char *text, int depth)
 			size_t length = token_length(p);
 			char *token = pnstrdup(p, length);
 
-			/* A comment can hold an earlier password. */
-			bool is_comment = length > 1 && (*p == '-' || *p == '/');
-
-			appendStringInfoString(out,
-								   is_comment && names_secret(token) ? "/* ******** */" : token);
+			if (length > 1 && *p == '"' && strpbrk(token, "=:") != NULL)
+				appendStringInfoString(out, "\"********\"");
+			else if (length > 1 && (*p == '-' || *p == '/') && names_secret(token))
+				appendStringInfoString(out, "/* ******** */");
+			else
+				appendStringInfoString(out, token);
 			pfree(token);
 			p += length;
 		}
@@ -180,18 +181,19 @@ redact_report(ErrorData *report, bool is_about_secrets)
 		report->detail = masked(report->detail);
 }
 
-/* Errors of the parser and of casts quote the input. */
+/* Errors of the parser and of casts quote the input, be it a string, a name or a stray piece. */
 static void
 redact_error(ErrorData *error)
 {
-	bool quotes_input =
-		error->sqlerrcode == ERRCODE_SYNTAX_ERROR ||
-		error->sqlerrcode == ERRCODE_UNDEFINED_COLUMN ||
-		(error->sqlerrcode == ERRCODE_INVALID_TEXT_REPRESENTATION && names_secret(error->message));
+	int code = error->sqlerrcode;
+	const char *first = strchr(error->message, '"');
+	const char *last = strrchr(error->message, '"');
+	bool may_quote_all = code == ERRCODE_UNDEFINED_COLUMN || code == ERRCODE_NAME_TOO_LONG ||
+						 code == ERRCODE_INVALID_TEXT_REPRESENTATION;
 
-	if (quotes_input && strchr(error->message, '"') != NULL)
+	if (first != last && (code == ERRCODE_SYNTAX_ERROR || (may_quote_all && strpbrk(first, "=:"))))
 		error->message =
-			psprintf("%.*s\"********\"", (int) strcspn(error->message, "\""), error->message);
+			psprintf("%.*s\"********%s", (int) (first - error->message), error->message, last);
 	if (error->funcname != NULL && strncmp(error->funcname, "json", 4) == 0)
 		error->detail_log = pstrdup("The input is left out, because it may hold secrets.");
 	error->internalquery = NULL;
@@ -206,7 +208,7 @@ redact_log_entry(ErrorData *entry)
 
 	if (entry->elevel < ERROR && entry->hide_stmt)
 		redact_report(entry, is_about_secrets);
-	else if (entry->elevel >= ERROR && entry->message != NULL && is_about_secrets)
+	else if (entry->message != NULL && is_about_secrets)
 		redact_error(entry);
 	/* A deadlock's report quotes the statements of all its sessions. */
 	if (is_sensitive(entry->detail_log))

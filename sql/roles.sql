@@ -1,0 +1,102 @@
+CREATE EXTENSION kproducer;
+\pset format unaligned
+\pset tuples_only on
+\set SHOW_CONTEXT never
+-- Nothing is committed, so no relay tries this address.
+\set ON_ERROR_ROLLBACK on
+BEGIN;
+SELECT kproducer.configure('bootstrap.servers=localhost:1');
+CREATE ROLE regress_admin IN ROLE kproducer_admin;
+CREATE ROLE regress_monitor IN ROLE kproducer_monitor;
+CREATE ROLE regress_team IN ROLE kproducer_sender;
+CREATE ROLE regress_app IN ROLE regress_team;
+CREATE ROLE regress_other IN ROLE kproducer_sender;
+GRANT CREATE ON SCHEMA public TO PUBLIC;
+CREATE FUNCTION send(topic text) RETURNS text RETURN CASE WHEN kafka_send(topic, 'v') IS NOT NULL THEN 'sent' END;
+
+-- Each role keeps to its part.
+SET SESSION AUTHORIZATION regress_monitor;
+SELECT count(*) > 0 FROM kproducer.settings;
+SELECT send('t');
+SELECT kproducer.configure('linger.ms=1');
+SET SESSION AUTHORIZATION regress_app;
+SELECT send('t');
+TABLE kproducer.settings;
+SELECT kproducer.limit_topics('regress_app', NULL);
+
+-- Limits on topics
+SET SESSION AUTHORIZATION regress_admin;
+SELECT kproducer.limit_topics('regress_team', '{orders.*}');
+SELECT kproducer.limit_topics('regress_app', '{audit}');
+SELECT kproducer.limit_topics('regress_app', '{a*b}');
+SELECT kproducer.limit_topics('regress_app', '{NULL}');
+SELECT kproducer.limit_topics(NULL, '{audit}');
+SELECT * FROM kproducer.topic_limits ORDER BY role::text;
+SET SESSION AUTHORIZATION regress_other;
+CREATE FUNCTION delegated() RETURNS text SECURITY DEFINER RETURN send('payments');
+SET SESSION AUTHORIZATION regress_app;
+SELECT send('orders.new'), send('audit'), delegated();
+SELECT send('audits');
+\set VERBOSITY terse
+SET ROLE kproducer_sender;
+SELECT send('payments');
+CREATE FUNCTION own_detour() RETURNS text SECURITY DEFINER RETURN send('payments');
+RESET ROLE;
+SELECT own_detour();
+SET SESSION AUTHORIZATION regress_admin;
+SELECT kproducer.limit_topics('regress_team', '{}'), kproducer.limit_topics('regress_app', NULL);
+SET SESSION AUTHORIZATION regress_app;
+SELECT send('audit');
+\set VERBOSITY default
+
+-- A function runs as its owner, restricted, whatever the sender's path and rights.
+RESET SESSION AUTHORIZATION;
+CREATE SCHEMA private AUTHORIZATION regress_admin;
+CREATE FUNCTION of_superuser(text) RETURNS bytea RETURN '\x00'::bytea;
+SET SESSION AUTHORIZATION regress_admin;
+CREATE FUNCTION private.report(value text) RETURNS bytea LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE NOTICE '% with %', current_user, current_setting('search_path');
+    EXECUTE value;
+    RETURN '';
+END
+$$;
+SELECT kproducer.configure('value.serializer=of_superuser');
+SELECT kproducer.configure('value.serializer=private.report', topic => 'f');
+SET SESSION AUTHORIZATION regress_other;
+SELECT kafka_send('f', 'SET work_mem = 777') IS NOT NULL;
+SELECT current_user, current_setting('search_path'), current_setting('work_mem') <> '777kB';
+SELECT kafka_send('f', 'RESET ROLE');
+SELECT kafka_send('f', 'CREATE TEMP TABLE planted ()');
+SELECT kafka_send('f', $$SELECT public.kafka_send('f', 'SELECT')$$) IS NOT NULL;
+
+-- The name does not carry over to a function that the admin could not have named.
+RESET SESSION AUTHORIZATION;
+ALTER FUNCTION private.report OWNER TO regress_other;
+SELECT send('f');
+DROP FUNCTION private.report;
+SELECT send('f');
+
+-- A sender's cast runs with the sender's rights, or not at all.
+CREATE FUNCTION any_json(anyelement) RETURNS bytea LANGUAGE sql AS $$ SELECT convert_to(to_json($1)::text, 'UTF8') $$;
+CREATE FUNCTION of_json(json) RETURNS bytea RETURN '\x00'::bytea;
+SELECT kproducer.configure('value.serializer=any_json', topic => 'any');
+SELECT kproducer.configure('value.serializer=of_json', topic => 'json');
+SET SESSION AUTHORIZATION regress_other;
+CREATE TYPE mood AS ENUM ('fine');
+CREATE TYPE diary AS (moods mood[]);
+SELECT kafka_send('any', ROW('{fine}')::diary) IS NOT NULL, kafka_send('any', ROW(1, 'fine'::mood)) IS NOT NULL;
+CREATE FUNCTION mood_json(mood) RETURNS json LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE NOTICE 'cast by %', current_user;
+    RETURN '1';
+END
+$$;
+CREATE CAST (mood AS json) WITH FUNCTION mood_json AS IMPLICIT;
+SELECT kafka_send('json', 'fine'::mood) IS NOT NULL;
+SELECT kafka_send('json', 1.5);
+SELECT kafka_send('any', ROW('{fine}')::diary);
+\set VERBOSITY terse
+SELECT kafka_send('any', ROW(1, 'fine'::mood));
+SELECT kafka_send('any', ROW(ROW('fine'::mood)));
+ROLLBACK;
