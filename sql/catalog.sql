@@ -39,7 +39,7 @@ SELECT role, name, attname
 FROM member JOIN pg_attribute ON classid = 'pg_class'::regclass AND attrelid = objid
     JOIN pg_class c ON c.oid = objid AND relkind <> 'c',
     unnest('{kproducer_sender,kproducer_monitor}'::name[]) role
-WHERE atttypid IN ('bytea'::regtype, 'jsonb'::regtype) AND has_column_privilege(role, objid, attnum, 'SELECT');
+WHERE (atttypid = 'bytea'::regtype OR attname = 'headers') AND has_column_privilege(role, objid, attnum, 'SELECT');
 
 -- No function looks anything up in the caller's search_path.
 SELECT name FROM member JOIN pg_proc p ON classid = 'pg_proc'::regclass AND p.oid = objid

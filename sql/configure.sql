@@ -96,6 +96,8 @@ SELECT try('{"sasl.password": "hunter2",}');
 SELECT try('{"bootstrap": {"servers": "a:1"}}');
 SELECT try(E'acks=all\nssl.ca.location=C:\\users\\me');
 SELECT try(E'bootstrap.servers=a:1,\\ \n b:2');
+SELECT try('# acks=all');
+SELECT try(E'client.id="a"\naws.region=b # c');
 SELECT try(repeat('#', 2000000));
 
 -- Other clients' names and values

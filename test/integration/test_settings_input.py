@@ -134,6 +134,13 @@ def test_ways_to_save_a_file(trial, saved):
     assert trial(saved) == {"bootstrap.servers": "a:1,b:2", "linger.ms": "5", "client.id": "café"}
 
 
+def test_jaas_copied_from_a_web_page(trial):
+    line = f'sasl.jaas.config={PLAIN} username="a b" password="c";'.replace(" ", "\u00a0")
+    assert trial(line)["sasl.username"] == "a\u00a0b"
+    with pytest.raises(psycopg.errors.InvalidParameterValue, match="plain quotes"):
+        trial(f"sasl.jaas.config={PLAIN} username=\u201ca\u201d;")
+
+
 def test_another_database_encoding(make_db):
     trial = Trial(make_db(options="ENCODING 'LATIN1' TEMPLATE template0"))
     changed = trial(f'client.id=é\\u00e9\nsasl.jaas.config={PLAIN} username="é";')

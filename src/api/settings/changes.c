@@ -139,6 +139,19 @@ check_stands_alone(SettingId id, const char *name, const char *value)
 	}
 }
 
+/* Java keeps these in the value, so we do; but people who are used to a shell may not mean that. */
+static void
+notice_literal_syntax(const char *name, const char *value)
+{
+	size_t length = strlen(value);
+
+	if (length > 1 && strchr("\"'", value[0]) != NULL && value[length - 1] == value[0])
+		ereport(NOTICE, errmsg("the quotes are part of the value of setting \"%s\"", name));
+	else if (strstr(value, " #") != NULL)
+		ereport(NOTICE,
+				errmsg("the # and what follows are part of the value of setting \"%s\"", name));
+}
+
 static bool
 is_callback_handler(const char *name)
 {
@@ -167,6 +180,8 @@ read_property(Reading *reading, const Property *property)
 	else
 		report_unknown(reading, property, name);
 
+	if (id != NO_SETTING && setting_definitions[id].kind == TAKES_TEXT && property->line > 0)
+		notice_literal_syntax(name, value);
 	if (id == SETTING_PARTITIONER && value != NULL && partitioner_ignores_keys(value))
 		add_change(reading->changes, SETTING_PARTITIONER_IGNORE_KEYS, name, "true");
 	reading->after_secret = id != NO_SETTING && setting_has(id, FLAG_SECRET);

@@ -158,5 +158,8 @@ properties_of_text(const char *text)
 		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
 				errmsg("line %d of the settings is malformed", reader.line),
 				errdetail_internal("%s", reader.error));
+	if (properties == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("no settings are given"),
+				errdetail("The text is empty, or all of it is a comment."));
 	return properties;
 }

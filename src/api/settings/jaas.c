@@ -5,6 +5,8 @@
 
 #include "api/settings/jaas.h"
 
+#define NO_BREAK_SPACE "\xC2\xA0"
+
 typedef struct Scanner
 {
 	const char *next;
@@ -23,6 +25,8 @@ skip_space(Scanner *scanner)
 			p = comment_end + 2;
 		else if (strncmp(p, "//", 2) == 0)
 			p += strcspn(p, "\r\n");
+		else if (strncmp(p, NO_BREAK_SPACE, 2) == 0)
+			p += 2;
 		else if (p[0] == '\\' && (p[1] == '\n' || p[1] == '\r'))
 			p++; /* left over from a properties file */
 		if (p == scanner->next)
