@@ -180,7 +180,8 @@ read_property(Reading *reading, const Property *property)
 	else
 		report_unknown(reading, property, name);
 
-	if (id != NO_SETTING && setting_definitions[id].kind == TAKES_TEXT && property->line > 0)
+	if (id != NO_SETTING && setting_definitions[id].kind == TAKES_TEXT && value &&
+		property->line > 0)
 		notice_literal_syntax(name, value);
 	if (id == SETTING_PARTITIONER && value != NULL && partitioner_ignores_keys(value))
 		add_change(reading->changes, SETTING_PARTITIONER_IGNORE_KEYS, name, "true");

@@ -215,11 +215,10 @@ parse_set(SettingId id, SettingValue *value)
 			return false;
 		value->number |= 1 << choice;
 	}
-	value->text = NULL;
+	value->text = "";
 	for (int i = 0; choices[i] != NULL; i++)
 		if ((value->number & (1 << i)) != 0)
-			value->text =
-				value->text == NULL ? choices[i] : psprintf("%s,%s", value->text, choices[i]);
+			value->text = psprintf("%s%s%s", value->text, *value->text ? "," : "", choices[i]);
 	return value->number != 0;
 }
 
