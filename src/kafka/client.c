@@ -95,17 +95,18 @@ const char *
 kafka_client_trouble(const KafkaClient *client)
 {
 	const KafkaRequest *lookup = &client->metadata.request;
+	/* A look-up that ended in an error is soon repeated. */
+	bool lookup_fails = lookup->message[0] != '\0' &&
+						(lookup->state == KAFKA_REQUEST_PENDING || lookup->error != KAFKA_NONE);
 	const char *trouble = client->producer ? kafka_producer_trouble(client->producer) : NULL;
 
 	for (const KafkaRequest *request = client->requests; request; request = request->next)
 		if (request != lookup && request->message[0] != '\0')
 			return request->message;
-	if (trouble)
-		return trouble;
-	/* A look-up that ended in an error is soon repeated. */
-	if (lookup->state == KAFKA_REQUEST_PENDING || lookup->error != KAFKA_NONE)
-		return lookup->message[0] != '\0' ? lookup->message : NULL;
-	return NULL;
+	/* While no broker is known, every partition lacks a leader for that one reason. */
+	if (lookup_fails && (trouble == NULL || client->clock_stopped_at != KAFKA_NEVER))
+		return lookup->message;
+	return trouble;
 }
 
 /* SplitMix64: the same seed must give the same run on every platform. */

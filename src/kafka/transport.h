@@ -28,7 +28,7 @@ typedef enum KafkaSaslStep
 {
 	KAFKA_SASL_SEND, /* send *response, then call again with the broker's answer */
 	KAFKA_SASL_DONE,
-	KAFKA_SASL_WAIT, /* credentials are on their way: repeat the call at the next poll */
+	KAFKA_SASL_WAIT,  /* credentials are on their way: repeat the call at the next poll */
 	KAFKA_SASL_FAILED /* *response says why */
 } KafkaSaslStep;
 
