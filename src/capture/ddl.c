@@ -266,7 +266,7 @@ on_column_rewrite(Oid table, const Node *statement)
 			warned.started == GetCurrentStatementStartTimestamp() &&
 			warned.table == definition->table)
 			continue;
-		warn_of_unsent_rows(definition, "a change of type");
+		warn_of_unsent_rows(definition, "rewriting a column");
 		warned.statement = statement;
 		warned.xid = GetCurrentTransactionId();
 		warned.started = GetCurrentStatementStartTimestamp();

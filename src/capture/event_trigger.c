@@ -150,11 +150,26 @@ after_command(Node *statement)
 		check_all_conditions();
 }
 
+static bool
+adds_column(const Node *statement)
+{
+	List *commands = IsA(statement, AlterTableStmt) ? ((AlterTableStmt *) statement)->cmds : NIL;
+	ListCell *cell;
+
+	foreach (cell, commands)
+		if (lfirst_node(AlterTableCmd, cell)->subtype == AT_AddColumn)
+			return true;
+	return false;
+}
+
+/* SET EXPRESSION gives the same reason as ADD COLUMN, which has a warning of its own. */
 static void
 before_rewrite(Node *statement)
 {
-	if (DatumGetInt32(OidFunctionCall0(F_PG_EVENT_TRIGGER_TABLE_REWRITE_REASON)) &
-		AT_REWRITE_COLUMN_REWRITE)
+	int reason = DatumGetInt32(OidFunctionCall0(F_PG_EVENT_TRIGGER_TABLE_REWRITE_REASON));
+
+	if ((reason & AT_REWRITE_COLUMN_REWRITE) != 0 ||
+		((reason & AT_REWRITE_DEFAULT_VAL) != 0 && !adds_column(statement)))
 		on_column_rewrite(DatumGetObjectId(OidFunctionCall0(F_PG_EVENT_TRIGGER_TABLE_REWRITE_OID)),
 						  statement);
 }

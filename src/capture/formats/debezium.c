@@ -208,13 +208,15 @@ write_source_and_op(StringInfo out, const Envelope *envelope, Operation operatio
 {
 	char now[MAXINT8LEN + 1];
 	char position[MAXINT8LEN + 1];
+	XLogRecPtr written =
+		XLogRecPtrIsInvalid(XactLastRecEnd) ? GetXLogInsertRecPtr() : XactLastRecEnd;
 	int64 micros;
 
 	epoch_micros(GetCurrentTimestamp(), &micros);
 
 	Bytes us = {now, pg_lltoa(micros, now)};
 	Bytes ms = {now, us.len - 3};
-	Bytes lsn = {position, pg_ulltoa_n(GetXLogInsertRecPtr(), position)};
+	Bytes lsn = {position, pg_ulltoa_n(written, position)};
 
 	put(out, envelope->source_opening);
 	put(out, ms);

@@ -27,15 +27,17 @@ describe_struct(const Definition *definition, const RowShape *shape, bool is_key
 		const RowColumn *column = &shape->columns[i];
 		const DebeziumType *type = debezium_type(definition, column->type, column->typmod);
 		bool required = TupleDescAttr(shape->desc, column->index)->attnotnull;
+		bool always_optional = type->encoding == AS_GEOMETRY && type->sql->base != POINTOID;
 
 		/* A key cannot do without a column, so there an unknown type goes as text. */
 		if (type->encoding == AS_NOTHING && !is_key)
 			continue;
-		appendStringInfo(
-			schema, "%s{%s,\"optional\":%s%s,\"field\":%.*s}", layout.count > 0 ? "," : "",
-			type->encoding == AS_NOTHING ? "\"type\":\"string\"" : type->schema_type,
-			required ? "false" : "true", type->encoding == AS_NOTHING ? "" : type->schema_detail,
-			column->json_label.len - 1, column->json_label.data);
+		appendStringInfo(schema, "%s{%s,\"optional\":%s%s,\"field\":%.*s}",
+						 layout.count > 0 ? "," : "",
+						 type->encoding == AS_NOTHING ? "\"type\":\"string\"" : type->schema_type,
+						 required && !always_optional ? "false" : "true",
+						 type->encoding == AS_NOTHING ? "" : type->schema_detail,
+						 column->json_label.len - 1, column->json_label.data);
 		layout.fields[layout.count++] = (Field){column, type, required};
 	}
 	layout.schema_fields = schema->data;

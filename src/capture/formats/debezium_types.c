@@ -13,11 +13,6 @@
 
 #include "capture/formats/debezium_types.h"
 
-#define TYPE(name) "\"type\":\"" name "\""
-#define NAMED(name) ",\"name\":\"" name "\",\"version\":1"
-#define FIELD(type, optional, name)                                                                \
-	"{" TYPE(type) ",\"optional\":" optional ",\"field\":\"" name "\"}"
-#define STRUCT(fields) TYPE("struct") ",\"fields\":[" fields "]"
 #define EMPTY "\"\""
 #define MONEY_SCALE 2
 #define MILLISECOND_DIGITS 3
@@ -136,17 +131,6 @@ bits_type(int32 length)
 					 EMPTY);
 }
 
-static DebeziumType
-point_type(void)
-{
-	return described(
-		AS_POINT,
-		STRUCT(FIELD("double", "false", "x") "," FIELD("double", "false", "y") "," FIELD(
-			"bytes", "true", "wkb") "," FIELD("int32", "true", "srid")),
-		NAMED("io.debezium.data.geometry.Point") ",\"doc\":\"Geometry (POINT)\"",
-		"{\"x\":0.0,\"y\":0.0,\"wkb\":\"AQEAAAAAAAAAAAAAAAAAAAAAAAAA\",\"srid\":null}");
-}
-
 static int
 compare_labels(const ListCell *a, const ListCell *b)
 {
@@ -235,7 +219,13 @@ scalar_type(const Definition *definition, const SqlType *sql, int32 typmod)
 		case VARBITOID:
 			return bits_type(typmod);
 		case POINTOID:
-			return point_type();
+		case BOXOID:
+		case LSEGOID:
+		case PATHOID:
+		case POLYGONOID:
+		case CIRCLEOID:
+		case LINEOID:
+			return debezium_geometry_type(sql->base);
 		case UUIDOID:
 			return string_type(NAMED("io.debezium.data.Uuid"));
 		case JSONOID:

@@ -32,7 +32,7 @@ typedef enum Encoding
 	AS_INTERVAL_STRING,
 	AS_BIT,
 	AS_BITS,
-	AS_POINT,
+	AS_GEOMETRY,
 	AS_ARRAY
 } Encoding;
 
@@ -49,6 +49,13 @@ typedef struct DebeziumType
 	const char *zero;		   /* JSON that stands in for a NOT NULL value that is not known */
 } DebeziumType;
 
+/* Pieces of schemas. */
+#define TYPE(name) "\"type\":\"" name "\""
+#define NAMED(name) ",\"name\":\"" name "\",\"version\":1"
+#define FIELD(type, optional, name)                                                                \
+	"{" TYPE(type) ",\"optional\":" optional ",\"field\":\"" name "\"}"
+#define STRUCT(fields) TYPE("struct") ",\"fields\":[" fields "]"
+
 /* The connector's properties that choose between encodings. */
 #define DEBEZIUM_TYPE_OPTIONS                                                                      \
 	{"decimal.handling.mode", "precise", "precise, string, double"},                               \
@@ -64,6 +71,12 @@ extern const DebeziumType *debezium_type(const Definition *definition, const Sql
 
 /* Appends JSON.  A value that the encoding cannot hold is written as null, and gives false. */
 extern bool write_debezium_value(StringInfo out, const DebeziumType *type, Datum value);
+
+extern void write_debezium_binary(StringInfo out, Bytes bytes, bool hex);
+extern void write_java_double(StringInfo out, double value);
+
+extern DebeziumType debezium_geometry_type(Oid oid);
+extern void write_debezium_geometry(StringInfo out, Oid type, Datum value);
 
 /* Why a message with such a value is held. */
 extern const char *unfit_value_reason(const char *column);

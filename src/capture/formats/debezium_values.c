@@ -5,7 +5,6 @@
 #include "common/base64.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/geo_decls.h"
 #include "utils/varbit.h"
 
 #include "capture/formats/debezium_time.h"
@@ -17,8 +16,8 @@
 #define JAVA_MIN_PLAIN_EXPONENT (-3)
 #define JAVA_MAX_PLAIN_EXPONENT 6
 
-static void
-write_binary(StringInfo out, Bytes bytes, bool hex)
+void
+write_debezium_binary(StringInfo out, Bytes bytes, bool hex)
 {
 	buffer_put_char(out, '"');
 	if (hex)
@@ -99,8 +98,8 @@ write_float(StringInfo out, const SqlType *type, Datum value)
 		appendStringInfo(out, "E%d", exponent);
 }
 
-static void
-write_double(StringInfo out, double value)
+void
+write_java_double(StringInfo out, double value)
 {
 	write_float(out, sql_type(FLOAT8OID), Float8GetDatum(value));
 }
@@ -116,7 +115,8 @@ write_decimal(StringInfo out, const DebeziumType *type, Datum value)
 	bool finite = decimal_of_numeric(DatumGetNumeric(value), &decimal);
 
 	if (type->encoding == AS_DECIMAL_DOUBLE)
-		write_double(out, DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, value)));
+		write_java_double(out,
+						  DatumGetFloat8(DirectFunctionCall1(numeric_float8_no_overflow, value)));
 	else if (type->encoding == AS_DECIMAL_STRING && finite)
 		write_as_string(out, sql_type(NUMERICOID), value);
 	else if (type->encoding == AS_DECIMAL_STRING)
@@ -131,11 +131,11 @@ write_decimal(StringInfo out, const DebeziumType *type, Datum value)
 	else if (!finite || (type->encoding == AS_DECIMAL && decimal.scale > type->scale))
 		return false;
 	else if (type->encoding == AS_DECIMAL)
-		write_binary(out, decimal_unscaled(decimal, type->scale), false);
+		write_debezium_binary(out, decimal_unscaled(decimal, type->scale), false);
 	else
 	{
 		appendStringInfo(out, "{\"scale\":%d,\"value\":", decimal.scale);
-		write_binary(out, decimal_unscaled(decimal, decimal.scale), false);
+		write_debezium_binary(out, decimal_unscaled(decimal, decimal.scale), false);
 		buffer_put_char(out, '}');
 	}
 	return true;
@@ -159,31 +159,7 @@ write_bits(StringInfo out, const VarBit *bits)
 			bytes[len - 1] = (char) (bytes[len - 1] | 1 << weight % BITS_PER_BYTE);
 		}
 	}
-	write_binary(out, (Bytes){bytes, len}, false);
-}
-
-static void
-write_point(StringInfo out, const Point *point)
-{
-	const double coordinates[] = {point->x, point->y};
-	char wkb[21] = {1, 1}; /* well-known binary: little-endian, type 1 */
-	char *next = wkb + 5;
-
-	for (size_t i = 0; i < lengthof(coordinates); i++)
-	{
-		uint64 bits;
-
-		memcpy(&bits, &coordinates[i], sizeof(bits));
-		for (size_t byte = 0; byte < sizeof(bits); byte++, bits >>= BITS_PER_BYTE)
-			*next++ = (char) bits;
-	}
-	buffer_put_literal(out, "{\"x\":");
-	write_double(out, point->x);
-	buffer_put_literal(out, ",\"y\":");
-	write_double(out, point->y);
-	buffer_put_literal(out, ",\"wkb\":");
-	write_binary(out, (Bytes){wkb, sizeof(wkb)}, false);
-	buffer_put_literal(out, ",\"srid\":null}");
+	write_debezium_binary(out, (Bytes){bytes, len}, false);
 }
 
 /* A string that holds a JSON object with no spaces. */
@@ -289,10 +265,10 @@ write_debezium_value(StringInfo out, const DebeziumType *type, Datum value)
 			write_hstore(out, type->sql, value);
 			break;
 		case AS_BINARY:
-			write_binary(out, bytes_of_varlena(value), type->hex);
+			write_debezium_binary(out, bytes_of_varlena(value), type->hex);
 			break;
 		case AS_UNKNOWN:
-			write_binary(
+			write_debezium_binary(
 				out,
 				bytes_of_string(DatumGetCString(call_in_fixed_style(type->sql->output, value))),
 				type->hex);
@@ -316,8 +292,8 @@ write_debezium_value(StringInfo out, const DebeziumType *type, Datum value)
 		case AS_BITS:
 			write_bits(out, DatumGetVarBitP(value));
 			break;
-		case AS_POINT:
-			write_point(out, DatumGetPointP(value));
+		case AS_GEOMETRY:
+			write_debezium_geometry(out, type->sql->base, value);
 			break;
 		case AS_ARRAY:
 			return write_array(out, type, value);
