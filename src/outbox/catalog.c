@@ -9,6 +9,7 @@
 #include "catalog/pg_extension.h"
 #include "catalog/pg_namespace.h"
 #include "commands/extension.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -78,6 +79,12 @@ extension_relation(const char *name)
 				errmsg("relation \"kproducer.%s\" does not exist", name),
 				errhint("The extension has been dropped, or its schema renamed."));
 	return relation;
+}
+
+void
+extension_lock(Oid extension)
+{
+	LockDatabaseObject(ExtensionRelationId, extension, 0, AccessShareLock);
 }
 
 Oid

@@ -15,6 +15,9 @@ extern void extension_check_version(void);
 extern Oid extension_relation(const char *name);
 extern Oid extension_relation_if_any(const char *name);
 
+/* DROP EXTENSION takes this lock before any other, so a worker that does too cannot deadlock it. */
+extern void extension_lock(Oid extension);
+
 extern Oid extension_owner(void);
 
 #endif

@@ -124,6 +124,15 @@ cursor_remove_gap(Cursor *cursor, int64_t position)
 }
 
 void
+cursor_reopen(Cursor *cursor, int64_t position)
+{
+	if (position > cursor->high_water)
+		return;
+	insert_gap(cursor, position);
+	cursor->partial = (MessageAddress){.position = position};
+}
+
+void
 cursor_clip(Cursor *cursor, int64_t last_position)
 {
 	if (cursor->high_water <= last_position)

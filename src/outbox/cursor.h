@@ -55,6 +55,9 @@ extern bool cursor_covers(const Cursor *cursor, MessageAddress address);
 extern bool cursor_add_gap(Cursor *cursor, int64_t position);
 extern void cursor_remove_gap(Cursor *cursor, int64_t position);
 
+/* Makes a covered position the partial one, with nothing done.  There must be none so far. */
+extern void cursor_reopen(Cursor *cursor, int64_t position);
+
 /* Forgets every position above the given one. */
 extern void cursor_clip(Cursor *cursor, int64_t last_position);
 

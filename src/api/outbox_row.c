@@ -1,0 +1,72 @@
+/* A message as a row of kproducer.outbox. */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "api/outbox_row.h"
+#include "outbox/shared.h"
+#include "serialize/headers.h"
+#include "serialize/utf8.h"
+
+static const char *const state_names[] = {
+	[MESSAGE_PENDING] = "pending", [MESSAGE_DELIVERED] = "delivered", [MESSAGE_HELD] = "held"};
+
+int
+message_state_named(const char *name)
+{
+	for (int state = 0; state < (int) lengthof(state_names); state++)
+		if (state_names[state] && strcmp(state_names[state], name) == 0)
+			return state;
+	return 0;
+}
+
+void
+outbox_row(const char *producer, const HistoryEntry *entry, bool with_payload, Row *row)
+{
+	const Message *message = entry->message;
+
+	memset(row->nulls, true, sizeof(row->nulls));
+	row_set(row, OUTBOX_ID, PointerGetDatum(message->id));
+	row_set(row, OUTBOX_PRODUCER, CStringGetTextDatum(producer));
+	row_set(row, OUTBOX_TOPIC, bytes_datum(message->topic));
+	row_set(row, OUTBOX_STATE, CStringGetTextDatum(state_names[entry->state]));
+	if (message->timestamp_ms - US_FROM_1970_TO_2000 / 1000 < END_TIMESTAMP / 1000)
+		row_set(row, OUTBOX_EVENT_TIME,
+				TimestampTzGetDatum((message->timestamp_ms - US_FROM_1970_TO_2000 / 1000) * 1000));
+
+	if (with_payload && !bytes_is_null(message->key))
+		row_set(row, OUTBOX_KEY, bytes_datum(message->key));
+	if (with_payload && !bytes_is_null(message->value))
+		row_set(row, OUTBOX_VALUE, bytes_datum(message->value));
+	if (with_payload && message->header_count > 0)
+		row_set(row, OUTBOX_HEADERS,
+				JsonbPGetDatum(headers_to_jsonb(message->headers, message->header_count)));
+
+	if (entry->partition >= 0)
+		row_set(row, OUTBOX_KAFKA_PARTITION, Int32GetDatum(entry->partition));
+	if (entry->offset >= 0)
+		row_set(row, OUTBOX_KAFKA_OFFSET, Int64GetDatum(entry->offset));
+	if (entry->state == MESSAGE_DELIVERED && entry->settled_at != 0)
+		row_set(row, OUTBOX_DELIVERED_AT, TimestampTzGetDatum(entry->settled_at));
+	if (entry->state == MESSAGE_HELD)
+		row_set(row, OUTBOX_ERROR, entry->error);
+}
+
+PG_FUNCTION_INFO_V1(kproducer_readable);
+
+Datum
+kproducer_readable(PG_FUNCTION_ARGS)
+{
+	Bytes bytes = datum_bytes(PG_GETARG_DATUM(0));
+
+	if (memchr(bytes.data, '\0', bytes.len) == NULL && is_utf8(bytes) &&
+		try_convert_encoding(&bytes, PG_UTF8, GetDatabaseEncoding()))
+		return bytes_datum(bytes);
+
+	char *hex = palloc(2 + (Size) bytes.len * 2);
+
+	hex[0] = '\\';
+	hex[1] = 'x';
+	return bytes_datum((Bytes){hex, 2 + (int32) hex_encode(bytes.data, bytes.len, hex + 2)});
+}

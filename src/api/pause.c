@@ -1,0 +1,107 @@
+/* kproducer.pause and kproducer.resume. */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/inval.h"
+
+#include "api/arguments.h"
+#include "compat.h"
+#include "outbox/activation.h"
+#include "outbox/catalog.h"
+#include "relay/control.h"
+#include "relay/halt.h"
+#include "relay/link.h"
+#include "relay/options.h"
+
+#define ANSWER_TIMEOUT_US 2000000
+#define WATCH_TIMEOUT_US 8000000
+
+/* Relays learn of this as they learn of settings, so it applies to every later message. */
+static void
+announce(void)
+{
+	CacheInvalidateRelcacheByRelid(extension_relation("producers"));
+	control_settings_changed();
+}
+
+PG_FUNCTION_INFO_V1(kproducer_pause);
+
+Datum
+kproducer_pause(PG_FUNCTION_ARGS)
+{
+	PreventCommandIfReadOnly("kproducer.pause()");
+	activation_pause(producer_argument(fcinfo, 0)->number);
+	announce();
+	PG_RETURN_VOID();
+}
+
+static LeaseState
+observe(Link *link, Lease *lease)
+{
+	KafkaClient *client = link_client(link);
+	int64 start = link_now_us();
+
+	for (;;)
+	{
+		int64 now = link_now_us();
+
+		CHECK_FOR_INTERRUPTS();
+		kafka_client_poll(client, now);
+
+		int64 lease_due = lease_poll(lease, now);
+		int64 client_due = kafka_client_poll(client, now);
+		LeaseState state = lease_state(lease);
+		int64 deadline = start + (state == LEASE_WATCHING ? WATCH_TIMEOUT_US : ANSWER_TIMEOUT_US);
+
+		if (state == LEASE_HELD || state == LEASE_LOST || now >= deadline)
+			return state;
+		if (!lease_has_news(lease))
+			link_wait(link, Min(deadline, Min(lease_due, client_due)),
+					  extension_wait_event("KproducerLease"));
+	}
+}
+
+/* If Kafka does not answer, the relay will make the same check when it does. */
+static bool
+has_live_rival(const Producer *producer)
+{
+	LeaseConfig config = lease_options(producer);
+	Link *link = link_open(producer);
+	LeaseState state = LEASE_UNSURE;
+
+	config.observe_only = true;
+
+	Lease *lease = lease_create(link_client(link), &config);
+
+	PG_TRY();
+	{
+		state = observe(link, lease);
+	}
+	PG_FINALLY();
+	{
+		lease_destroy(lease);
+		link_close(link);
+	}
+	PG_END_TRY();
+	return state == LEASE_LOST;
+}
+
+PG_FUNCTION_INFO_V1(kproducer_resume);
+
+Datum
+kproducer_resume(PG_FUNCTION_ARGS)
+{
+	PreventCommandIfReadOnly("kproducer.resume()");
+
+	const Producer *producer = producer_argument(fcinfo, 0);
+	bool force = !PG_ARGISNULL(1) && PG_GETARG_BOOL(1);
+
+	if (!force && has_live_rival(producer))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot resume producer \"%s\": %s", producer->name, HALTED_BY_RIVAL),
+				errhint("Stop the other server first. To take over from it while it runs, call "
+						"kproducer.resume(force => true)."));
+	activation_resume(producer->number, force);
+	announce();
+	PG_RETURN_VOID();
+}

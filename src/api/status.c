@@ -1,0 +1,228 @@
+/* The rows of kproducer.status: what each producer is doing, why, and what to do about it. */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/xlog.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "api/settings/producers.h"
+#include "outbox/activation.h"
+#include "outbox/backlog.h"
+#include "outbox/catalog.h"
+#include "outbox/decisions.h"
+#include "outbox/receipts.h"
+#include "relay/halt.h"
+#include "relay/relay.h"
+#include "relay/roster.h"
+
+#define EXACT_TRANSACTIONS 20000
+
+enum StatusColumn
+{
+	STATUS_PRODUCER,
+	STATUS_STATE,
+	STATUS_PID,
+	STATUS_PENDING,
+	STATUS_HELD,
+	STATUS_OLDEST_PENDING_AGE,
+	STATUS_LAST_ERROR,
+	STATUS_LAST_ERROR_AT,
+	STATUS_DETAIL,
+	STATUS_HINT,
+	STATUS_PENDING_BYTES,
+	STATUS_MESSAGES_PER_SECOND,
+	STATUS_TIME_TO_CATCH_UP,
+	STATUS_LAST_DELIVERY_AT
+};
+
+typedef struct Verdict
+{
+	const char *state;
+	const char *detail;
+	const char *hint;
+} Verdict;
+
+/* The state is NULL if nothing keeps the producer from publishing. */
+static Verdict
+judge_permission(const Activation *activation)
+{
+	if (RecoveryInProgress())
+		return (Verdict){"standby", "only a primary publishes",
+						 "This server takes over by itself when it is promoted."};
+	if (!activation->is_valid)
+		return (Verdict){"paused", "this database is a restored dump, a copy or a subscriber",
+						 "If it is to publish in place of the original, call kproducer.resume()."};
+	if (activation->is_paused)
+		return (Verdict){"paused", "kproducer.pause() was called", "Call kproducer.resume()."};
+	if (activation->halt_reason && strcmp(activation->halt_reason, HALTED_BY_RIVAL) == 0)
+		return (Verdict){
+			"paused", activation->halt_reason,
+			"If this server is the one to publish, call kproducer.resume(force => true)."};
+	if (activation->halt_reason)
+		return (Verdict){
+			"paused", activation->halt_reason,
+			"Correct the address or, to publish to this cluster, call kproducer.resume()."};
+	if (!publishing_enabled)
+		return (Verdict){"disabled", "kproducer.enabled is off",
+						 "Set kproducer.enabled = on and reload the configuration."};
+	return (Verdict){0};
+}
+
+static Verdict
+judge_relay(const Roster *roster, const Backlog *backlog)
+{
+	const Post *post = &roster->posts[WORKER_RELAY];
+	Verdict verdict = {relay_state_name(roster->state)};
+
+	if (post->has_failed)
+		return (Verdict){"failing", roster->last_error,
+						 "The relay is started again every few seconds until the cause is gone."};
+	if (post->pid == 0 && launcher->is_out_of_workers)
+		return (Verdict){"stopped", "no background worker slot is free",
+						 "Raise max_worker_processes. The relay starts as soon as a slot is free."};
+	if (post->pid == 0 || roster->state == RELAY_RESTING)
+		return (Verdict){relay_state_name(RELAY_STARTING)};
+
+	if (roster->state == RELAY_RETRYING)
+	{
+		verdict.detail = roster->problem;
+		verdict.hint = "Nothing is lost meanwhile. kproducer.diagnose() checks each step.";
+	}
+	else if (roster->state == RELAY_TAKING_OVER)
+		verdict.detail = "making sure that the server that published last has stopped";
+	else if (roster->state == RELAY_AWAITING_STANDBY)
+	{
+		verdict.detail = "the synchronous standbys have not confirmed the next messages";
+		verdict.hint = "See pg_stat_replication and synchronous_standby_names.";
+	}
+	else if (roster->state == RELAY_IDLE || roster->state == RELAY_PUBLISHING)
+		verdict.state = relay_state_name(backlog->messages > 0 ? RELAY_PUBLISHING : RELAY_IDLE);
+	return verdict;
+}
+
+static Verdict
+judge(int producer, const Roster *roster, const Backlog *backlog, int64 held)
+{
+	Activation activation;
+
+	activation_read(producer, &activation);
+
+	Verdict verdict = judge_permission(&activation);
+
+	if (verdict.state && roster->state != RELAY_RESTING && roster->state != RELAY_STARTING)
+		verdict.state = "pausing";
+	if (verdict.state == NULL)
+		verdict = judge_relay(roster, backlog);
+	if (verdict.detail == NULL && roster->posts[WORKER_ACKNOWLEDGER].has_failed)
+	{
+		verdict.detail = "an acknowledgement interceptor fails, so history is not reclaimed";
+		verdict.hint = "Mend the function, or remove it from interceptors.on.acknowledgement.";
+	}
+	if (verdict.detail == NULL && held > 0)
+	{
+		verdict.detail = "some messages are held";
+		verdict.hint = "kproducer.held says why.";
+	}
+	return verdict;
+}
+
+static void
+set_text(Row *row, int column, const char *value)
+{
+	if (value && value[0])
+		row_set(row, column, foreign_text_datum(value));
+}
+
+static void
+set_time(Row *row, int column, TimestampTz value)
+{
+	if (value != 0)
+		row_set(row, column, TimestampTzGetDatum(value));
+}
+
+static void
+set_duration(Row *row, int column, int64 us)
+{
+	Interval *interval = palloc0(sizeof(Interval));
+
+	interval->time = Max(us, 0);
+	row_set(row, column, IntervalPGetDatum(interval));
+}
+
+/* Returns the number of held messages. */
+static int64
+measure(int producer, Backlog *backlog)
+{
+	Ring *ring = ring_open(producer);
+	Cursor receipt;
+
+	PushCopiedSnapshot(GetLatestSnapshot());
+	receipts_last(ring, GetActiveSnapshot(), &receipt);
+	backlog_measure(ring, GetActiveSnapshot(), &receipt, EXACT_TRANSACTIONS, backlog);
+	PopActiveSnapshot();
+	ring_close(ring);
+	return Max(receipt.holds - receipt.releases - decision_totals(producer).discarded, 0);
+}
+
+static void
+describe(const Producer *producer, Row *row)
+{
+	Slot *slot = slot_find(producer->number);
+	TimestampTz now = GetCurrentTimestamp();
+	Roster roster = {0};
+	Backlog backlog;
+	int64 held = measure(producer->number, &backlog);
+
+	if (slot)
+		roster_read(slot, &roster);
+
+	Verdict verdict = judge(producer->number, &roster, &backlog, held);
+	double rate = rint(roster_messages_per_second(&roster, now) * 10) / 10;
+
+	memset(row->nulls, true, sizeof(row->nulls));
+	set_text(row, STATUS_PRODUCER, producer->name);
+	set_text(row, STATUS_STATE, verdict.state);
+	set_text(row, STATUS_DETAIL, verdict.detail);
+	set_text(row, STATUS_HINT, verdict.hint);
+	set_text(row, STATUS_LAST_ERROR, roster.last_error);
+	set_time(row, STATUS_LAST_ERROR_AT, roster.last_error_at);
+	set_time(row, STATUS_LAST_DELIVERY_AT, roster.last_delivery_at);
+	row_set(row, STATUS_PENDING, Int64GetDatum(backlog.messages));
+	row_set(row, STATUS_PENDING_BYTES, Int64GetDatum(backlog.bytes));
+	row_set(row, STATUS_HELD, Int64GetDatum(held));
+	row_set(row, STATUS_MESSAGES_PER_SECOND, Float8GetDatum(rate));
+	if (roster.posts[WORKER_RELAY].pid != 0)
+		row_set(row, STATUS_PID, Int32GetDatum(roster.posts[WORKER_RELAY].pid));
+	if (backlog.messages > 0)
+		set_duration(row, STATUS_OLDEST_PENDING_AGE,
+					 now + US_FROM_1970_TO_2000 - backlog.oldest_us);
+	if (backlog.messages == 0)
+		set_duration(row, STATUS_TIME_TO_CATCH_UP, 0);
+	else if (roster.state == RELAY_PUBLISHING && rate >= 1)
+		set_duration(row, STATUS_TIME_TO_CATCH_UP,
+					 (int64) Min((double) backlog.messages / rate * USECS_PER_SEC, 1e18));
+}
+
+PG_FUNCTION_INFO_V1(kproducer_status_rows);
+
+Datum
+kproducer_status_rows(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	ListCell *cell;
+
+	require_preloaded();
+	extension_check_version();
+	InitMaterializedSRF(fcinfo, 0);
+	foreach (cell, all_producers())
+	{
+		Row row;
+
+		describe(lfirst(cell), &row);
+		tuplestore_putvalues(result->setResult, result->setDesc, row.values, row.nulls);
+	}
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,223 @@
+/*
+ * kproducer.flush and kproducer.wait.  Each look takes a new snapshot, whatever the isolation
+ * level, and no lock is kept between looks.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+#include "utils/uuid.h"
+
+#include "api/arguments.h"
+#include "api/outbox_row.h"
+#include "outbox/held.h"
+#include "outbox/receipts.h"
+#include "outbox/replay.h"
+#include "outbox/stage.h"
+#include "relay/roster.h"
+
+/* A topic that the broker is still creating can hold its first messages for a moment. */
+#define SELF_RETRY_PATIENCE_MS 3000
+
+typedef bool (*Look)(int producer, void *argument);
+
+static bool
+look_once(Look look, int producer, void *argument)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "kproducer wait", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext outer = MemoryContextSwitchTo(context);
+
+	PushCopiedSnapshot(GetLatestSnapshot());
+
+	bool is_done = look(producer, argument);
+
+	PopActiveSnapshot();
+	MemoryContextSwitchTo(outer);
+	MemoryContextDelete(context);
+	return is_done;
+}
+
+static bool
+look_until(Look look, int producer, void *argument, TimestampTz deadline, bool hurry)
+{
+	if (RecoveryInProgress())
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot wait for messages during recovery"),
+				errhint("Only the primary publishes, so wait there."));
+
+	Slot *slot = slot_acquire(producer);
+	bool is_done;
+
+	ConditionVariablePrepareToSleep(&slot->progress);
+	while (!(is_done = look_once(look, producer, argument)))
+	{
+		if (hurry)
+			roster_hurry(slot);
+		if (!slot_await_progress(slot, deadline))
+			break;
+	}
+	ConditionVariableCancelSleep();
+	return is_done;
+}
+
+static bool
+find_last_position(int producer, void *position)
+{
+	Ring *ring = ring_open(producer);
+	ChunkHeader header;
+	Cursor receipt;
+
+	receipts_last(ring, GetActiveSnapshot(), &receipt);
+	*(int64 *) position = ring_last_transaction(ring, GetActiveSnapshot(), &header);
+	*(int64 *) position = Max(*(int64 *) position, receipt.high_water);
+	ring_close(ring);
+	return true;
+}
+
+/* This also waits for earlier positions that have committed since the call, which does no harm. */
+static bool
+is_delivered_through(int producer, void *argument)
+{
+	int64 position = *(int64 *) argument;
+
+	/* Asked first: by the time that a request has gone, its copies are there. */
+	if (replay_is_requested(producer))
+		return false;
+	PopActiveSnapshot();
+	PushCopiedSnapshot(GetLatestSnapshot());
+
+	bool is_pending = false;
+	Ring *ring = ring_open(producer);
+	Span span = {.last_position = 0};
+	Cursor receipt;
+
+	receipts_last(ring, GetActiveSnapshot(), &receipt);
+	while (!is_pending &&
+		   cursor_next_span(&receipt, &cursor_of_everything, span.last_position, &span))
+		is_pending = ring_first_transaction(ring, GetActiveSnapshot(), span.start.position,
+											Min(span.last_position, position), NULL) != 0;
+	ring_close(ring);
+	return !is_pending && !held_any_through(producer, &receipt, position);
+}
+
+PG_FUNCTION_INFO_V1(kproducer_flush);
+
+Datum
+kproducer_flush(PG_FUNCTION_ARGS)
+{
+	TimestampTz deadline = deadline_argument(fcinfo, 0);
+	List *producers = producers_argument(fcinfo, 1);
+	int64 positions[MAX_PRODUCERS_PER_DATABASE];
+	ListCell *cell;
+
+	foreach (cell, producers)
+		look_once(find_last_position, ((Producer *) lfirst(cell))->number,
+				  &positions[foreach_current_index(cell)]);
+	foreach (cell, producers)
+		if (!look_until(is_delivered_through, ((Producer *) lfirst(cell))->number,
+						&positions[foreach_current_index(cell)], deadline, true))
+			PG_RETURN_BOOL(false);
+	PG_RETURN_BOOL(true);
+}
+
+typedef struct Awaited
+{
+	const uint8 *id;
+	const char *id_text;
+	MemoryContext context;
+	bool is_found;
+	char *held_error;
+	bool retries_itself;
+	Row result;
+} Awaited;
+
+static bool
+is_settled(int producer, void *argument)
+{
+	Awaited *awaited = argument;
+	History *history = history_open(producer, GetActiveSnapshot());
+	const HistoryEntry *entry = history_find(history, awaited->id);
+	MemoryContext outer = MemoryContextSwitchTo(awaited->context);
+	bool is_done = entry == NULL || entry->state == MESSAGE_DELIVERED;
+
+	awaited->is_found = entry != NULL;
+	awaited->held_error = NULL;
+	if (entry && entry->state == MESSAGE_DELIVERED)
+		awaited->result =
+			(Row){.values = {bytes_datum(entry->message->topic), Int32GetDatum(entry->partition),
+							 Int64GetDatum(entry->offset)},
+				  .nulls = {false, entry->partition < 0, entry->offset < 0}};
+	else if (entry && entry->state == MESSAGE_HELD)
+	{
+		awaited->held_error = TextDatumGetCString(entry->error);
+		awaited->retries_itself = entry->retries_itself;
+		is_done = !entry->retries_itself ||
+				  TimestampDifferenceExceeds(entry->settled_at, GetCurrentTimestamp(),
+											 SELF_RETRY_PATIENCE_MS);
+	}
+	MemoryContextSwitchTo(outer);
+	history_close(history);
+	return is_done;
+}
+
+static void
+report_undelivered(const Awaited *awaited, bool is_done)
+{
+	if (awaited->held_error)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("message %s is held", awaited->id_text),
+			errdetail_internal("%s", awaited->held_error),
+			awaited->retries_itself
+				? errhint("It is sent by itself once the cause is gone.")
+				: errhint("Mend the cause and call kproducer.retry, or call kproducer.discard."));
+	if (!is_done)
+		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
+				errmsg("timed out waiting for message %s", awaited->id_text),
+				errdetail("The message is still pending, and will be sent."),
+				errhint("kproducer.status shows why it has not left yet."));
+	if (!awaited->is_found && stage_contains(awaited->id))
+		ereport(
+			ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+			errmsg("cannot wait for message %s in the transaction that sent it", awaited->id_text),
+			errhint("Commit first: nothing is published before that."));
+	if (!awaited->is_found)
+		ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
+				errmsg("message %s is not in the outbox", awaited->id_text),
+				errhint("Its transaction has not committed, it has been discarded, or it was "
+						"delivered longer ago than history is retained."));
+}
+
+PG_FUNCTION_INFO_V1(kproducer_wait);
+
+Datum
+kproducer_wait(PG_FUNCTION_ARGS)
+{
+	require_argument(fcinfo, 0, "id");
+
+	TimestampTz deadline = deadline_argument(fcinfo, 1);
+	Awaited awaited = {.id = PG_GETARG_UUID_P(0)->data,
+					   .id_text =
+						   DatumGetCString(DirectFunctionCall1(uuid_out, PG_GETARG_DATUM(0))),
+					   .context = CurrentMemoryContext};
+	bool is_done = true;
+	TupleDesc descriptor;
+	ListCell *cell;
+
+	foreach (cell, producers_argument(fcinfo, 2))
+	{
+		is_done =
+			look_until(is_settled, ((Producer *) lfirst(cell))->number, &awaited, deadline, false);
+		if (awaited.is_found)
+			break;
+	}
+	report_undelivered(&awaited, is_done);
+
+	get_call_result_type(fcinfo, NULL, &descriptor);
+	return HeapTupleGetDatum(
+		heap_form_tuple(BlessTupleDesc(descriptor), awaited.result.values, awaited.result.nulls));
+}

@@ -1,0 +1,266 @@
+/* One transaction's messages for one producer, laid out as the chunks that they will be. */
+#include "postgres.h"
+
+#include "commands/tablespace.h"
+#include "miscadmin.h"
+#include "port/pg_bswap.h"
+#include "storage/fd.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "outbox/log.h"
+#include "outbox/message_id.h"
+#include "outbox/ring.h"
+#include "outbox/shared.h"
+
+/* A chunk's row fills one heap page, and is never toasted. */
+#define CHUNK_ROW_OVERHEAD (MAXALIGN(SizeofHeapTupleHeader + 1) + 8 + 8 + 4 + VARHDRSZ)
+#define PAYLOAD_SIZE ((int) (MaxHeapTupleSize - CHUNK_ROW_OVERHEAD - CHUNK_HEADER_MAX_SIZE))
+
+#define MAX_PAGES_IN_MEMORY 512
+
+typedef struct LogPage
+{
+	int64 first_ordinal;
+	int64 first_serial; /* no message that starts here has a lower one */
+	int32 carried;
+	char payload[PAYLOAD_SIZE];
+} LogPage;
+
+struct MessageLog
+{
+	LogMark end;
+	char *write_at; /* both NULL if the last page has to be looked for */
+	char *write_limit;
+	int32 topic_len; /* of the last message, if that began in the last page; otherwise 0 */
+	char topic[MESSAGE_MAX_TOPIC_LEN];
+	File file; /* holds the pages before first_page; -1 until there are any */
+	int64 first_page;
+	LogPage *pages[MAX_PAGES_IN_MEMORY];
+};
+
+static uint64 random_bits;
+static int64 next_serial;
+
+int64
+log_next_serial(void)
+{
+	if (unlikely(next_serial == 0))
+	{
+		uint64 random[2];
+
+		if (!pg_strong_random(random, sizeof(random)))
+			elog(ERROR, "could not generate a random number");
+		random_bits = random[0] & 0xfff;
+		next_serial = (int64) (random[1] >> 3) + 1; /* 61 bits, so it never outgrows 62 */
+	}
+	return next_serial;
+}
+
+/* A backend's ids rise, even if the clock steps back. */
+static void
+assign_id(uint8 *id)
+{
+	static int64 time_ms;
+	int64 now_ms = (GetCurrentTimestamp() + US_FROM_1970_TO_2000) / 1000;
+	uint64 serial = log_next_serial();
+
+	time_ms = Max(time_ms, now_ms);
+	next_serial++;
+
+	uint64 halves[2] = {pg_hton64((uint64) time_ms << 16 | 0x7000 | random_bits),
+						pg_hton64(UINT64CONST(1) << 63 | serial)};
+
+	memcpy(id, halves, MESSAGE_ID_SIZE);
+}
+
+MessageLog *
+log_create(void)
+{
+	MessageLog *log = MemoryContextAllocZero(TopTransactionContext, sizeof(MessageLog));
+
+	log->file = -1;
+	return log;
+}
+
+void
+log_close(MessageLog *log)
+{
+	if (log->file >= 0)
+		FileClose(log->file);
+	log->file = -1;
+}
+
+static void
+transfer_page(MessageLog *log, LogPage *page, int64 number, bool write)
+{
+	off_t offset = (off_t) number * (off_t) sizeof(LogPage);
+
+	errno = 0;
+	if ((write ? FileWrite(log->file, (char *) page, sizeof(LogPage), offset,
+						   WAIT_EVENT_BUFFILE_WRITE)
+			   : FileRead(log->file, (char *) page, sizeof(LogPage), offset,
+						  WAIT_EVENT_BUFFILE_READ)) != sizeof(LogPage))
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not stage messages in temporary file \"%s\": %m",
+					   FilePathName(log->file)));
+}
+
+static void
+spill(MessageLog *log)
+{
+	if (log->file < 0)
+	{
+		ResourceOwner owner = CurrentResourceOwner;
+
+		/* The file must outlive the statement.  An error resets the owner by itself. */
+		PrepareTempTablespaces();
+		CurrentResourceOwner = TopTransactionResourceOwner;
+		log->file = OpenTemporaryFile(false);
+		CurrentResourceOwner = owner;
+	}
+	for (int i = 0; i < MAX_PAGES_IN_MEMORY; i++)
+		transfer_page(log, log->pages[i], log->first_page + i, true);
+	log->first_page += MAX_PAGES_IN_MEMORY;
+}
+
+/* Makes room at the end, for a message of which `carried` bytes are still to come. */
+static void
+find_room(MessageLog *log, int64 carried, int64 serial)
+{
+	int64 number = log->end.bytes / PAYLOAD_SIZE;
+	int used = (int) (log->end.bytes % PAYLOAD_SIZE);
+
+	CHECK_FOR_INTERRUPTS();
+	if (number < log->first_page)
+	{
+		transfer_page(log, log->pages[0], number, false);
+		log->first_page = number;
+	}
+	else if (number == log->first_page + MAX_PAGES_IN_MEMORY)
+		spill(log);
+
+	LogPage **page = &log->pages[number - log->first_page];
+
+	if (*page == NULL)
+		*page = MemoryContextAlloc(TopTransactionContext, sizeof(LogPage));
+	if (used == 0)
+	{
+		(*page)->first_ordinal = log->end.messages;
+		(*page)->first_serial = serial;
+		(*page)->carried = (int32) Min(carried, PAYLOAD_SIZE);
+	}
+	log->write_at = (*page)->payload + used;
+	log->write_limit = (*page)->payload + PAYLOAD_SIZE;
+	log->topic_len = 0;
+}
+
+static void
+write_parts(MessageLog *log, const Bytes *parts, int count)
+{
+	int64 remaining = 0;
+
+	for (int i = 0; i < count; i++)
+		remaining += Max(parts[i].len, 0);
+
+	for (int i = 0; i < count; i++)
+	{
+		for (Bytes rest = parts[i]; rest.len > 0;)
+		{
+			if (log->write_at == log->write_limit)
+				find_room(log, remaining, next_serial);
+
+			int32 len = (int32) Min(rest.len, log->write_limit - log->write_at);
+
+			memcpy(log->write_at, rest.data, len);
+			log->write_at += len;
+			log->end.bytes += len;
+			remaining -= len;
+			rest = (Bytes){rest.data + len, rest.len - len};
+		}
+	}
+}
+
+void
+log_append_copy(MessageLog *log, const Message *message)
+{
+	char prefix[MESSAGE_PREFIX_MAX_SIZE];
+
+	if (log->write_at == log->write_limit)
+		find_room(log, 0, message_id_serial(message->id));
+
+	bool with_topic = !bytes_equal(message->topic, (Bytes){log->topic, log->topic_len});
+
+	if (with_topic)
+	{
+		memcpy(log->topic, message->topic.data, message->topic.len);
+		log->topic_len = message->topic.len;
+	}
+
+	Bytes parts[] = {{prefix, (int32) message_encode_prefix(message, with_topic, prefix)},
+					 message->key,
+					 message->value,
+					 message->headers,
+					 message->defect};
+
+	log->end.messages++;
+	write_parts(log, parts, lengthof(parts));
+}
+
+void
+log_append(MessageLog *log, Message *message)
+{
+	assign_id(message->id);
+	log_append_copy(log, message);
+}
+
+LogMark
+log_mark(const MessageLog *log)
+{
+	return log->end;
+}
+
+void
+log_cut_back(MessageLog *log, LogMark mark)
+{
+	log->end = mark;
+	log->write_at = log->write_limit = NULL;
+}
+
+void
+log_store(MessageLog *log, int producer, int segment, int64 position, ChunkHeader header)
+{
+	Relation table = ring_open_table("chunks", producer, segment, RowExclusiveLock);
+	PGAlignedBlock data;
+	LogPage spilled;
+
+	for (int64 number = 0, stored = 0; stored < log->end.bytes; number++)
+	{
+		const LogPage *page =
+			number < log->first_page ? &spilled : log->pages[number - log->first_page];
+		int32 len = (int32) Min(PAYLOAD_SIZE, log->end.bytes - stored);
+
+		CHECK_FOR_INTERRUPTS();
+		if (page == &spilled)
+			transfer_page(log, &spilled, number, false);
+		stored += len;
+
+		header.is_first = number == 0;
+		header.is_last = stored == log->end.bytes;
+		header.first_ordinal = page->first_ordinal;
+		header.carried = page->carried;
+
+		size_t header_size = chunk_header_encode(&header, data.data + VARHDRSZ);
+
+		memcpy(data.data + VARHDRSZ + header_size, page->payload, len);
+		SET_VARSIZE(data.data, VARHDRSZ + header_size + len);
+		rows_append(table,
+					&(Row){.values = {Int64GetDatum(position), Int64GetDatum(page->first_serial),
+									  Int32GetDatum((int32) number), PointerGetDatum(data.data)},
+						   .nulls = {[CHUNK_FIRST_SERIAL] = page->carried == len ||
+															position < FIRST_WRITER_POSITION}});
+	}
+	table_close(table, NoLock);
+}

@@ -1,0 +1,225 @@
+/*
+ * Writers move on to the next segment once theirs holds half of what is to be retained.  So two
+ * full segments, one that is filling and one that is free make the ring.
+ *
+ * TRUNCATE is not MVCC-safe, and pg_dump locks these tables only when it comes to them.  A segment
+ * therefore goes only when every snapshot can see a receipt, in another segment, that covers it.
+ */
+#include "postgres.h"
+
+#include "executor/spi.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "storage/procarray.h"
+#include "utils/timestamp.h"
+
+#include "outbox/acknowledged.h"
+#include "outbox/held.h"
+#include "outbox/receipts.h"
+#include "outbox/replay.h"
+#include "outbox/retention.h"
+#include "outbox/segments.h"
+
+/* A drained backlog can dwarf retention.bytes, but its senders may still want their offsets. */
+#define OVERSIZE_GRACE_MS 60000
+
+typedef struct RingState
+{
+	Ring *ring;
+	const Retention *retention;
+	TimestampTz now;
+	Cursor receipt;
+	Segment segments[RING_SIZE];
+	int64 bytes[RING_SIZE];
+	int64 total_bytes;
+	int current;
+} RingState;
+
+static bool
+is_older_than(const RingState *state, TimestampTz time, int64 ms)
+{
+	return ms >= 0 && (state->now - time) / 1000 >= ms;
+}
+
+static bool
+is_at_least(int64 bytes, int64 limit)
+{
+	return limit >= 0 && bytes >= limit;
+}
+
+static int64
+half(int64 limit)
+{
+	return limit < 0 ? limit : limit / 2;
+}
+
+/* Whether the cursor accounts for all that the segment holds, or may yet when a writer commits. */
+static bool
+covers_segment(const Cursor *cursor, Ring *ring, int number)
+{
+	SnapshotData dirty;
+	Span span = {.last_position = 0};
+
+	InitDirtySnapshot(dirty);
+	while (cursor_next_span(cursor, &cursor_of_everything, span.last_position, &span))
+	{
+		RowScan scan;
+
+		rows_begin(&scan, ring_chunks(ring, number), "pkey", ForwardScanDirection, &dirty,
+				   GE(CHUNK_POSITION, Int64GetDatum(span.start.position)),
+				   LE(CHUNK_POSITION, Int64GetDatum(span.last_position)));
+		if (rows_first(&scan))
+			return false;
+	}
+	return segment_last_round(ring_receipts(ring, number), SnapshotSelf) <= cursor->round;
+}
+
+static bool
+rotate_if_due(RingState *state)
+{
+	const Segment *current = &state->segments[state->current];
+	int number = (state->current + 1) % RING_SIZE;
+	Segment *next = &state->segments[number];
+	bool is_used = state->receipt.round != current->started_round ||
+				   RelationGetNumberOfBlocks(ring_chunks(state->ring, state->current)) > 0;
+
+	if (!is_used || state->bytes[number] > 0 ||
+		!(is_at_least(state->bytes[state->current], half(state->retention->bytes)) ||
+		  is_older_than(state, current->started_at, half(state->retention->ms))))
+		return false;
+
+	*next = (Segment){.turn = current->turn + 1,
+					  .started_at = state->now,
+					  .started_round = state->receipt.round,
+					  .reclaimed_until_us = next->reclaimed_until_us};
+	segment_write(state->ring->producer, number, next);
+	receipts_write(state->ring->producer, number, &state->receipt);
+	state->current = number;
+	return true;
+}
+
+static void
+note_if_delivered(RingState *state, int number)
+{
+	Segment *segment = &state->segments[number];
+
+	if (segment->delivered_at != 0 || !covers_segment(&state->receipt, state->ring, number))
+		return;
+	segment->delivered_at = state->now;
+	segment->delivered_cursor = cursor_to_datum(&state->receipt);
+	segment->noted_by = InvalidTransactionId;
+	segment_write(state->ring->producer, number, segment);
+}
+
+static bool
+has_expired(const RingState *state, int number)
+{
+	const Segment *segment = &state->segments[number];
+	const Retention *retention = state->retention;
+
+	return is_older_than(state, segment->delivered_at, retention->ms) ||
+		   is_at_least(state->total_bytes - state->bytes[number], retention->bytes) ||
+		   (is_at_least(state->total_bytes / 3 * 2, retention->bytes) &&
+			is_older_than(state, segment->delivered_at, OVERSIZE_GRACE_MS));
+}
+
+static void
+truncate_segment(RingState *state, int number)
+{
+	Relation chunks = ring_chunks(state->ring, number);
+	Relation receipts = ring_receipts(state->ring, number);
+	Segment *segment = &state->segments[number];
+	int producer = state->ring->producer;
+	char *statement = psprintf("TRUNCATE kproducer.%s, kproducer.%s",
+							   RelationGetRelationName(chunks), RelationGetRelationName(receipts));
+	ChunkHeader last;
+	Cursor receipt;
+
+	if (segment_last_transaction(chunks, SnapshotSelf, &last) >= FIRST_WRITER_POSITION)
+		segment->reclaimed_until_us = Max(segment->reclaimed_until_us, last.committed_us);
+	segment->delivered_at = 0;
+	segment_write(producer, number, segment);
+
+	segment_last_receipt(receipts, SnapshotSelf, &receipt);
+	released_delete_through(producer, receipt.releases);
+
+	ring_close(state->ring);
+	state->ring = ring_open(producer);
+	SPI_connect();
+	if (SPI_execute(statement, false, 0) != SPI_OK_UTILITY)
+		elog(ERROR, "could not truncate an outbox segment");
+	SPI_finish();
+}
+
+static void
+reclaim_if_due(RingState *state, int number)
+{
+	Relation chunks = ring_chunks(state->ring, number);
+	Segment *segment = &state->segments[number];
+	int producer = state->ring->producer;
+	Cursor cursor;
+
+	if (segment->delivered_at == 0 || !TransactionIdIsValid(segment->noted_by) ||
+		!has_expired(state, number) ||
+		!TransactionIdPrecedes(segment->noted_by, GetOldestNonRemovableTransactionId(chunks)))
+		return;
+	if (acknowledged_read(producer, &cursor) && !covers_segment(&cursor, state->ring, number))
+		return;
+	if (!ConditionalLockRelation(chunks, AccessExclusiveLock) ||
+		!ConditionalLockRelation(ring_receipts(state->ring, number), AccessExclusiveLock) ||
+		replay_is_requested(producer))
+		return;
+
+	/* A writer that chose this segment long ago may have come to it only now. */
+	cursor_from_datum(segment->delivered_cursor, &cursor);
+	if (covers_segment(&cursor, state->ring, number))
+		truncate_segment(state, number);
+	else
+	{
+		segment->delivered_at = 0;
+		segment_write(producer, number, segment);
+	}
+}
+
+/* Receipts describe messages of their own and of older segments, so the oldest goes first. */
+static void
+tend_old_segments(RingState *state)
+{
+	int oldest = -1;
+
+	for (int age = 1; age < RING_SIZE; age++)
+	{
+		int number = (state->current + RING_SIZE - age) % RING_SIZE;
+
+		if (state->bytes[number] == 0)
+			continue;
+		note_if_delivered(state, number);
+		oldest = number;
+	}
+	if (oldest >= 0)
+		reclaim_if_due(state, oldest);
+}
+
+int
+retention_step(int producer, const Retention *retention)
+{
+	RingState state = {
+		.ring = ring_open(producer), .retention = retention, .now = GetCurrentTimestamp()};
+
+	state.current = segments_read(producer, state.segments);
+	receipts_last(state.ring, SnapshotSelf, &state.receipt);
+	for (int number = 0; number < RING_SIZE; number++)
+	{
+		state.bytes[number] = ((int64) RelationGetNumberOfBlocks(ring_chunks(state.ring, number)) +
+							   RelationGetNumberOfBlocks(ring_receipts(state.ring, number))) *
+							  BLCKSZ;
+		state.total_bytes += state.bytes[number];
+	}
+
+	if (state.segments[state.current].turn == 0)
+		segment_write(producer, state.current, &(Segment){.turn = 1, .started_at = state.now});
+	else if (!rotate_if_due(&state))
+		tend_old_segments(&state);
+	ring_close(state.ring);
+	return state.current;
+}

@@ -1,0 +1,202 @@
+/* Opening a ring's tables, and scanning its chunks. */
+#include "postgres.h"
+
+#include "outbox/catalog.h"
+#include "outbox/ring.h"
+
+#define TABLE_NAME_FORMAT "%s_%d_%d"
+
+Relation
+ring_open_table(const char *kind, int producer, int segment, LOCKMODE lock)
+{
+	char name[NAMEDATALEN];
+
+	snprintf(name, sizeof(name), TABLE_NAME_FORMAT, kind, producer, segment);
+	return rows_open(name, lock);
+}
+
+Oid
+ring_identity(int producer)
+{
+	char name[NAMEDATALEN];
+
+	snprintf(name, sizeof(name), TABLE_NAME_FORMAT, "chunks", producer, 0);
+	return extension_relation_if_any(name);
+}
+
+Ring *
+ring_open(int producer)
+{
+	Ring *ring = palloc0(sizeof(Ring));
+
+	ring->producer = producer;
+	return ring;
+}
+
+void
+ring_close(Ring *ring)
+{
+	for (int segment = 0; segment < RING_SIZE; segment++)
+	{
+		if (ring->chunks[segment])
+			table_close(ring->chunks[segment], AccessShareLock);
+		if (ring->receipts[segment])
+			table_close(ring->receipts[segment], AccessShareLock);
+	}
+	pfree(ring);
+}
+
+Relation
+ring_chunks(Ring *ring, int segment)
+{
+	if (ring->chunks[segment] == NULL)
+		ring->chunks[segment] = ring_open_table("chunks", ring->producer, segment, AccessShareLock);
+	return ring->chunks[segment];
+}
+
+Relation
+ring_receipts(Ring *ring, int segment)
+{
+	if (ring->receipts[segment] == NULL)
+		ring->receipts[segment] =
+			ring_open_table("receipts", ring->producer, segment, AccessShareLock);
+	return ring->receipts[segment];
+}
+
+void
+report_corrupt_chunk(int64 position, int32 number)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+		errmsg("outbox chunk %d at position " INT64_FORMAT " is corrupt or missing", number,
+			   position),
+		errhint("Restore that row of the kproducer.chunks tables, or delete every row with that "
+				"position to give up the transaction's messages."));
+}
+
+void
+chunk_scan_begin(ChunkScan *scan, Ring *ring, Snapshot snapshot, int64 first_position,
+				 int64 last_position, int32 first_chunk)
+{
+	Condition conditions[3];
+	int count = 0;
+
+	if (first_position == last_position)
+		conditions[count++] = EQ(CHUNK_POSITION, Int64GetDatum(first_position));
+	else
+	{
+		conditions[count++] = GE(CHUNK_POSITION, Int64GetDatum(first_position));
+		conditions[count++] = LE(CHUNK_POSITION, Int64GetDatum(last_position));
+	}
+	if (first_chunk == FIRST_CHUNKS_ONLY)
+		conditions[count++] = EQ(CHUNK_NUMBER, Int32GetDatum(0));
+	else if (first_chunk > 0)
+		conditions[count++] = GE(CHUNK_NUMBER, Int32GetDatum(first_chunk));
+
+	chunk_scan_end(scan);
+	for (int segment = 0; segment < RING_SIZE; segment++)
+	{
+		RowScan *rows = &scan->segments[segment];
+
+		rows_begin_array(rows, ring_chunks(ring, segment), "pkey", ForwardScanDirection, snapshot,
+						 conditions, count);
+		if (!rows_next(rows))
+			rows_end(rows);
+	}
+}
+
+static int64
+position_of(const RowScan *rows)
+{
+	return DatumGetInt64(rows->row.values[CHUNK_POSITION]);
+}
+
+bool
+chunk_scan_next(ChunkScan *scan)
+{
+	if (scan->current && !rows_next(scan->current))
+		rows_end(scan->current);
+
+	/* All of a position's chunks are in one segment. */
+	scan->current = NULL;
+	for (RowScan *rows = scan->segments; rows < scan->segments + RING_SIZE; rows++)
+		if (rows->scan && (!scan->current || position_of(rows) < position_of(scan->current)))
+			scan->current = rows;
+	if (scan->current == NULL)
+		return false;
+
+	scan->position = position_of(scan->current);
+	scan->number = DatumGetInt32(scan->current->row.values[CHUNK_NUMBER]);
+	scan->data = datum_bytes(scan->current->row.values[CHUNK_DATA]);
+	return true;
+}
+
+void
+chunk_scan_header(const ChunkScan *scan, ChunkHeader *header)
+{
+	Bytes data = scan->data;
+
+	if (!chunk_header_decode(&data, header) || !header->is_first || header->messages == 0)
+		report_corrupt_chunk(scan->position, 0);
+}
+
+void
+chunk_scan_end(ChunkScan *scan)
+{
+	for (int segment = 0; segment < RING_SIZE; segment++)
+		rows_end(&scan->segments[segment]);
+	scan->current = NULL;
+}
+
+int64
+ring_first_transaction(Ring *ring, Snapshot snapshot, int64 first_position, int64 last_position,
+					   ChunkHeader *header)
+{
+	ChunkScan scan = {0};
+
+	chunk_scan_begin(&scan, ring, snapshot, first_position, last_position, FIRST_CHUNKS_ONLY);
+	if (chunk_scan_next(&scan) && header)
+		chunk_scan_header(&scan, header);
+	chunk_scan_end(&scan);
+	return scan.position;
+}
+
+/*
+ * Writers depend on this, so it must not fail on a corrupt chunk.  The header is zeroes then, and
+ * the relay reports the chunk.
+ */
+int64
+segment_last_transaction(Relation chunks, Snapshot snapshot, ChunkHeader *header)
+{
+	RowScan rows;
+
+	rows_begin(&rows, chunks, "pkey", BackwardScanDirection, snapshot,
+			   EQ(CHUNK_NUMBER, Int32GetDatum(0)));
+	if (!rows_first(&rows))
+		return 0;
+
+	Bytes data = datum_bytes(rows.row.values[CHUNK_DATA]);
+
+	if (!chunk_header_decode(&data, header))
+		*header = (ChunkHeader){0};
+	return position_of(&rows);
+}
+
+int64
+ring_last_transaction(Ring *ring, Snapshot snapshot, ChunkHeader *header)
+{
+	int64 last = 0;
+
+	for (int segment = 0; segment < RING_SIZE; segment++)
+	{
+		ChunkHeader candidate;
+		int64 position = segment_last_transaction(ring_chunks(ring, segment), snapshot, &candidate);
+
+		if (position > last)
+		{
+			last = position;
+			*header = candidate;
+		}
+	}
+	return last;
+}

@@ -1,0 +1,67 @@
+/* A producer's ring of segments.  Each segment is a table of chunks and a table of receipts. */
+#ifndef OUTBOX_RING_H
+#define OUTBOX_RING_H
+
+#include "outbox/chunk.h"
+#include "outbox/rows.h"
+
+#define RING_SIZE 4
+
+/* Writers take positions far above this; copies made for a replay lie below. */
+#define FIRST_WRITER_POSITION (INT64CONST(1) << 40)
+
+enum ChunkColumn
+{
+	CHUNK_POSITION,
+	CHUNK_FIRST_SERIAL, /* null if no message starts in it */
+	CHUNK_NUMBER,
+	CHUNK_DATA
+};
+
+/* Tables are opened for reading on demand, and stay locked until the ring is closed. */
+typedef struct Ring
+{
+	int producer;
+	Relation chunks[RING_SIZE];
+	Relation receipts[RING_SIZE];
+} Ring;
+
+extern Ring *ring_open(int producer);
+extern void ring_close(Ring *ring);
+extern Relation ring_chunks(Ring *ring, int segment);
+extern Relation ring_receipts(Ring *ring, int segment);
+
+/* Kind is "chunks" or "receipts". */
+extern Relation ring_open_table(const char *kind, int producer, int segment, LOCKMODE lock);
+
+/* Differs between installations of the extension; invalid if there is none. */
+extern Oid ring_identity(int producer);
+
+/* Chunks from all segments, in the order of position and number. */
+typedef struct ChunkScan
+{
+	RowScan segments[RING_SIZE];
+	RowScan *current;
+	int64 position;
+	int32 number;
+	Bytes data;
+} ChunkScan;
+
+#define FIRST_CHUNKS_ONLY (-1)
+
+/* With a first_chunk above 0, the range must be one position.  Ends any earlier scan. */
+extern void chunk_scan_begin(ChunkScan *scan, Ring *ring, Snapshot snapshot, int64 first_position,
+							 int64 last_position, int32 first_chunk);
+extern bool chunk_scan_next(ChunkScan *scan);
+extern void chunk_scan_header(const ChunkScan *scan, ChunkHeader *header);
+extern void chunk_scan_end(ChunkScan *scan);
+
+/* These return a position, or 0 if there is no such transaction.  The first needs no header. */
+extern int64 ring_first_transaction(Ring *ring, Snapshot snapshot, int64 first_position,
+									int64 last_position, ChunkHeader *header);
+extern int64 ring_last_transaction(Ring *ring, Snapshot snapshot, ChunkHeader *header);
+extern int64 segment_last_transaction(Relation chunks, Snapshot snapshot, ChunkHeader *header);
+
+extern void report_corrupt_chunk(int64 position, int32 number);
+
+#endif

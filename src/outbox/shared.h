@@ -1,0 +1,79 @@
+/* What a producer's writers and its relay share in memory: positions, and who is still writing. */
+#ifndef OUTBOX_SHARED_H
+#define OUTBOX_SHARED_H
+
+#include "access/xlogdefs.h"
+#include "datatype/timestamp.h"
+#include "storage/condition_variable.h"
+#include "storage/latch.h"
+#include "storage/spin.h"
+
+#include "outbox/chunk.h"
+
+#define MAX_PRODUCERS_PER_DATABASE 8
+
+/* A slot belongs to one producer number in one database, until that database is dropped. */
+typedef struct Slot
+{
+	slock_t mutex;
+	Oid database; /* invalid if the slot is free */
+	int producer;
+	Oid ring; /* the first segment: tells one installation of the extension from the next */
+
+	uint64 incarnation;
+	int64 first_position;
+	int64 next_position;
+	int segment; /* that writers append to */
+	int64 committed_us;
+	int64 messages; /* running totals, for the next chunk header */
+	int64 bytes;
+	int64 bytes_gone;	   /* of those, at least this many are no longer backlog */
+	XLogRecPtr commit_lsn; /* the end of the latest commit whose writer has finished */
+	Latch *sleeper;		   /* to be set by the next commit */
+
+	ConditionVariable progress; /* broadcast after each receipt */
+} Slot;
+
+extern int max_slots;
+
+extern Size shared_size(void);
+extern void shared_attach(void);
+
+/* Raises an error unless the library was loaded through shared_preload_libraries. */
+extern void require_preloaded(void);
+
+extern Slot *slot_at(int index);
+extern int slot_index(const Slot *slot);
+
+/* The current database's slot, or NULL if nobody has needed one since the server started. */
+extern Slot *slot_find(int producer);
+
+/* Finds it or makes it, seeded from the stored rows.  Needs a transaction. */
+extern Slot *slot_acquire(int producer);
+extern void slot_free(Slot *slot);
+
+/* Makes sure that positions are handed out above rows that a restore has loaded since. */
+extern void slot_reseed(Slot *slot);
+
+/*
+ * Takes the next position, which is in flight until slot_finish_position().  Given the header's
+ * size, fills in the rest of it.
+ */
+extern int64 slot_take_position(Slot *slot, ChunkHeader *header, int *segment);
+extern void slot_finish_position(Slot *slot, XLogRecPtr commit_lsn);
+
+/* Fills an array of MaxBackends elements, in ascending order.  Returns how many there are. */
+extern int slot_positions_in_flight(const Slot *slot, int64 *positions);
+
+extern int compare_positions(const void *a, const void *b);
+
+/* Sleeps on the condition variable, for a short while at most.  False once the deadline is past. */
+extern bool slot_await_progress(Slot *slot, TimestampTz deadline);
+
+/* A consistent copy of the fields that the mutex guards. */
+extern Slot slot_read(Slot *slot);
+
+#define US_FROM_1970_TO_2000                                                                       \
+	((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY * USECS_PER_SEC)
+
+#endif

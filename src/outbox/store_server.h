@@ -1,0 +1,49 @@
+/* The store of store.h on PostgreSQL: what its relay needs besides that interface. */
+#ifndef OUTBOX_STORE_SERVER_H
+#define OUTBOX_STORE_SERVER_H
+
+#include "outbox/reader.h"
+#include "outbox/shared.h"
+#include "outbox/store.h"
+
+struct Store
+{
+	Slot *slot;
+	int producer;
+	Oid extension;
+	Oid ring_identity;
+	bool (*settings_are_current)(void);
+
+	XLogRecPtr needed_lsn;
+	bool needs_all_wal; /* a survey saw a commit whose end is not known */
+	int64 *in_flight;
+	int in_flight_count;
+	int64 page_round;
+	int32 page_number;
+	int64 decisions_seen;
+
+	/* These last for one transaction. */
+	struct StoreTransaction
+	{
+		Ring *ring;
+		MemoryContext scratch; /* reset for each held message */
+		Snapshot survey_snapshot;
+		SnapshotData dirty;
+		ChunkScan transactions;
+		SurveyedTransaction surveyed;
+		Reader *reader;
+		Relation held;
+		Relation released;
+		RowScan lane;
+		HeldMessage held_message;
+		bool has_receipt;
+	} open;
+};
+
+/* Needs a transaction, which the store outlives. */
+extern Store *store_create(Slot *slot, bool (*settings_are_current)(void));
+
+/* Opens the transaction unless it is open.  Ends the process if the extension has been dropped. */
+extern void store_begin(Store *store);
+
+#endif

@@ -1,0 +1,182 @@
+/* How backends tell relays that something has changed, and keep them out of the way of DDL. */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_database.h"
+#include "commands/dbcommands.h"
+#include "commands/defrem.h"
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/acl.h"
+#include "utils/resowner.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "outbox/activation.h"
+#include "relay/control.h"
+#include "relay/roster.h"
+
+#define STOP_POLL_MS 10
+#define STOP_POLLS 400
+
+static ProcessUtility_hook_type next_utility_hook;
+static bool has_changed;
+static bool has_suspended;
+
+void
+control_producer_created(int number)
+{
+	Slot *slot = slot_acquire(number);
+
+	activation_resume(number, false);
+	roster_clear(slot);
+	control_settings_changed();
+}
+
+void
+control_settings_changed(void)
+{
+	require_preloaded();
+	has_changed = true;
+}
+
+static void
+request_relays(void)
+{
+	for (int i = 0; i < max_slots; i++)
+		if (slot_at(i)->database == MyDatabaseId)
+			roster_request(slot_at(i), WORKER_RELAY);
+}
+
+/* Callbacks for resources come after those for the transaction, and after its invalidations. */
+static void
+after_transaction(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *argument)
+{
+	if (phase != RESOURCE_RELEASE_AFTER_LOCKS || !is_top_level ||
+		CurrentResourceOwner != TopTransactionResourceOwner)
+		return;
+	if (has_changed && is_commit)
+		request_relays();
+	if (has_suspended)
+	{
+		suspend_database(InvalidOid);
+		wake_launcher();
+	}
+	has_changed = has_suspended = false;
+}
+
+/* Returns how many there are. */
+static int
+signal_workers(Oid database, int signal)
+{
+	int count = 0;
+
+	for (int i = 0; i < max_slots; i++)
+	{
+		for (int kind = 0; kind < WORKER_KINDS && slot_at(i)->database == database; kind++)
+		{
+			int pid = roster_post(slot_at(i), kind).pid;
+
+			count += pid != 0 && kill(pid, signal) == 0;
+		}
+	}
+	return count;
+}
+
+/* If they take too long, the command itself says that the database is in use. */
+static void
+stop_workers(Oid database)
+{
+	has_suspended = true;
+	suspend_database(database);
+	signal_workers(database, SIGTERM);
+	for (int poll = 0; poll < STOP_POLLS && signal_workers(database, 0) > 0; poll++)
+	{
+		(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, STOP_POLL_MS,
+						 PG_WAIT_EXTENSION);
+		CHECK_FOR_INTERRUPTS();
+	}
+}
+
+static const char *
+find_option(List *options, const char *name)
+{
+	ListCell *cell;
+
+	foreach (cell, options)
+	{
+		DefElem *option = lfirst_node(DefElem, cell);
+
+		if (option->arg && strcmp(option->defname, name) == 0)
+			return defGetString(option);
+	}
+	return NULL;
+}
+
+/* The database that the statement needs to have to itself, if any. */
+static const char *
+database_needed_alone(Node *statement)
+{
+	if (IsA(statement, DropdbStmt))
+		return castNode(DropdbStmt, statement)->dbname;
+	if (IsA(statement, RenameStmt) &&
+		castNode(RenameStmt, statement)->renameType == OBJECT_DATABASE)
+		return castNode(RenameStmt, statement)->subname;
+	if (IsA(statement, AlterDatabaseStmt) &&
+		find_option(castNode(AlterDatabaseStmt, statement)->options, "tablespace"))
+		return castNode(AlterDatabaseStmt, statement)->dbname;
+	if (IsA(statement, CreatedbStmt))
+	{
+		const char *name = find_option(castNode(CreatedbStmt, statement)->options, "template");
+
+		return name ? name : "template1";
+	}
+	return NULL;
+}
+
+static bool
+has_createdb(void)
+{
+	HeapTuple role = SearchSysCache1(AUTHOID, ObjectIdGetDatum(GetUserId()));
+	bool has = HeapTupleIsValid(role) && ((Form_pg_authid) GETSTRUCT(role))->rolcreatedb;
+
+	if (HeapTupleIsValid(role))
+		ReleaseSysCache(role);
+	return has;
+}
+
+static void
+process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
+				ProcessUtilityContext context, ParamListInfo parameters,
+				QueryEnvironment *environment, DestReceiver *destination,
+				QueryCompletion *completion)
+{
+	Node *statement = planned->utilityStmt;
+	const char *name =
+		context == PROCESS_UTILITY_TOPLEVEL ? database_needed_alone(statement) : NULL;
+	Oid database = name ? get_database_oid(name, true) : InvalidOid;
+
+	if (OidIsValid(database) &&
+		(owns_database(database) || (IsA(statement, CreatedbStmt) && has_createdb())))
+		stop_workers(database);
+
+	(next_utility_hook ? next_utility_hook : standard_ProcessUtility)(
+		planned, query, read_only_tree, context, parameters, environment, destination, completion);
+
+	/* A prepared transaction commits without running its callbacks. */
+	if (IsA(statement, TransactionStmt) &&
+		castNode(TransactionStmt, statement)->kind == TRANS_STMT_COMMIT_PREPARED)
+		request_relays();
+}
+
+void
+control_init(void)
+{
+	RegisterResourceReleaseCallback(after_transaction, NULL);
+	next_utility_hook = ProcessUtility_hook;
+	ProcessUtility_hook = process_utility;
+}

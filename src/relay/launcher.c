@@ -1,0 +1,271 @@
+/*
+ * The launcher is connected to no database, so it cannot see which have producers.  When it starts,
+ * it sends a scout into each; after that, backends ask for relays through the roster.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/pg_database.h"
+#include "miscadmin.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "outbox/catalog.h"
+#include "relay/launcher.h"
+#include "relay/roster.h"
+
+#define RESTART_DELAY_MS 100
+#define MOST_RESTART_DELAY_MS 3000
+#define NO_WORKER_RETRY_MS 500
+#define INVALID_DATABASE_CONNECTION_LIMIT (-2)
+
+typedef struct Child
+{
+	BackgroundWorkerHandle *handle;
+	TimestampTz started_at;
+	int failures;
+	uint64 requests; /* when it was started */
+} Child;
+
+static Child (*children)[WORKER_KINDS];
+static Child scout;
+static List *unscouted;
+static bool found_no_worker;
+static long sleep_ms;
+
+static void
+describe_worker(BackgroundWorker *worker, const char *role)
+{
+	*worker = (BackgroundWorker){.bgw_flags =
+									 BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+								 .bgw_start_time = BgWorkerStart_RecoveryFinished,
+								 .bgw_restart_time = BGW_NEVER_RESTART,
+								 .bgw_library_name = EXTENSION_NAME};
+	snprintf(worker->bgw_function_name, BGW_MAXLEN, "kproducer_%s_main", role);
+	snprintf(worker->bgw_type, BGW_MAXLEN, "kproducer %s", role);
+	strlcpy(worker->bgw_name, worker->bgw_type, BGW_MAXLEN);
+}
+
+void
+launcher_register(void)
+{
+	BackgroundWorker worker;
+
+	describe_worker(&worker, "launcher");
+	worker.bgw_restart_time = 1;
+	RegisterBackgroundWorker(&worker);
+}
+
+static void
+wake_in(long ms)
+{
+	if (sleep_ms < 0 || ms < sleep_ms)
+		sleep_ms = ms;
+}
+
+static bool
+is_alive(Child *child)
+{
+	pid_t pid;
+
+	if (child->handle && GetBackgroundWorkerPid(child->handle, &pid) == BGWH_STOPPED)
+	{
+		pfree(child->handle);
+		child->handle = NULL;
+	}
+	return child->handle != NULL;
+}
+
+static bool
+is_due(const Child *child)
+{
+	long delay_ms = Min(RESTART_DELAY_MS << Min(child->failures, 8), MOST_RESTART_DELAY_MS);
+	long wait_ms = TimestampDifferenceMilliseconds(
+		GetCurrentTimestamp(), TimestampTzPlusMilliseconds(child->started_at, delay_ms));
+
+	if (wait_ms > 0)
+		wake_in(wait_ms);
+	return wait_ms == 0;
+}
+
+static bool
+start(Child *child, const char *role, Datum argument)
+{
+	MemoryContext outer = MemoryContextSwitchTo(TopMemoryContext);
+	BackgroundWorker worker;
+
+	describe_worker(&worker, role);
+	worker.bgw_main_arg = argument;
+	worker.bgw_notify_pid = MyProcPid;
+	if (RegisterDynamicBackgroundWorker(&worker, &child->handle))
+		child->started_at = GetCurrentTimestamp();
+	else
+	{
+		found_no_worker = true;
+		wake_in(NO_WORKER_RETRY_MS);
+	}
+	MemoryContextSwitchTo(outer);
+	return child->handle != NULL;
+}
+
+/* An interrupted DROP DATABASE leaves a row behind that nobody can connect to. */
+static bool
+database_is_usable(Oid database)
+{
+	HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(database));
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+
+	Form_pg_database form = (Form_pg_database) GETSTRUCT(tuple);
+	bool is_usable = form->datconnlimit != INVALID_DATABASE_CONNECTION_LIMIT &&
+					 (form->datallowconn || !form->datistemplate);
+
+	ReleaseSysCache(tuple);
+	return is_usable;
+}
+
+static void
+list_databases(void)
+{
+	Relation catalog = table_open(DatabaseRelationId, AccessShareLock);
+	TableScanDesc scan = table_beginscan_catalog(catalog, 0, NULL);
+	MemoryContext outer = MemoryContextSwitchTo(TopMemoryContext);
+	HeapTuple tuple;
+
+	while ((tuple = heap_getnext(scan, ForwardScanDirection)))
+		unscouted = lappend_oid(unscouted, ((Form_pg_database) GETSTRUCT(tuple))->oid);
+	MemoryContextSwitchTo(outer);
+	table_endscan(scan);
+	table_close(catalog, AccessShareLock);
+}
+
+/* One at a time, in turn, so that a database that cannot be entered holds up no other. */
+static void
+tend_scout(void)
+{
+	if (is_alive(&scout))
+		return;
+	if (list_member_oid(unscouted, launcher->scouted_database))
+	{
+		unscouted = list_delete_oid(unscouted, launcher->scouted_database);
+		scout = (Child){0};
+	}
+	launcher->scouted_database = InvalidOid;
+
+	while (unscouted != NIL && !database_is_usable(linitial_oid(unscouted)))
+		unscouted = list_delete_first(unscouted);
+	if (unscouted == NIL || !is_due(&scout))
+		return;
+
+	Oid database = linitial_oid(unscouted);
+
+	if (start(&scout, "scout", ObjectIdGetDatum(database)))
+	{
+		scout.failures++;
+		unscouted = list_delete_first(lappend_oid(unscouted, database));
+	}
+}
+
+static void
+tend_worker(Slot *slot, WorkerKind kind, Child *child)
+{
+	Post post = roster_post(slot, kind);
+
+	if (is_alive(child) || post.pid != 0 || post.requests == post.declined)
+		return;
+	if (!post.has_failed || post.requests != child->requests)
+		child->failures = 0;
+	if (post.requests == child->requests && !is_due(child))
+		return;
+	if (start(child, kind == WORKER_RELAY ? "relay" : "acknowledger",
+			  Int32GetDatum(slot_index(slot))))
+	{
+		child->failures++;
+		child->requests = post.requests;
+	}
+}
+
+static void
+tend_slot(Slot *slot)
+{
+	Oid database = slot_read(slot).database;
+	Child *its_children = children[slot_index(slot)];
+
+	if (!OidIsValid(database) || database_is_suspended(database))
+		return;
+	if (database_is_usable(database))
+	{
+		for (int kind = 0; kind < WORKER_KINDS; kind++)
+			tend_worker(slot, kind, &its_children[kind]);
+	}
+	else if (!SearchSysCacheExists1(DATABASEOID, ObjectIdGetDatum(database)) &&
+			 !is_alive(&its_children[WORKER_RELAY]) &&
+			 !is_alive(&its_children[WORKER_ACKNOWLEDGER]))
+	{
+		roster_clear(slot);
+		slot_free(slot);
+	}
+}
+
+static void
+tend_all(void)
+{
+	sleep_ms = -1;
+	found_no_worker = false;
+
+	StartTransactionCommand();
+	for (int i = 0; i < max_slots; i++)
+		tend_slot(slot_at(i));
+	tend_scout();
+	CommitTransactionCommand();
+
+	if (found_no_worker && !launcher->is_out_of_workers)
+		ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("kproducer is out of background worker slots"),
+				errhint("Raise \"max_worker_processes\"."));
+	launcher->is_out_of_workers = found_no_worker;
+}
+
+void
+kproducer_launcher_main(Datum argument)
+{
+	if (IsBinaryUpgrade)
+		proc_exit(0);
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
+
+	launcher->latch = MyLatch;
+	children = MemoryContextAllocZero(TopMemoryContext, max_slots * sizeof(*children));
+	StartTransactionCommand();
+	(void) GetTransactionSnapshot();
+	list_databases();
+	CommitTransactionCommand();
+
+	for (;;)
+	{
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+		if (ConfigReloadPending)
+		{
+			ConfigReloadPending = false;
+			ProcessConfigFile(PGC_SIGHUP);
+		}
+		tend_all();
+		(void) WaitLatch(MyLatch,
+						 WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (sleep_ms >= 0 ? WL_TIMEOUT : 0),
+						 sleep_ms, extension_wait_event("KproducerLauncherMain"));
+	}
+}

@@ -1,0 +1,13 @@
+/* The process that starts relays, and starts them again. */
+#ifndef RELAY_LAUNCHER_H
+#define RELAY_LAUNCHER_H
+
+extern void launcher_register(void);
+
+/* Entry points of the background workers. */
+extern PGDLLEXPORT void kproducer_launcher_main(Datum argument);
+extern PGDLLEXPORT void kproducer_scout_main(Datum database);
+extern PGDLLEXPORT void kproducer_relay_main(Datum slot);
+extern PGDLLEXPORT void kproducer_acknowledger_main(Datum slot);
+
+#endif

@@ -1,0 +1,12 @@
+/* A producer's settings, in the form that the publisher takes.  Strings are palloc'd. */
+#ifndef RELAY_OPTIONS_H
+#define RELAY_OPTIONS_H
+
+#include "api/settings/producers.h"
+#include "relay/publisher/publisher.h"
+
+extern LeaseConfig lease_options(const Producer *producer);
+extern PublisherConfig publisher_options(const Producer *producer);
+extern KafkaTopicConfig topic_options(const Settings *settings);
+
+#endif

@@ -1,0 +1,70 @@
+/*
+ * A round costs the broker milliseconds of CPU however little it carries.  At low rates nobody
+ * misses that CPU, and latency is what counts; at high rates it is the other way round.  So the
+ * space between rounds grows with the square of the rate, up to a bound.
+ */
+#include "relay/publisher/pace.h"
+
+#define FULL_LOAD_PER_SECOND 5000.0
+#define FULL_LOAD_SPACING_US 50000.0
+#define NON_TRANSACTIONAL_COST 0.125
+#define RATE_WINDOW_US 200000.0
+#define FINEST_GRAIN_US 100
+
+int64_t
+pace_round(Pace *pace, int64_t messages, int64_t now_us)
+{
+	double elapsed_us = (double) (now_us - pace->last_start_us);
+
+	pace->last_start_us = now_us;
+	if (pace->linger_ms >= 0)
+		return now_us + (int64_t) pace->linger_ms * 1000;
+
+	pace->messages_per_second =
+		(pace->messages_per_second * RATE_WINDOW_US + (double) messages * 1e6) /
+		(RATE_WINDOW_US + elapsed_us);
+
+	/* The cap lets a burst be forgotten soon. */
+	if (pace->messages_per_second > 2 * FULL_LOAD_PER_SECOND)
+		pace->messages_per_second = 2 * FULL_LOAD_PER_SECOND;
+
+	double load = pace->messages_per_second / FULL_LOAD_PER_SECOND;
+	double share = load * load * (pace->transactional ? 1 : NON_TRANSACTIONAL_COST);
+
+	return now_us + (int64_t) (FULL_LOAD_SPACING_US * (share < 1 ? share : 1));
+}
+
+void
+commit_times_reset(CommitTimes *times)
+{
+	times->grain_us = FINEST_GRAIN_US;
+	times->count = 0;
+}
+
+static void
+merge_neighbours(CommitTimes *times)
+{
+	for (int from = 0, to = 0; from < COMMIT_GROUPS; from += 2, to++)
+	{
+		times->groups[to] = times->groups[from];
+		times->groups[to].messages += times->groups[from + 1].messages;
+	}
+	times->count = COMMIT_GROUPS / 2;
+	times->grain_us =
+		(times->groups[times->count - 1].committed_us - times->groups[0].committed_us) /
+		times->count;
+}
+
+void
+commit_times_add(CommitTimes *times, int64_t committed_us)
+{
+	if (times->count == 0 ||
+		committed_us - times->groups[times->count - 1].committed_us > times->grain_us)
+	{
+		if (times->count == COMMIT_GROUPS)
+			merge_neighbours(times);
+		times->groups[times->count].committed_us = committed_us;
+		times->groups[times->count++].messages = 0;
+	}
+	times->groups[times->count - 1].messages++;
+}

@@ -1,0 +1,165 @@
+/* The relay's main loop: it keeps a publisher running on the current settings, or none. */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "storage/proc.h"
+#include "tcop/tcopprot.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "outbox/acknowledged.h"
+#include "outbox/activation.h"
+#include "outbox/retention.h"
+#include "outbox/store_server.h"
+#include "relay/launcher.h"
+#include "relay/relay.h"
+#include "relay/report.h"
+#include "relay/session.h"
+#include "relay/worker.h"
+
+#define UPKEEP_INTERVAL_US 1000000
+
+bool publishing_enabled = true;
+
+static Slot *slot;
+static Store *store;
+static Session *session;
+static uint64 generation;
+static uint64 requests;
+static Retention retention;
+static bool has_acknowledger;
+
+static bool
+settings_are_current(void)
+{
+	return generation == producers_generation();
+}
+
+/* The first signal asks for a clean end of the round.  A lock wait would never notice that. */
+static void
+handle_termination(SIGNAL_ARGS)
+{
+	if (ShutdownRequestPending || MyProc->waitStatus == PROC_WAIT_STATUS_WAITING)
+		die(postgres_signal_arg);
+	else
+		SignalHandlerForShutdownRequest(postgres_signal_arg);
+}
+
+static void
+prepare(Slot *relay_slot)
+{
+	slot = relay_slot;
+	store = store_create(slot, settings_are_current);
+	report_init(slot, producer_by_number(slot->producer)->name);
+}
+
+static void
+reconfigure(void)
+{
+	Activation activation;
+
+	requests = roster_post(slot, WORKER_RELAY).requests;
+	store_begin(store);
+	generation = producers_generation();
+
+	const Producer *producer = producer_by_number(slot->producer);
+
+	activation_read(slot->producer, &activation);
+	if (producer == NULL || !activation.is_valid)
+		worker_decline(requests);
+
+	retention = (Retention){setting_int(producer->settings, SETTING_RETENTION_MS),
+							setting_int(producer->settings, SETTING_RETENTION_BYTES)};
+	has_acknowledger = setting_is_set(producer->settings, SETTING_INTERCEPTORS_ON_ACKNOWLEDGEMENT);
+	acknowledged_set_wanted(slot->producer, has_acknowledger);
+
+	bool should_publish = publishing_enabled && !activation.is_paused && !activation.halt_reason &&
+						  !ShutdownRequestPending;
+
+	if (session && !(should_publish && session_adapt(session, producer, &activation)))
+		session_stop(session);
+	else if (session == NULL && should_publish)
+		session = session_open(store, producer, &activation);
+	store_commit(store);
+
+	if (has_acknowledger || roster_post(slot, WORKER_ACKNOWLEDGER).pid != 0)
+		roster_request(slot, WORKER_ACKNOWLEDGER);
+}
+
+static void
+keep_up(void)
+{
+	store_begin(store);
+
+	int segment = retention_step(slot->producer, &retention);
+
+	store_commit(store);
+	SpinLockAcquire(&slot->mutex);
+	slot->segment = segment;
+	SpinLockRelease(&slot->mutex);
+	pgstat_report_stat(true);
+}
+
+static void
+rest(int64 deadline_us)
+{
+	long ms = (long) Max((deadline_us - link_now_us() + 999) / 1000, 0);
+
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, ms,
+					 extension_wait_event("KproducerRelayPaused"));
+	ResetLatch(MyLatch);
+}
+
+static void
+run(void)
+{
+	int64 upkeep_at = 0;
+	bool must_reconfigure = true;
+
+	pqsignal(SIGTERM, handle_termination);
+	for (;;)
+	{
+		int64 deadline = KAFKA_NEVER;
+
+		if (worker_handle_signals() || must_reconfigure || !settings_are_current() ||
+			requests != roster_post(slot, WORKER_RELAY).requests)
+			reconfigure();
+		if (ShutdownRequestPending && session == NULL)
+			proc_exit(0);
+		if (ShutdownRequestPending)
+			session_stop(session);
+
+		must_reconfigure = session && !session_poll(session, &deadline);
+		if (must_reconfigure)
+		{
+			session_close(session);
+			session = NULL;
+			continue;
+		}
+
+		int64 now = link_now_us();
+
+		if (now >= upkeep_at)
+		{
+			keep_up();
+			upkeep_at = now + UPKEEP_INTERVAL_US;
+		}
+
+		int64 report_at = report_state(session ? session_publisher(session) : NULL, now);
+
+		deadline = settings_are_current() ? Min(deadline, Min(upkeep_at, report_at)) : now;
+		if (session)
+			session_wait(session, deadline);
+		else
+			rest(deadline);
+	}
+}
+
+void
+kproducer_relay_main(Datum slot_number)
+{
+	worker_main(slot_at(DatumGetInt32(slot_number)), WORKER_RELAY, prepare, run);
+}

@@ -1,0 +1,16 @@
+/* What the relay tells kproducer.status, pg_stat_activity and the log. */
+#ifndef RELAY_REPORT_H
+#define RELAY_REPORT_H
+
+#include "relay/publisher/publisher.h"
+#include "relay/roster.h"
+
+extern void report_init(Slot *slot, const char *producer_name);
+
+/* The publisher is NULL while the relay rests.  Returns when to call again at the latest. */
+extern int64 report_state(const Publisher *publisher, int64 now_us);
+
+/* Makes it the last error, and logs it unless it has been logged lately. */
+extern void report_warning(const char *message);
+
+#endif

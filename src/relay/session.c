@@ -1,0 +1,218 @@
+/* One stretch of publishing: joins the store, the link, the registry and the publisher. */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "outbox/store_server.h"
+#include "relay/halt.h"
+#include "relay/options.h"
+#include "relay/relay.h"
+#include "relay/report.h"
+#include "relay/session.h"
+#include "relay/worker.h"
+
+#define STOP_GRACE_US 2000000
+
+struct Session
+{
+	MemoryContext context;
+	Store *store;
+	Link *link;
+	Registry *registry;
+	Publisher *publisher;
+	uint64 connection_hash;
+	int64 linger_ms;
+	Activation activation;
+	int64 stop_by;
+	int64 delivered; /* in this poll */
+};
+
+static void
+topic_config(void *context, Bytes topic, KafkaTopicConfig *config)
+{
+	Session *session = context;
+
+	store_begin(session->store);
+
+	const Producer *producer = producer_by_number(session->store->producer);
+
+	if (producer == NULL)
+		proc_exit(0);
+	*config = topic_options(topic_settings(producer, topic));
+}
+
+static RegistryAnswer
+schema_id(void *context, Bytes topic, bool is_key, int64 schema, int32 *id, const char **reason)
+{
+	return registry_schema_id(((Session *) context)->registry, topic, is_key, schema, id, reason);
+}
+
+static void
+warn(void *context, const char *message)
+{
+	report_warning(message);
+}
+
+static void
+delivered(void *context, int64 committed_us, int64 count)
+{
+	Session *session = context;
+
+	session->delivered += count;
+}
+
+Session *
+session_open(Store *store, const Producer *producer, const Activation *activation)
+{
+	MemoryContext context =
+		AllocSetContextCreate(TopMemoryContext, "kproducer session", ALLOCSET_SMALL_SIZES);
+	Session *session = MemoryContextAllocZero(context, sizeof(Session));
+	const char *servers = setting_text(producer->settings, SETTING_BOOTSTRAP_SERVERS);
+	PublisherConfig config = publisher_options(producer);
+	PublisherHost host = {session, topic_config, schema_id, warn, delivered};
+
+	session->context = context;
+	session->store = store;
+	session->connection_hash = settings_connection_hash(producer->settings);
+	session->linger_ms = config.linger_ms;
+	session->stop_by = KAFKA_NEVER;
+
+	/* Whoever changes the address means whatever cluster is there. */
+	session->activation = (Activation){.token = activation->token,
+									   .is_forced = activation->is_forced,
+									   .bootstrap_servers = MemoryContextStrdup(context, servers)};
+	if (activation->cluster_id && strcmp(activation->bootstrap_servers, servers) == 0)
+		session->activation.cluster_id = MemoryContextStrdup(context, activation->cluster_id);
+
+	config.lease.force = activation->is_forced;
+	session->link = link_open(producer);
+	session->registry = registry_create(session->link, producer->number);
+	session->publisher = publisher_create(&config, &host, store, link_client(session->link));
+	return session;
+}
+
+bool
+session_adapt(Session *session, const Producer *producer, const Activation *activation)
+{
+	publisher_reconfigure_topics(session->publisher);
+	return session->connection_hash == settings_connection_hash(producer->settings) &&
+		   session->linger_ms == setting_int(producer->settings, SETTING_LINGER_MS) &&
+		   session->activation.token == activation->token;
+}
+
+void
+session_stop(Session *session)
+{
+	session->stop_by = Min(session->stop_by, link_now_us() + STOP_GRACE_US);
+	publisher_stop(session->publisher);
+}
+
+void
+session_close(Session *session)
+{
+	publisher_destroy(session->publisher);
+	registry_destroy(session->registry);
+	link_close(session->link);
+	MemoryContextDelete(session->context);
+}
+
+static void
+annotate(Session *session)
+{
+	store_begin(session->store);
+	activation_annotate(session->store->producer, &session->activation);
+	store_commit(session->store);
+}
+
+static bool
+halt(Session *session, char *reason)
+{
+	session->activation.halt_reason = reason;
+	annotate(session);
+	report_warning(reason);
+	return false;
+}
+
+/* False if this producer must not publish here until a user says so. */
+static bool
+check_right_to_publish(Session *session)
+{
+	Activation *activation = &session->activation;
+	const char *cluster_id = kafka_client_cluster_id(link_client(session->link));
+	LeaseState lease = publisher_lease_state(session->publisher);
+
+	if (lease == LEASE_LOST)
+		return halt(session, HALTED_BY_RIVAL);
+	if (cluster_id && activation->cluster_id && strcmp(cluster_id, activation->cluster_id) != 0)
+		return halt(session, HALTED_BY_CLUSTER);
+
+	if (cluster_id && activation->cluster_id == NULL)
+	{
+		activation->cluster_id = MemoryContextStrdup(session->context, cluster_id);
+		annotate(session);
+	}
+	if (lease == LEASE_HELD && activation->is_forced)
+	{
+		activation->is_forced = false;
+		annotate(session);
+	}
+	return true;
+}
+
+#ifdef KPRODUCER_TESTING
+int crash_step = -1;
+#endif
+
+bool
+session_poll(Session *session, int64 *deadline_us)
+{
+	Slot *slot = session->store->slot;
+	Roster *roster = roster_of(slot);
+	PublisherStep before = publisher_step(session->publisher);
+	int64 now = link_now_us();
+
+	/* The planning that this is for comes later, so a request that is overwritten is served too. */
+	if (roster->hurry && before == STEP_BETWEEN_ROUNDS)
+	{
+		roster->hurry = false;
+		publisher_hurry(session->publisher);
+	}
+	*deadline_us = publisher_poll(session->publisher, now);
+	*deadline_us = Min(*deadline_us, session->stop_by);
+
+#ifdef KPRODUCER_TESTING
+	if ((int) publisher_step(session->publisher) == crash_step)
+		kill(MyProcPid, SIGKILL);
+#endif
+
+	if (before == STEP_WRITE_RECEIPT)
+		roster_wake(slot, WORKER_ACKNOWLEDGER);
+	if (session->delivered > 0)
+		roster_note_delivery(slot, session->delivered, GetCurrentTimestamp());
+	session->delivered = 0;
+	if (before == STEP_WRITE_RECEIPT || publisher_is_idle(session->publisher))
+		worker_succeeded();
+
+	return check_right_to_publish(session) && now < session->stop_by &&
+		   publisher_step(session->publisher) != STEP_STOPPED;
+}
+
+void
+session_wait(Session *session, int64 deadline_us)
+{
+	link_wait(session->link, deadline_us,
+			  publisher_is_idle(session->publisher) ? extension_wait_event("KproducerRelayIdle")
+													: extension_wait_event("KproducerRelayKafka"));
+}
+
+const Publisher *
+session_publisher(const Session *session)
+{
+	return session->publisher;
+}

@@ -1,0 +1,27 @@
+/* One stretch of publishing: a link and a publisher on one set of settings. */
+#ifndef RELAY_SESSION_H
+#define RELAY_SESSION_H
+
+#include "outbox/activation.h"
+#include "relay/link.h"
+#include "relay/publisher/publisher.h"
+
+typedef struct Session Session;
+
+/* These two need the store's transaction open. */
+extern Session *session_open(Store *store, const Producer *producer, const Activation *activation);
+
+/* Takes up changed settings.  False if they need a new session. */
+extern bool session_adapt(Session *session, const Producer *producer, const Activation *activation);
+
+/* Gives the current round a short while to end. */
+extern void session_stop(Session *session);
+
+/* False once the session is over. */
+extern bool session_poll(Session *session, int64 *deadline_us);
+extern void session_wait(Session *session, int64 deadline_us);
+extern void session_close(Session *session);
+
+extern const Publisher *session_publisher(const Session *session);
+
+#endif

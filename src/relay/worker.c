@@ -1,0 +1,208 @@
+/* Starting, failing and leaving, for a slot's workers; and the scout, which has them started. */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "storage/sinval.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "api/settings/producers.h"
+#include "outbox/catalog.h"
+#include "relay/launcher.h"
+#include "relay/worker.h"
+
+static Slot *my_slot;
+static WorkerKind my_kind;
+
+/* A database's owner can set any of these for all who connect. */
+static void
+connect_to(Oid database)
+{
+	static const char *const overrides[][2] = {{"role", "none"},
+											   {"search_path", "pg_catalog, pg_temp"},
+											   {"synchronous_commit", "off"},
+											   {"default_transaction_isolation", "read committed"},
+											   {"default_transaction_read_only", "off"},
+											   {"lock_timeout", "0"},
+											   {"transaction_timeout", "0"}};
+
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	if (database_is_suspended(database))
+		proc_exit(0);
+	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
+
+	StartTransactionCommand();
+	for (size_t i = 0; i < lengthof(overrides); i++)
+		if (GetConfigOption(overrides[i][0], true, false))
+			SetConfigOption(overrides[i][0], overrides[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+	CommitTransactionCommand();
+
+	StartTransactionCommand();
+	PushActiveSnapshot(GetTransactionSnapshot());
+}
+
+void
+kproducer_scout_main(Datum database)
+{
+	connect_to(DatumGetObjectId(database));
+	if (extension_is_installed())
+	{
+		ListCell *cell;
+
+		foreach (cell, all_producers())
+			roster_request(slot_acquire(((Producer *) lfirst(cell))->number), WORKER_RELAY);
+	}
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+	launcher->scouted_database = MyDatabaseId;
+}
+
+static void
+leave_post(int code, Datum argument)
+{
+	Roster *roster = roster_of(my_slot);
+
+	SpinLockAcquire(&roster->mutex);
+	roster->posts[my_kind].pid = 0;
+	roster->posts[my_kind].latch = NULL;
+	if (my_kind == WORKER_RELAY)
+		roster->state = RELAY_STARTING;
+	SpinLockRelease(&roster->mutex);
+	wake_launcher();
+}
+
+/* A launcher that has been restarted may start a second worker, which must leave at once. */
+static uint64
+take_post(void)
+{
+	Roster *roster = roster_of(my_slot);
+	Post *post = &roster->posts[my_kind];
+
+	SpinLockAcquire(&roster->mutex);
+
+	bool is_vacant = post->pid == 0;
+	uint64 requests = post->requests;
+
+	if (is_vacant)
+	{
+		post->pid = MyProcPid;
+		post->latch = MyLatch;
+	}
+	SpinLockRelease(&roster->mutex);
+	if (!is_vacant)
+		proc_exit(0);
+
+	/* This runs after the transaction has been aborted, so the next worker finds it over. */
+	on_shmem_exit(leave_post, 0);
+	return requests;
+}
+
+void
+worker_decline(uint64 requests)
+{
+	Roster *roster = roster_of(my_slot);
+
+	SpinLockAcquire(&roster->mutex);
+	roster->posts[my_kind].declined = requests;
+	roster->posts[my_kind].has_failed = false;
+	SpinLockRelease(&roster->mutex);
+	proc_exit(0);
+}
+
+static void
+set_failed(bool has_failed)
+{
+	Roster *roster = roster_of(my_slot);
+
+	SpinLockAcquire(&roster->mutex);
+	roster->posts[my_kind].has_failed = has_failed;
+	SpinLockRelease(&roster->mutex);
+}
+
+void
+worker_succeeded(void)
+{
+	set_failed(false);
+}
+
+/* The next worker will probably meet the same error, and the log should have it only once. */
+static void
+fail(void)
+{
+	HOLD_INTERRUPTS();
+	MemoryContextSwitchTo(TopMemoryContext);
+
+	ErrorData *error = CopyErrorData();
+	bool had_failed = roster_post(my_slot, my_kind).has_failed;
+	char *message =
+		psprintf("%s%s%s%s",
+				 my_kind == WORKER_RELAY ? "" : "interceptors.on.acknowledgement: ", error->message,
+				 error->hint ? ". " : "", error->hint ? error->hint : "");
+
+	if (roster_note_error(my_slot, message) || !had_failed)
+		EmitErrorReport();
+	set_failed(true);
+	FlushErrorState();
+	proc_exit(0);
+}
+
+static void
+start(uint64 requests, void (*prepare)(Slot *slot))
+{
+	const Producer *producer = NULL;
+
+	if (extension_is_installed())
+	{
+		extension_check_version();
+		producer = producer_by_number(my_slot->producer);
+	}
+	if (producer == NULL)
+		worker_decline(requests);
+	pgstat_report_appname(psprintf("kproducer %s", producer->name));
+	prepare(slot_acquire(producer->number));
+	PopActiveSnapshot();
+	CommitTransactionCommand();
+}
+
+void
+worker_main(Slot *slot, WorkerKind kind, void (*prepare)(Slot *slot), void (*run)(void))
+{
+	my_slot = slot;
+	my_kind = kind;
+
+	uint64 requests = take_post();
+
+	connect_to(slot_read(slot).database);
+	PG_TRY();
+	{
+		start(requests, prepare);
+		run();
+	}
+	PG_CATCH();
+	{
+		fail();
+	}
+	PG_END_TRY();
+}
+
+bool
+worker_handle_signals(void)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (catchupInterruptPending)
+		ProcessCatchupInterrupt();
+	if (!ConfigReloadPending)
+		return false;
+	ConfigReloadPending = false;
+	ProcessConfigFile(PGC_SIGHUP);
+	return true;
+}
