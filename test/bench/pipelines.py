@@ -4,9 +4,8 @@ import signal
 import time
 from contextlib import ExitStack
 
-from harness.debezium import STRING_CONVERTER
-
 from harness import Database, wait_until
+from harness.debezium import STRING_CONVERTER
 from harness.process import HOST, spawn
 
 from . import clients

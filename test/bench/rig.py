@@ -2,18 +2,19 @@
 
 import json
 import random
-import subprocess
 import threading
 import time
 from contextlib import ExitStack, contextmanager
 from functools import cache, cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from confluent_kafka.admin import NewTopic
-from harness.debezium import Debezium
 
 from harness import Kafka, KafkaCluster, Listener, Postgres
-from harness.postgres import give_to_server
+from harness.certificates import Identity, issue
+from harness.debezium import Debezium
+from harness.process import HOST
 
 from . import ceiling
 
@@ -104,19 +105,13 @@ class Rig(ExitStack):
         return self.enter_context(Postgres(settings, defaults=SERVER_SETTINGS))
 
     @cached_property
-    def certificate(self) -> Path:
-        """The broker's, in a folder that PostgreSQL can read."""
-        folder = self.postgres.folder
-        request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=broker -keyout key.pem"
-        request += " -addext subjectAltName=IP:127.0.0.1 -out certificate.pem"
-        subprocess.run(request.split(), cwd=folder, check=True, capture_output=True)
-        pair = (folder / "key.pem").read_text() + (folder / "certificate.pem").read_text()
-        (folder / "broker.pem").write_text(pair)
-        return give_to_server(folder / "certificate.pem")
+    def authority(self) -> Identity:
+        return issue("root")
 
     @cached_property
     def kafka(self) -> KafkaCluster:
-        store = self.certificate.with_name("broker.pem")
+        store = Path(self.enter_context(TemporaryDirectory())) / "broker.pem"
+        store.write_text(issue("broker", self.authority, [HOST]).pem())
         tls = {"ssl.keystore.type": "PEM", "ssl.keystore.location": store}
         cluster = KafkaCluster(
             properties=BROKER_PROPERTIES | tls, listeners={"TLS": Listener("SSL")}, jvm=BROKER_JVM

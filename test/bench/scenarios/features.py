@@ -34,7 +34,7 @@ def tls(rig: Rig) -> None:
     settings = {
         "bootstrap.servers": rig.kafka.address("TLS"),
         "security.protocol": "SSL",
-        "ssl.ca.location": str(rig.certificate),
+        "ssl.ca.pem": rig.authority.chain_pem(),
     }
     from_memory(rig, Load(rig.scaled(1_000_000)), settings)  # for the broker's JIT
     _beside_librdkafka(rig, "TLS", 1_500_000, settings)
