@@ -147,6 +147,7 @@ extern KafkaTopic *kafka_topic_open(KafkaProducer *producer, const char *name,
 									const KafkaTopicConfig *config);
 extern void kafka_topic_close(KafkaTopic *topic);
 extern const char *kafka_topic_name(const KafkaTopic *topic);
+extern int32_t kafka_topic_partition_count(const KafkaTopic *topic); /* 0 if unknown */
 
 /*
  * Why a topic (partition -1) or one of its partitions cannot be written now, or NULL if it seems

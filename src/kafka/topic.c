@@ -80,6 +80,12 @@ kafka_topic_name(const KafkaTopic *topic)
 	return topic->metadata.name;
 }
 
+int32_t
+kafka_topic_partition_count(const KafkaTopic *topic)
+{
+	return topic->metadata.partition_count;
+}
+
 KafkaPartition *
 kafka_topic_partition(KafkaTopic *topic, int32_t index)
 {

@@ -22,6 +22,7 @@ typedef struct Block
 	bool is_doubtful; /* nothing has got through since it was refused */
 	int64_t retry_at;
 	int64_t backoff_us;
+	int64_t rerouted_version; /* of the chains, when its partition was last found to be gone */
 	/* The block is lifted once a whole pass over the lanes, later than this one, finds it empty. */
 	int64_t pass;
 } Block;
@@ -60,6 +61,7 @@ typedef struct Round
 	int32_t released_lane; /* NO_LANE in a round of new messages */
 	Topic *released_topic;
 	bool drains_lane;
+	uint8_t released_keys[8192]; /* a bit for each key that this round may have released */
 	CommitTimes commit_times;
 } Round;
 

@@ -190,14 +190,14 @@ recover(Publisher *publisher, const KafkaCallResult *kafka_cursor)
 	drop_cursor_call(publisher);
 	store_roll_back(publisher->store, cursor);
 
-	/* This receipt uses up the number of the round that may have been attempted. */
-	uint64_t previous_incarnation = cursor->incarnation;
-
+	/*
+	 * This receipt uses up the number of the round that may have been attempted.  Waiting for it
+	 * keeps a crash from reviving what was rolled back, and a deposed primary from publishing.
+	 */
 	cursor->round++;
 	cursor->incarnation = store_incarnation(publisher->store, &cursor->first_position);
 	store_write_receipt(publisher->store, cursor);
-	if (cursor->incarnation != previous_incarnation || publisher->chains_version == 0)
-		store_commit_durably(publisher->store);
+	store_commit_durably(publisher->store);
 
 	publisher->chains_version++;
 	publisher->next_round_at = publisher->release_at = publisher->now;

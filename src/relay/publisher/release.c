@@ -7,6 +7,8 @@
  */
 #include "relay/publisher/internal.h"
 
+#include "host.h"
+
 #define LANES_PER_STEP 64
 #define PASS_INTERVAL MILLISECONDS(100)
 #define PASS_INTERVAL_PER_LANE MILLISECONDS(1)
@@ -41,11 +43,22 @@ update_parking(Publisher *publisher)
 	return true;
 }
 
+static uint8_t *
+released_key_bit(Round *round, Bytes key, uint8_t *bit)
+{
+	uint32_t hash = bytes_is_null(key) ? 0 : host_crc32c(key.data, key.len);
+
+	*bit = bytes_is_null(key) ? 0 : 1 << hash % 8;
+	return &round->released_keys[hash / 8 % sizeof(round->released_keys)];
+}
+
 /* False if the rest of the lane has to wait. */
 static bool
 release_message(Publisher *publisher, Topic *topic, const HeldMessage *held)
 {
 	Round *round = &publisher->round;
+	uint8_t bit;
+	uint8_t *released = released_key_bit(round, held->stored.message.key, &bit);
 	Hold hold;
 	Dispatch result = dispatch(publisher, topic, &held->stored.message, &hold);
 
@@ -55,6 +68,7 @@ release_message(Publisher *publisher, Topic *topic, const HeldMessage *held)
 	{
 		MessageAddress address = {RELEASE_POSITION, ++round->extent.end.releases};
 
+		*released |= bit;
 		store_release(publisher->store, address.ordinal);
 		ledger_add(&publisher->ledger, address, -held->number, LEDGER_UNSETTLED);
 		commit_times_add(&round->commit_times, held->stored.committed_us);
@@ -62,7 +76,12 @@ release_message(Publisher *publisher, Topic *topic, const HeldMessage *held)
 	else if (hold.refused)
 		store_park(publisher->store, held->number, hold.error);
 	else if (hold.lane != round->released_lane)
+	{
+		/* If this round failed, the head of the chain would come back to the old lane alone. */
+		if (*released & bit)
+			return false;
 		store_move_chain(publisher->store, held->number, hold.lane, hold.error);
+	}
 	else
 	{
 		block_back_off(publisher, topic_find_block(topic, hold.lane));
@@ -82,6 +101,7 @@ release_lane(Publisher *publisher, Topic *topic, bool is_probe)
 	cursor_copy(&round->extent.end, &publisher->cursor);
 	round->extent.end.round++;
 	round_prepare(publisher);
+	memset(round->released_keys, 0, sizeof(round->released_keys));
 	round->released_topic = topic;
 	round->released_lane = publisher->lane.lane;
 
@@ -97,6 +117,31 @@ release_lane(Publisher *publisher, Topic *topic, bool is_probe)
 		kafka_producer_limit_round(publisher->producer, PROBE_TIMEOUT_MS);
 	round_end(publisher);
 	return true;
+}
+
+/* A topic can be created again with fewer partitions.  What did not ask for this one goes
+ * elsewhere. */
+static void
+reroute_if_partition_is_gone(Publisher *publisher, Topic *topic, Block *block)
+{
+	int32_t partitions = kafka_topic_partition_count(topic->handle);
+	const HeldMessage *held;
+
+	if (partitions == 0 || block->lane < partitions)
+	{
+		block->rerouted_version = 0;
+		return;
+	}
+	if (block->rerouted_version == publisher->chains_version || !store_lock_holds(publisher->store))
+		return;
+	block->rerouted_version = publisher->chains_version;
+	store_seek_held(publisher->store, &publisher->lane);
+	for (int i = 0; i < MAX_RELEASES_PER_ROUND && (held = store_next_held(publisher->store)); i++)
+		if (held->stored.message.partition < 0)
+		{
+			store_move_chain(publisher->store, held->number, LANE_RECORD, block->error);
+			block->rerouted_version = 0;
+		}
 }
 
 static bool
@@ -115,8 +160,11 @@ try_lane(Publisher *publisher)
 			(lane != LANE_TOPIC && topic_find_block(topic, LANE_TOPIC)))
 			return false;
 	}
-	if (lane != LANE_RECORD && kafka_topic_unavailable(topic_handle(publisher, topic), lane))
+	if (block && kafka_topic_unavailable(topic_handle(publisher, topic), lane))
+	{
+		reroute_if_partition_is_gone(publisher, topic, block);
 		return false;
+	}
 	return store_lock_holds(publisher->store) &&
 		   release_lane(publisher, topic, block && block->is_doubtful);
 }

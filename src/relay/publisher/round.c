@@ -52,7 +52,11 @@ round_end(Publisher *publisher)
 		round_begin(publisher);
 	if (end->holds == publisher->cursor.holds && end->releases == publisher->cursor.releases)
 	{
-		commit(publisher);
+		/* Even a release that came to nothing may not commit a cursor that a crash could undo. */
+		if (publisher->round.released_lane != NO_LANE)
+			go_to(publisher, STEP_AWAIT_DURABLE_SEAL);
+		else
+			commit(publisher);
 		return;
 	}
 	end->hold_round = end->round;
