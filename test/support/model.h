@@ -196,6 +196,8 @@ extern int64_t model_next_event(const Model *model);
 extern void model_advance(Model *model, int64_t now);
 extern void model_cut_connections(Model *model, int broker, bool silently);
 extern int model_open_connections(const Model *model);
+/* Whether a request is still on its way from a connection that has been closed. */
+extern bool model_has_stragglers(const Model *model);
 extern void model_free_links(Model *model);
 
 /* model_broker.c */

@@ -345,6 +345,15 @@ model_open_connections(const Model *model)
 	return count;
 }
 
+bool
+model_has_stragglers(const Model *model)
+{
+	for (const ModelLink *link = model->links; link; link = link->next)
+		if (link->closed && link->requests)
+			return true;
+	return false;
+}
+
 void
 model_free_links(Model *model)
 {

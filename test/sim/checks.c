@@ -1,0 +1,188 @@
+/* The promises, checked against what the application did and what the logs hold. */
+#include "sim/world.h"
+
+void
+check_appended(void *context, const ModelRecord *record)
+{
+	World *world = context;
+	int message = message_of_value(record->value);
+
+	trace(world, "message %d is appended in Kafka transaction %lld", message,
+		  (long long) record->transaction);
+	if (!world->was_durable[world->workload.messages[message].transaction])
+		violation("P2: message %d was sent before its commit was durable", message);
+}
+
+typedef struct Copies
+{
+	int count;
+	int partition; /* like the rest, of the last */
+	int offset;
+	int64_t transaction;
+} Copies;
+
+static void
+find_copies(World *world, Copies *copies)
+{
+	memset(copies, 0, MAX_MESSAGES * sizeof(Copies));
+	for (int number = 0; number < TOPIC_COUNT; number++)
+	{
+		const ModelTopic *topic =
+			model_find_topic(&world->model, bytes_of_string(topic_names[number]));
+
+		for (int partition = 0; topic && partition < topic->partition_count; partition++)
+			for (int offset = 0; offset < topic->partitions[partition].count; offset++)
+			{
+				const ModelRecord *record = &topic->partitions[partition].log[offset];
+				Copies *found = &copies[message_of_value(record->value)];
+
+				if (record->visibility == MODEL_COMMITTED)
+					*found = (Copies){found->count + 1, partition, offset, record->transaction};
+			}
+	}
+}
+
+static bool
+is_committed(const World *world, int message)
+{
+	return world->primary->db.tables.states[world->workload.messages[message].transaction] ==
+		   ROW_COMMITTED;
+}
+
+static bool
+cannot_be_sent(World *world, int message)
+{
+	const SentMessage *sent = &world->workload.messages[message];
+	const ModelTopic *topic =
+		model_find_topic(&world->model, bytes_of_string(topic_names[sent->topic]));
+
+	/* A schema that cannot be had holds its whole topic. */
+	return topic == NULL || topic->denied || sent->partition >= topic->partition_count ||
+		   (world->registry_down && sent->topic == 2);
+}
+
+static bool
+is_rightly_held(World *world, int message)
+{
+	const Database *db = &world->primary->db;
+	const SentMessage *messages = world->workload.messages;
+
+	if (!db_is_held(db, message))
+		return false;
+	for (int i = 0; i < world->workload.message_count; i++)
+		if (db_is_held(db, i) && db->tables.held[i].refused &&
+			in_one_chain(&messages[i], &messages[message]))
+			return true;
+	return cannot_be_sent(world, message);
+}
+
+int
+first_overdue_message(World *world)
+{
+	const Database *db = &world->primary->db;
+	Copies copies[MAX_MESSAGES];
+	Cursor receipt;
+
+	find_copies(world, copies);
+	db_last_receipt(db, &receipt);
+	for (int i = 0; i < world->workload.message_count; i++)
+	{
+		const SentMessage *sent = &world->workload.messages[i];
+		const HeldRow *row = &db->tables.held[i];
+		MessageAddress address = {world->workload.transactions[sent->transaction].position,
+								  sent->ordinal};
+		bool arrived = (copies[i].count > 0 || sent->excused) && !db_is_held(db, i);
+
+		if (is_committed(world, i) &&
+			!(cursor_covers(&receipt, address) && row->release <= receipt.releases &&
+			  (arrived || row->discarded || is_rightly_held(world, i))))
+			return i;
+	}
+	return -1;
+}
+
+static bool
+was_held(const World *world, int message)
+{
+	return world->primary->db.tables.held[message].number != 0;
+}
+
+static bool
+must_precede(const World *world, int a, int b, bool repeated)
+{
+	const SentMessage *first = &world->workload.messages[a];
+	const SentMessage *second = &world->workload.messages[b];
+	const SentTransaction *transactions = world->workload.transactions;
+	bool is_exact = world->config.producer.guarantee == KAFKA_EXACTLY_ONCE;
+
+	/* With repeats, what is promised is that a key's last record is its newest. */
+	if (!in_one_chain(first, second) && (!is_exact || was_held(world, a)))
+		return false;
+	if (!is_exact && world->keys_moved && first->topic == 2 && repeated)
+		return false;
+	if (world->primary->db.tables.held[a].discarded || world->primary->db.tables.held[b].discarded)
+		return false;
+	return first->transaction == second->transaction ||
+		   transactions[first->transaction].committed <
+			   transactions[second->transaction].began_to_commit;
+}
+
+static void
+check_order(const World *world, const Copies *copies)
+{
+	const SentMessage *messages = world->workload.messages;
+
+	for (int b = 0; b < world->workload.message_count; b++)
+		for (int a = 0; a < b && copies[b].count > 0; a++)
+			if (copies[a].count > 0 && messages[a].topic == messages[b].topic &&
+				copies[a].partition == copies[b].partition && copies[a].offset > copies[b].offset &&
+				must_precede(world, a, b, copies[a].count + copies[b].count > 2))
+				violation("P4: message %d comes after message %d", a, b);
+}
+
+static void
+check_whole(const World *world, const SentTransaction *transaction, const Copies *copies)
+{
+	int first = transaction->first_message;
+
+	for (int i = first; i < first + transaction->message_count; i++)
+		if (was_held(world, i) || world->workload.messages[i].excused)
+			return;
+	for (int i = first; i < first + transaction->message_count; i++)
+		if (copies[i].transaction != copies[first].transaction)
+			violation("P3: messages %d and %d are in different Kafka transactions", first, i);
+}
+
+static void
+check_message(const World *world, int message, const Copies *copies)
+{
+	const Tables *tables = &world->primary->db.tables;
+	const PlacementRow *placement = &tables->placements[message];
+
+	if (copies->count > 0 && !is_committed(world, message))
+		violation("P1: message %d is published, but its transaction did not commit", message);
+	if (world->config.producer.guarantee != KAFKA_EXACTLY_ONCE ||
+		world->workload.messages[message].excused)
+		return;
+	if (copies->count > !tables->held[message].discarded)
+		violation("P3: message %d is published %d times", message, copies->count);
+	if (placement->round != 0 && placement->partition >= 0 &&
+		(placement->partition != copies->partition || placement->offset != copies->offset))
+		violation("message %d is not where its receipt says", message);
+}
+
+void
+check_logs(World *world)
+{
+	Copies copies[MAX_MESSAGES];
+
+	if (world->may_repeat)
+		return;
+	find_copies(world, copies);
+	for (int i = 0; i < world->workload.message_count; i++)
+		check_message(world, i, &copies[i]);
+	if (world->config.producer.guarantee == KAFKA_EXACTLY_ONCE || !world->had_stragglers)
+		check_order(world, copies);
+	for (int i = 0; i < world->workload.transaction_count && !world->may_split; i++)
+		check_whole(world, &world->workload.transactions[i], copies);
+}

@@ -1,0 +1,158 @@
+/*
+ * A database in memory.  Every change goes through db_set(), whose undo log plays the part of WAL:
+ * its length is the LSN, and a crash winds it back to some commit after the last flush.
+ */
+#ifndef SIM_DATABASE_H
+#define SIM_DATABASE_H
+
+#include "outbox/store.h"
+#include "support/model.h"
+
+#define MAX_TRANSACTIONS 100
+#define MAX_MESSAGES 400
+#define TOPIC_COUNT 3
+
+/* What the application sends.  These facts outlive every crash. */
+typedef struct SentMessage
+{
+	int transaction;
+	int ordinal;
+	int topic;
+	int key; /* -1 for null */
+	int32_t partition;
+	int32_t size;
+	bool marked; /* as invalid, for a topic that minds */
+	bool has_schema;
+	bool excused; /* it was in a topic that was deleted */
+} SentMessage;
+
+typedef struct SentTransaction
+{
+	int64_t position;
+	uint64_t incarnation;
+	int first_message;
+	int message_count;
+	/* By a counter of events: */
+	int64_t began_to_commit;
+	int64_t committed;
+} SentTransaction;
+
+typedef struct Workload
+{
+	SentTransaction transactions[MAX_TRANSACTIONS];
+	int transaction_count;
+	SentMessage messages[MAX_MESSAGES];
+	int message_count;
+	int64_t events;
+} Workload;
+
+typedef enum RowState
+{
+	ROW_NONE,
+	ROW_UNCOMMITTED,
+	ROW_PREPARED,
+	ROW_COMMITTED,
+	ROW_ABORTED
+} RowState;
+
+typedef struct PlacementRow
+{
+	int64_t round; /* 0 for none */
+	int64_t partition;
+	int64_t offset;
+} PlacementRow;
+
+typedef struct HeldRow
+{
+	int64_t number; /* 0 for none */
+	int64_t lane;
+	int64_t refused;
+	int64_t parked;
+	int64_t release; /* 0 while it is held */
+	int64_t discarded;
+} HeldRow;
+
+#define MAX_SEALS 1024
+
+/* Rows are indexed by the workload's transactions and messages. */
+typedef struct Tables
+{
+	int64_t states[MAX_TRANSACTIONS];
+	int64_t commit_lsns[MAX_TRANSACTIONS];
+	PlacementRow placements[MAX_MESSAGES];
+	HeldRow held[MAX_MESSAGES];
+	int64_t seals[MAX_SEALS]; /* rounds, by their number modulo the size */
+	int64_t receipt;		  /* in the text of all receipts; -1 for none */
+	int64_t decisions;
+} Tables;
+
+typedef struct Undo
+{
+	int32_t word; /* of the tables; -1 marks a commit */
+	int64_t value;
+} Undo;
+
+typedef struct Database
+{
+	Workload *workload;
+	Tables tables;
+	WireWriter receipts;
+	Undo *wal;
+	int lsn;
+	int wal_capacity;
+	int durable_lsn;
+
+	/* Shared memory: */
+	uint64_t incarnation;
+	int64_t first_position;
+	int64_t next_position;
+	bool in_flight[MAX_TRANSACTIONS];
+} Database;
+
+struct Store
+{
+	Database *db;
+	int began_at_lsn;
+	int needed_lsn;
+	int64_t decisions_seen;
+	int commits_to_live; /* the relay dies in place of that commit; negative for never */
+	int died_at_lsn;	 /* negative while it lives */
+	bool holds_are_locked;
+	bool user_has_lock;
+
+	int64_t in_flight[MAX_TRANSACTIONS];
+	int64_t last_position;
+	int next_transaction;
+	SurveyedTransaction surveyed;
+	Span span;
+	int next_message;
+	Lane lane;
+	HeldMessage current;
+	char key[16];
+	char value[4096];
+};
+
+extern const char *const topic_names[TOPIC_COUNT];
+
+/* database.c */
+extern void db_init(Database *db, Workload *workload);
+extern void db_copy(Database *to, const Database *from);
+extern void db_free(Database *db);
+extern void db_set(Database *db, int64_t *word, int64_t value);
+extern void db_commit(Database *db);
+extern void db_undo(Database *db, int lsn);
+/* Loses what was committed after the given point, and begins a new incarnation. */
+extern void db_recover(Database *db, int lsn, uint64_t incarnation);
+extern void db_last_receipt(const Database *db, Cursor *cursor);
+extern bool db_is_held(const Database *db, int message);
+extern bool in_one_chain(const SentMessage *a, const SentMessage *b);
+
+/* store.c */
+extern void store_init(Store *store, Database *db);
+extern const StoredMessage *store_load(Store *store, int message);
+extern int message_of_value(Bytes value);
+
+/* checks.c */
+extern _Noreturn void violation(const char *format, ...) KAFKA_PRINTF(1, 2);
+
+#endif
