@@ -1,5 +1,7 @@
 """What codecs, TLS, serializers, interceptors and tuning cost or gain."""
 
+from harness.registry import Registry
+
 from ..pipelines import Kproducer
 from ..rig import Meter, Rig
 from ..workloads import MAX_PAYLOADS, Load, backlog, from_memory, latency
@@ -55,11 +57,15 @@ def serializers(rig: Rig) -> None:
             {"interceptors.on.acknowledgement": "public.ignore"},
         ),
     ]
+    registry = rig.enter_context(Registry())
+    for name in ("avro", "protobuf", "json_schema"):
+        settings = {"value.serializer": name, "schema.registry.url": registry.url}
+        cases.append((f"{name}, a row", "p", settings))
     for label, value, settings in cases:
         with Kproducer(rig) as pipeline:
             pipeline.db.sql(FUNCTIONS)
             pipeline.db.configure(settings)
-            result = backlog(pipeline, Load(rig.scaled(200_000), value=value))
+            result = backlog(pipeline, Load(rig.scaled(300_000), value=value))
         rig.report.add(
             f"{label}, enqueue per message, µs", pipeline.name, 1e6 / result.enqueue_rate
         )
