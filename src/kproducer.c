@@ -10,6 +10,7 @@
 
 #include "api/settings/redact.h"
 #include "capture/nesting.h"
+#include "compat.h"
 #include "outbox/catalog.h"
 #include "outbox/stage.h"
 #include "relay/control.h"
@@ -17,7 +18,7 @@
 #include "relay/relay.h"
 #include "relay/roster.h"
 
-PG_MODULE_MAGIC;
+KPRODUCER_MODULE_MAGIC;
 
 extern PGDLLEXPORT void _PG_init(void);
 

@@ -8,6 +8,7 @@
 #include "storage/fd.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "net/loop.h"
 
 /* WaitEventSetWait counts milliseconds.  Waits shorter than this use a timer that is exact. */
@@ -166,7 +167,7 @@ build_set(Loop *loop)
 	dlist_iter iter;
 
 	discard_set(loop);
-	loop->set = CreateWaitEventSet(TopMemoryContext, loop->watch_count + 3);
+	loop->set = lasting_wait_event_set(loop->watch_count + 3);
 	AddWaitEventToSet(loop->set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
 	if (IsUnderPostmaster)
 		AddWaitEventToSet(loop->set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);

@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "compat.h"
 #include "outbox/catalog.h"
 #include "outbox/durability.h"
 #include "outbox/receipts.h"
@@ -101,7 +102,7 @@ slot_await_progress(Slot *slot, TimestampTz deadline)
 
 	/* Not all that a caller waits for is a receipt: a discard is not. */
 	ConditionVariableTimedSleep(&slot->progress, Min((deadline - now) / 1000 + 1, 200),
-								PG_WAIT_EXTENSION);
+								extension_wait_event("KproducerDelivery"));
 	return true;
 }
 

@@ -97,7 +97,7 @@ stop_workers(Oid database)
 	for (int poll = 0; poll < STOP_POLLS && signal_workers(database, 0) > 0; poll++)
 	{
 		(void) WaitLatch(MyLatch, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, STOP_POLL_MS,
-						 PG_WAIT_EXTENSION);
+						 extension_wait_event("KproducerStopRelay"));
 		CHECK_FOR_INTERRUPTS();
 	}
 }

@@ -8,6 +8,7 @@
 #include "utils/builtins.h"
 
 #include "bytes.h"
+#include "compat.h"
 
 /* From 1970, where Kafka and Avro count from, to 2000, where PostgreSQL does. */
 #define UNIX_TO_POSTGRES_DAYS (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)

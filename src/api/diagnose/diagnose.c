@@ -11,6 +11,7 @@
 #include "utils/wait_event.h"
 
 #include "api/diagnose/diagnosis.h"
+#include "compat.h"
 #include "relay/credentials/answer.h"
 #include "relay/link_transport.h"
 
@@ -53,7 +54,7 @@ void
 wait_until(Diagnosis *diagnosis, int64 deadline_us)
 {
 	CHECK_FOR_INTERRUPTS();
-	link_wait(diagnosis->link, deadline_us, PG_WAIT_EXTENSION);
+	link_wait(diagnosis->link, deadline_us, extension_wait_event("KproducerDiagnose"));
 	CHECK_FOR_INTERRUPTS();
 }
 

@@ -3,6 +3,7 @@
 #define API_SETTINGS_VALUE_H
 
 #include "api/settings/definition.h"
+#include "compat.h"
 
 /*
  * Raises if the text is no value of the setting.  The result's text is in canonical spelling.
@@ -10,8 +11,8 @@
  */
 extern SettingValue *parse_value(SettingId id, const char *text, List *owners);
 
-extern void invalid_value(SettingId id, const char *text, const char *detail, const char *hint)
-	pg_attribute_noreturn();
+pg_noreturn extern void invalid_value(SettingId id, const char *text, const char *detail,
+									  const char *hint);
 
 /* The values that a setting takes, such as "0 to 1, or all". */
 extern char *describe_values(SettingId id);
