@@ -7,10 +7,9 @@
 #include "api/send.h"
 #include "api/send_callbacks.h"
 #include "api/send_route.h"
+#include "outbox/backlog.h"
 #include "outbox/stage.h"
 #include "serialize/topic.h"
-
-extern void backlog_wait_for_room(int producer_number, int64 max_bytes, int max_block_ms);
 
 /* What the relay puts around a record that is alone in its batch. */
 #define BATCH_HEADER_SIZE 61

@@ -33,13 +33,13 @@ nullable_varlena(Bytes bytes)
 }
 
 static NullableDatum
-row_column(const Row *row, int index)
+row_column(const RowValues *row, int index)
 {
 	return (NullableDatum){row->values[index], row->nulls[index]};
 }
 
 static Bytes
-row_bytes(const Row *row, int index)
+row_bytes(const RowValues *row, int index)
 {
 	return row->nulls[index] ? NULL_BYTES : bytes_of_varlena(row->values[index]);
 }
@@ -118,7 +118,7 @@ take_intercepted(SendRequest *request, Datum result, Datum headers_before)
 	Message *message = &request->message;
 	Bytes topic = message->topic;
 	ErrorContextCallback context = {error_context_stack, describe_reading_back, &topic};
-	Row row = row_of_datum(result);
+	RowValues row = row_of_datum(result);
 
 	error_context_stack = &context;
 	check_message_columns(row.shape->desc);

@@ -16,6 +16,8 @@
 #define MAX_BACKOFF_US 5000000
 #define MAX_LOOKUPS 10000
 
+#define NO_ANSWER_YET "the schema registry has not answered yet"
+
 typedef struct LookupKey
 {
 	int64 schema;
@@ -199,7 +201,7 @@ pursue(Registry *registry, Lookup *lookup)
 	else
 	{
 		registry->failing = true;
-		lookup->reason = "the schema registry has not answered yet";
+		lookup->reason = NO_ANSWER_YET;
 	}
 }
 
@@ -226,7 +228,7 @@ registry_schema_id(Registry *registry, Bytes topic, bool is_key, int64 schema, i
 		pursue(registry, lookup);
 
 	*id = lookup->id;
-	*reason = lookup->reason;
+	*reason = lookup->reason != NULL ? lookup->reason : NO_ANSWER_YET;
 	if (lookup->id >= 0)
 		return REGISTRY_KNOWN;
 	return lookup->reason != NULL ? REGISTRY_UNAVAILABLE : REGISTRY_ASKING;

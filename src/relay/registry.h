@@ -9,7 +9,7 @@ typedef struct Registry Registry;
 typedef enum RegistryAnswer
 {
 	REGISTRY_KNOWN,
-	REGISTRY_ASKING,	 /* for the first time: try again after the next wait */
+	REGISTRY_ASKING,	 /* for at most a second: try again after the next wait */
 	REGISTRY_UNAVAILABLE /* *reason says why; later calls ask again, with back-off */
 } RegistryAnswer;
 

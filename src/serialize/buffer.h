@@ -47,7 +47,7 @@ encode_varint(char *bytes, uint64 value)
 static inline uint64
 zigzag(int64 value)
 {
-	return ((uint64) value << 1) ^ (uint64) (value >> 63);
+	return ((uint64) value << 1) ^ (value < 0 ? PG_UINT64_MAX : 0);
 }
 
 static inline void

@@ -36,7 +36,7 @@ read_json(TypedValue *value, const SqlType *type, const char *json)
 	DirectFunctionCall1(json_in, CStringGetDatum(json));
 
 	Datum wrapped = CStringGetTextDatum(psprintf("{\"value\":%s}", json));
-	Row row = row_of_datum(FunctionCall2(&populate, empty, wrapped));
+	RowValues row = row_of_datum(FunctionCall2(&populate, empty, wrapped));
 
 	value->datum = row.values[0];
 	value->isnull = row.nulls[0];

@@ -212,7 +212,7 @@ write_json_row(StringInfo out, const RowShape *shape, const Datum *values, const
 static void
 write_composite(StringInfo out, Datum value)
 {
-	Row row = row_of_datum(value);
+	RowValues row = row_of_datum(value);
 
 	check_stack_depth();
 	write_json_row(out, row.shape, row.values, row.nulls);

@@ -269,12 +269,12 @@ row_shape_of_type(Oid type, int32 typmod)
 	return entry->shape;
 }
 
-Row
+RowValues
 row_of_datum(Datum composite)
 {
 	HeapTupleHeader header = DatumGetHeapTupleHeader(composite);
 	HeapTupleData tuple = {.t_len = HeapTupleHeaderGetDatumLength(header), .t_data = header};
-	Row row = {
+	RowValues row = {
 		row_shape_of_type(HeapTupleHeaderGetTypeId(header), HeapTupleHeaderGetTypMod(header))};
 	int width = row.shape->desc->natts;
 

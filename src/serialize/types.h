@@ -100,15 +100,15 @@ extern RowShape *row_shape_create(TupleDesc desc, const AttrNumber *columns, int
 /* The cached shape of a row type.  Valid until this is next called for that type. */
 extern const RowShape *row_shape_of_type(Oid type, int32 typmod);
 
-typedef struct Row
+typedef struct RowValues
 {
 	const RowShape *shape;
 	Datum *values; /* both by RowColumn.index */
 	bool *nulls;
-} Row;
+} RowValues;
 
 /* These two allocate in the current memory context. */
-extern Row row_of_datum(Datum composite);
+extern RowValues row_of_datum(Datum composite);
 
 typedef struct Elements
 {
@@ -119,7 +119,7 @@ typedef struct Elements
 	bool *nulls;
 } Elements;
 
-extern Elements elements_of_datum(const SqlType *array_type, Datum array);
+extern Elements elements_of_datum(const SqlType *array_type, Datum datum);
 
 /* The contents of a varlena, copied only if it is compressed or out of line. */
 static inline Bytes

@@ -66,7 +66,7 @@ extern const char *avro_type_name(const AvroType *type);
 extern AvroType *avro_parse(const char *definition, Failure *failure);
 extern void avro_derive(Derivation *derivation);
 
-extern bool avro_write(StringInfo out, AvroType *avro, const SqlType *type, Datum value,
+extern bool avro_write(StringInfo out, AvroType *avro, const SqlType *type, Datum datum,
 					   Failure *failure);
 
 /* How well a scalar SQL type suits: from 0 for not at all to AVRO_BEST_FIT. */

@@ -138,7 +138,7 @@ parse_member(Parser *parser, AvroType *owner, AvroMember *member, const JsonbVal
 static AvroType *
 parse_members(Parser *parser, AvroType *type, const JsonbValue *list, const char *namespace)
 {
-	if (!json_is_array(list))
+	if (list == NULL || !json_is_array(list))
 		return refuse(parser, psprintf("has no list of %s in %s",
 									   type->kind == AVRO_ENUM ? "symbols" : "fields", type->name));
 	type->count = JsonContainerSize(list->val.binary.data);

@@ -16,7 +16,7 @@ value_of_datum(const SqlType *type, Datum datum, bool isnull)
 }
 
 static inline AvroValue
-value_of_column(const Row *row, int number)
+value_of_column(const RowValues *row, int number)
 {
 	const RowColumn *column = &row->shape->columns[number];
 
@@ -73,7 +73,7 @@ map_columns(AvroType *record, const RowShape *shape, Failure *failure)
 static bool
 write_row_record(StringInfo out, AvroType *record, Datum datum, Failure *failure)
 {
-	Row row = row_of_datum(datum);
+	RowValues row = row_of_datum(datum);
 
 	/* In the loop, because a field of a recursive record may map it to another row type. */
 	for (int i = 0;; i++)
@@ -183,7 +183,7 @@ write_json_collection(StringInfo out, const AvroType *avro, JsonbContainer *cont
 static bool
 write_row_map(StringInfo out, const AvroType *map, Datum datum, Failure *failure)
 {
-	Row row = row_of_datum(datum);
+	RowValues row = row_of_datum(datum);
 
 	start_block(out, row.shape->count);
 	for (int i = 0; i < row.shape->count; i++)

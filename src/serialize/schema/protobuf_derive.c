@@ -48,6 +48,14 @@ scalar_type(TypeKind kind)
 	}
 }
 
+static char *
+package_name(const ProtoFile *file)
+{
+	const char *record_name = file->derivation->schema->record_name;
+
+	return pnstrdup(record_name, strrchr(record_name, '.') - record_name);
+}
+
 static ProtobufMessage *
 message_of_row(ProtoFile *file, const SqlType *type, int32 typmod)
 {
@@ -70,12 +78,14 @@ derive_field(ProtoFile *file, StringInfo out, ProtobufField *field, const char *
 	const char *type_name = scalar_type(item->kind);
 
 	field->message = has_known_columns(item, typmod) ? message_of_row(file, item, typmod) : NULL;
+
+	/* In full, since a table may well be called "message" or "group". */
 	if (field->message != NULL)
-		type_name = field->message->name;
+		type_name = psprintf(".%s.%s", package_name(file), field->message->name);
 	file->uses[item->kind] = true;
 
 	/* "optional" is what tells null from zero; a field that holds a message has that already. */
-	bool is_message = field->message != NULL || strchr(type_name, '.') != NULL;
+	bool is_message = strchr(type_name, '.') != NULL;
 	const char *label = is_message ? "" : "optional ";
 
 	appendStringInfo(out, "  %s%s %s = %d;\n", repeated ? "repeated " : label, type_name, name,
@@ -170,14 +180,13 @@ derive_message(ProtoFile *file, const DerivedRow *row, Oid origin)
 }
 
 static char *
-file_text(const ProtoFile *file, const char *record_name)
+file_text(const ProtoFile *file)
 {
 	StringInfoData text;
 	ListCell *cell;
 
 	initStringInfo(&text);
-	appendStringInfo(&text, "syntax = \"proto3\";\npackage %.*s;\n",
-					 (int) (strrchr(record_name, '.') - record_name), record_name);
+	appendStringInfo(&text, "syntax = \"proto3\";\npackage %s;\n", package_name(file));
 	if (file->uses[KIND_TIMESTAMP] || file->uses[KIND_TIMESTAMPTZ])
 		appendStringInfoString(&text, "import \"google/protobuf/timestamp.proto\";\n");
 	if (file->uses[KIND_DATE])
@@ -217,6 +226,6 @@ protobuf_derive(Derivation *derivation)
 		derive_field(&file, linitial(file.definitions), wrapper->fields, "value", type,
 					 derivation->typmod);
 	}
-	schema->definition = file_text(&file, schema->record_name);
+	schema->definition = file_text(&file);
 	return linitial(file.messages);
 }

@@ -205,7 +205,7 @@ protobuf_write(StringInfo out, const ProtobufMessage *message, const SqlType *ty
 	if (message->row == NULL)
 		return write_field(out, message->fields, type, value, failure);
 
-	Row row = row_of_datum(value);
+	RowValues row = row_of_datum(value);
 
 	check_stack_depth();
 	if (row.shape->serial != message->row->serial)
