@@ -12,9 +12,6 @@ DEVELOPER_GOALS = demo test test-regress test-unit test-integration fuzz sim sta
 
 ifneq ($(filter $(DEVELOPER_GOALS),$(MAKECMDGOALS)),)
 
-ifdef PG
-PG_CONFIG := $(or $(shell $(top)test/support/find-postgres.sh $(PG)),$(error no PostgreSQL $(PG)))
-endif
 export EXTVERSION LIBRARIES PG_CONFIG
 .NOTPARALLEL:
 .PHONY: $(DEVELOPER_GOALS)

@@ -3,7 +3,6 @@
 top := $(abspath ..)
 SCRATCH := $(or $(TMPDIR),/tmp)/kproducer-$(shell id -u)
 BUILD := $(SCRATCH)/$(notdir $(top))-$(shell echo $(top) | cksum | cut -d' ' -f1)
-SERVER := $(BUILD)/pg-$(shell $(PG_CONFIG) --version | cut -d' ' -f2)
 VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kproducer/venv/bin
 JOBS ?= $(shell nproc)
 TEST ?=
@@ -14,12 +13,19 @@ ifneq ($(shell umask 022; mkdir -p $(BUILD) && test -O $(SCRATCH) && echo mine),
 $(error $(SCRATCH) belongs to another user: set TMPDIR to a different folder)
 endif
 
+ifdef PG
+PG_CONFIG := $(or $(shell ./support/find-postgres.sh $(PG) $(BUILD)),$(error no PostgreSQL $(PG)))
+endif
+SERVER := $(BUILD)/pg-$(shell $(PG_CONFIG) --version | cut -d' ' -f2)
+# Where the private copy of PostgreSQL goes, unless the one in use is private already.
+ROOT = $(if $(filter $(BUILD)/%,$(PG_CONFIG)),,$(SERVER)/$(FLAVOR)/install)
+
 export PYTHONPATH := $(top)/test
 export PYTHONPYCACHEPREFIX := $(BUILD)/pycache
 export HYPOTHESIS_STORAGE_DIRECTORY := $(BUILD)/hypothesis
 export RUFF_NO_CACHE := true
 export UBSAN_OPTIONS := print_stacktrace=1
-export KPRODUCER_BINDIR = $(SERVER)/$(FLAVOR)/install$(shell $(PG_CONFIG) --bindir)
+export KPRODUCER_BINDIR = $(ROOT)$(shell $(PG_CONFIG) --bindir)
 submake = $(MAKE) --no-print-directory -s -j$(JOBS)
 
 .PHONY: test test-unit test-regress test-integration sim fuzz stage stage-release demo bench lint \
@@ -33,9 +39,9 @@ SERVER_CFLAGS = $(filter-out -Wmissing-variable-declarations,$(shell $(PG_CONFIG
 demo bench stage-release: FLAVOR = release
 stage: FLAGS = -DKPRODUCER_TESTING
 stage stage-release:
-	@umask 022; mkdir -p $(SERVER)/$(FLAVOR) && ./support/copy-postgres.sh $(SERVER)/$(FLAVOR)/install
+	@umask 022; mkdir -p $(SERVER)/$(FLAVOR) $(if $(ROOT),&& ./support/copy-postgres.sh $(ROOT))
 	@umask 022; flock $(SERVER)/$(FLAVOR) $(submake) -C $(SERVER)/$(FLAVOR) -f $(top)/Makefile install \
-		DESTDIR=$(SERVER)/$(FLAVOR)/install EXTRA_CPPFLAGS='$(FLAGS)' CC='$(CC)' CFLAGS='$(SERVER_CFLAGS)'
+		DESTDIR=$(ROOT) EXTRA_CPPFLAGS='$(FLAGS)' CC='$(CC)' CFLAGS='$(SERVER_CFLAGS)'
 	@$(if $(filter stage,$(MAKECMDGOALS)),echo $(KPRODUCER_BINDIR))
 
 test-regress: stage

@@ -1,12 +1,11 @@
 #!/bin/bash
 # Prints the path of pg_config for PostgreSQL $1: Debian's if installed, or else conda-forge's,
-# which it fetches into the cache folder.
+# which it puts under the folder $2 because it cannot be copied from elsewhere.
 set -euo pipefail
+umask 022
 
 debian=/usr/lib/postgresql/$1/bin
-conda=${XDG_CACHE_HOME:-$HOME/.cache}/kproducer/postgresql-$1
-# As root, tests run the server as another user, who cannot read root's cache folder.
-((EUID == 0)) && conda=/var/cache/kproducer/postgresql-$1
+conda=$2/postgresql-$1
 
 if [[ -x $debian/initdb && -x $debian/pg_config ]]; then
 	echo "$debian/pg_config"
