@@ -230,7 +230,7 @@ def test_a_row_that_cannot_be_encoded_is_held_but_its_delete_is_not(db, captured
     )
     db.sql(f"INSERT INTO t VALUES (1, {value}); DELETE FROM t")
     wait_until(lambda: db.value("SELECT count(*) FROM kproducer.held") == 3)
-    reason = 'column "n" cannot hold' if "NaN" in value else "the row takes"
-    db.sql("SELECT kproducer.discard(id) FROM kproducer.held WHERE strpos(error, %s) > 0", [reason])
+    reason = "Debezium's encoding" if "NaN" in value else "the row takes"
+    db.sql("SELECT kproducer.discard(id) FROM kproducer.held WHERE error ^@ %s", [reason])
     deleted, tombstone = t.kafka.read(t.topic, 2)
     assert (json.loads(deleted.value)["op"], tombstone.value) == ("d", None)
