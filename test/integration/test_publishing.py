@@ -75,7 +75,7 @@ def test_exception_blocks_and_deferred_triggers(db, kafka, topic):
 def test_serialization_failure_publishes_nothing_and_leaves_no_gap(db, kafka, topic):
     db.sql("CREATE TABLE t (n int)")
     first, second = db.connect(), db.connect()
-    for n in range(1500):
+    for n in range(1100):  # more than a cursor has room for
         for connection, value in ((first, n), (second, -1)):
             connection.execute("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT count(*) FROM t")
             send(connection, topic, None, value)
@@ -85,7 +85,7 @@ def test_serialization_failure_publishes_nothing_and_leaves_no_gap(db, kafka, to
         with pytest.raises(psycopg.errors.SerializationFailure):
             second.execute("COMMIT")
     db.flush()
-    assert numbers(kafka, topic) == list(range(1500))
+    assert numbers(kafka, topic) == list(range(1100))
 
 
 def test_open_and_prepared_transactions_delay_only_themselves(pg, db, make_db, kafka, topic):
@@ -168,6 +168,8 @@ def test_idle_relay_writes_no_wal_and_holds_nothing(make_pg, kafka, topic):
     send(db, topic, None, "x")
     db.flush()
     pid = await_status(db, state="idle").pid
+    db.sql("VACUUM")  # or our own queries would prune the catalogs
+    db.sql("SELECT pg_sleep(1)")
     before = db.value("SELECT pg_current_wal_insert_lsn()")
     db.sql("SELECT pg_sleep(2.5)")
     assert db.value("SELECT pg_current_wal_insert_lsn()") == before
