@@ -139,7 +139,8 @@ gaps_are_refused_before_the_text_overflows(void **state)
 			continue;
 		assert_true(full.gap_count >= (shift <= 10 ? CURSOR_MAX_GAPS - 1 : 350));
 		check_text_form(&full);
-		cursor_cut(&cursor_of_nothing, &full, (MessageAddress){MAX_POSITION, MAX_POSITION, INT32_MAX});
+		cursor_cut(&cursor_of_nothing, &full,
+				   (MessageAddress){MAX_POSITION, MAX_POSITION, INT32_MAX});
 		check_text_form(&full);
 	}
 }

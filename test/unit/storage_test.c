@@ -25,7 +25,8 @@ below(int32_t limit)
 static Bytes
 some_bytes(void)
 {
-	return below(4) == 0 ? NULL_BYTES : (Bytes){filler + below(100), below(2) ? below(3) : below(500)};
+	return below(4) == 0 ? NULL_BYTES
+						 : (Bytes){filler + below(100), below(2) ? below(3) : below(500)};
 }
 
 static Message
@@ -111,7 +112,8 @@ messages_survive_any_chunk_size_and_starting_chunk(void **state)
 			ChunkHeader header = {.is_first = number == 0,
 								  .is_last = at + len == end,
 								  .first_ordinal = started,
-								  .carried = starts[started] - at < len ? starts[started] - at : len};
+								  .carried =
+									  starts[started] - at < len ? starts[started] - at : len};
 			int32_t header_size = (int32_t) chunk_header_encode(&header, chunk);
 
 			memcpy(chunk + header_size, log + at, len);

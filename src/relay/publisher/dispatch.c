@@ -7,7 +7,7 @@
 #include "outbox/message_id.h"
 
 /*
- * A new topic or schema usually needs only a moment, and waiting keeps its transaction whole.  But
+ * A new topic usually needs only a moment, and waiting keeps its transaction whole.  But
  * everybody waits, so once patience has run out there is none for a while.
  */
 #define PATIENCE MILLISECONDS(1000)
@@ -53,7 +53,7 @@ static Dispatch
 add_schema_id(Publisher *publisher, Topic *topic, bool is_key, int64_t schema, Bytes *bytes,
 			  Hold *hold)
 {
-	const char *reason = "the schema registry has not answered yet";
+	const char *reason = NULL;
 	int32_t id;
 
 	if (schema == 0 || bytes_is_null(*bytes))
@@ -62,7 +62,7 @@ add_schema_id(Publisher *publisher, Topic *topic, bool is_key, int64_t schema, B
 	RegistryAnswer answer = publisher->host.schema_id(publisher->host.context, topic->name, is_key,
 													  schema, &id, &reason);
 
-	if (answer == REGISTRY_ASKING && has_patience(publisher))
+	if (answer == REGISTRY_ASKING)
 		return DISPATCH_WAIT;
 	if (answer != REGISTRY_KNOWN)
 		return block_and_hold(publisher, topic, LANE_TOPIC, reason, hold);
@@ -138,6 +138,8 @@ append(Publisher *publisher, Topic *topic, const KafkaRecord *record, Hold *hold
 			/* No batch may stay open for so long that the ledger fills behind its first record. */
 			if ((record->tag + 1) % (LEDGER_SIZE / 2) == 0)
 				kafka_producer_flush(publisher->producer);
+			if (publisher->now < publisher->patience_until)
+				publisher->patience_until = 0;
 			return DISPATCH_SENT;
 		case KAFKA_APPEND_FULL:
 		case KAFKA_APPEND_NO_METADATA:

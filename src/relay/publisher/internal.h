@@ -19,7 +19,8 @@ typedef struct Block
 {
 	int32_t lane;
 	char *error;
-	bool is_doubtful; /* nothing has got through since it was refused */
+	bool has_new_error; /* that the lane's first message does not show yet */
+	bool is_doubtful;	/* nothing has got through since it was refused */
 	int64_t retry_at;
 	int64_t backoff_us;
 	int64_t rerouted_version; /* of the chains, when its partition was last found to be gone */
@@ -94,7 +95,7 @@ struct Publisher
 	int64_t max_round_bytes;
 	int64_t round_bytes;	  /* shrinks when rounds fail, so that less work is lost */
 	bool splits_transactions; /* one has run out of transaction.timeout.ms */
-	int64_t patience_until;	  /* for new topics and schemas */
+	int64_t patience_until;	  /* for new topics */
 
 	Topic *topics[TOPIC_BUCKETS];
 	Topic *last_topic;
@@ -174,6 +175,7 @@ extern void blocks_lift_empty(Publisher *publisher);
 
 /* refusals.c */
 extern void refusal_record(void *context, const KafkaRefusal *refusal);
+extern void warn_of_hold(Publisher *publisher, const Topic *topic, const char *error);
 extern void block_back_off(Publisher *publisher, Block *block);
 extern RefusedRecord *refusal_find(const Publisher *publisher, int64_t identity);
 extern void refusals_forget(Publisher *publisher, int64_t held_in_round);

@@ -1,8 +1,6 @@
 /* Streams a round's new messages out of the store, into batches or into the held messages. */
 #include "relay/publisher/internal.h"
 
-#include <stdio.h>
-
 #include "outbox/message_id.h"
 
 /* The client is polled, and the snapshot let go, after this much. */
@@ -51,13 +49,7 @@ hold_message(Publisher *publisher, Topic *topic, const StoredMessage *stored, co
 	Block *block = topic_find_block(topic, hold->lane);
 
 	if (round->extent.end.holds == publisher->cursor.holds)
-	{
-		char warning[sizeof(publisher->problem)];
-
-		snprintf(warning, sizeof(warning), "holding messages for topic \"%s\": %s",
-				 topic->name_data, hold->error);
-		publisher->host.warn(publisher->host.context, warning);
-	}
+		warn_of_hold(publisher, topic, hold->error);
 	store_hold(publisher->store, ++round->extent.end.holds, stored, hold);
 	topic_note_chain(topic, stored->message.key);
 	round->last_held_position = stored->address.position;

@@ -4,6 +4,8 @@
  */
 #include "relay/publisher/internal.h"
 
+#include <stdio.h>
+
 #include "host.h"
 
 #define LEAST_BLOCK_BACKOFF MILLISECONDS(200)
@@ -95,4 +97,14 @@ refusal_record(void *context, const KafkaRefusal *refusal)
 	int32_t lane = refusal->scope == KAFKA_REFUSED_TOPIC ? LANE_TOPIC : refusal->partition;
 
 	block_back_off(publisher, topic_block(publisher, topic, lane, refusal->message));
+}
+
+void
+warn_of_hold(Publisher *publisher, const Topic *topic, const char *error)
+{
+	char warning[sizeof(publisher->problem)];
+
+	snprintf(warning, sizeof(warning), "holding messages for topic \"%s\": %s", topic->name_data,
+			 error);
+	publisher->host.warn(publisher->host.context, warning);
 }

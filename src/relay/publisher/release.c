@@ -144,6 +144,22 @@ reroute_if_partition_is_gone(Publisher *publisher, Topic *topic, Block *block)
 		}
 }
 
+/* A lane may be very long, so only its head is told that the reason has changed. */
+static void
+show_new_error(Publisher *publisher, Topic *topic, Block *block)
+{
+	if (!block->has_new_error || !store_lock_holds(publisher->store))
+		return;
+	store_seek_held(publisher->store, &publisher->lane);
+
+	const HeldMessage *head = store_next_held(publisher->store);
+
+	if (head)
+		store_move_chain(publisher->store, head->number, block->lane, block->error);
+	warn_of_hold(publisher, topic, block->error);
+	block->has_new_error = false;
+}
+
 static bool
 try_lane(Publisher *publisher)
 {
@@ -151,22 +167,18 @@ try_lane(Publisher *publisher)
 	Topic *topic = topic_named(publisher, bytes_of_string(publisher->lane.topic));
 	Block *block = topic_find_block(topic, lane);
 
-	if (block == NULL && lane != LANE_RECORD)
+	if (lane == LANE_RECORD)
+		return store_lock_holds(publisher->store) && release_lane(publisher, topic, false);
+
+	if (block == NULL)
 		block = topic_block(publisher, topic, lane, "earlier messages are held, and go first");
-	if (block)
-	{
-		block->pass = publisher->pass;
-		if (publisher->now < block->retry_at ||
-			(lane != LANE_TOPIC && topic_find_block(topic, LANE_TOPIC)))
-			return false;
-	}
-	if (block && kafka_topic_unavailable(topic_handle(publisher, topic), lane))
-	{
-		reroute_if_partition_is_gone(publisher, topic, block);
+	block->pass = publisher->pass;
+	show_new_error(publisher, topic, block);
+	if (publisher->now < block->retry_at ||
+		(lane != LANE_TOPIC && topic_find_block(topic, LANE_TOPIC)) ||
+		kafka_topic_unavailable(topic_handle(publisher, topic), lane))
 		return false;
-	}
-	return store_lock_holds(publisher->store) &&
-		   release_lane(publisher, topic, block && block->is_doubtful);
+	return store_lock_holds(publisher->store) && release_lane(publisher, topic, block->is_doubtful);
 }
 
 static void

@@ -166,6 +166,8 @@ topic_block(Publisher *publisher, Topic *topic, int32_t lane, const char *error)
 		*block = (Block){.lane = lane};
 		publisher->block_count++;
 	}
+	else if (strcmp(block->error, error) != 0)
+		block->has_new_error = true;
 	host_free(block->error);
 	block->error = error_copy;
 	block->is_doubtful = true;
