@@ -75,6 +75,7 @@ SELECT try('socket.keepalive.enable=maybe');
 SELECT try('cursor.topic=a b');
 SELECT try('sasl.login.refresh.window.factor=nan');
 SELECT try('ssl.enabled.protocols=TLSv1.1');
+SELECT try(E'security.protocol=ssl\nssl.enabled.protocols=TLSv1.2,TLSv1.1,TLSv1');
 SELECT try('client.id=${env:HOME}');
 SELECT try(E'acks=-1\nretention.ms=-1\ndelivery.guarantee=AT-LEAST-ONCE\nsasl.login.refresh.window.factor=.9');
 

@@ -15,6 +15,7 @@
 #include "outbox/stage.h"
 #include "relay/control.h"
 #include "relay/launcher.h"
+#include "relay/metrics.h"
 #include "relay/relay.h"
 #include "relay/roster.h"
 
@@ -32,6 +33,7 @@ request_shared_memory(void)
 		next_request_hook();
 	RequestAddinShmemSpace(add_size(shared_size(), roster_size()));
 	RequestNamedLWLockTranche(EXTENSION_NAME, 1);
+	metrics_request_memory();
 }
 
 static void
@@ -42,6 +44,7 @@ attach_shared_memory(void)
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
 	shared_attach();
 	roster_attach();
+	metrics_attach();
 	LWLockRelease(AddinShmemInitLock);
 }
 

@@ -7,7 +7,7 @@ COMMENT ON TABLE kproducer.producers IS
     'The producers of this database; kproducer.configure adds them';
 
 CREATE TABLE kproducer.stored_settings (
-    producer smallint,
+    producer integer,
     topic text COLLATE "C",
     name text COLLATE "C",
     value text NOT NULL,

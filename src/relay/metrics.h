@@ -113,4 +113,12 @@ typedef struct Series
 /* Copies of the Series of the slot's producer, the whole producer's first. */
 extern List *metrics_read(const Slot *slot);
 
+static inline void
+metrics_add_sample(KafkaSample *total, const KafkaSample *part)
+{
+	total->count += part->count;
+	total->sum += part->sum;
+	total->max = Max(total->max, part->max);
+}
+
 #endif

@@ -73,7 +73,7 @@ reconfigure(void)
 
 	retention = (Retention){setting_int(producer->settings, SETTING_RETENTION_MS),
 							setting_int(producer->settings, SETTING_RETENTION_BYTES)};
-	has_acknowledger = setting_is_set(producer->settings, SETTING_INTERCEPTORS_ON_ACKNOWLEDGEMENT);
+	has_acknowledger = producer_has_setting(producer, SETTING_INTERCEPTORS_ON_ACKNOWLEDGEMENT);
 	acknowledged_set_wanted(slot->producer, has_acknowledger);
 
 	bool should_publish = publishing_enabled && !activation.is_paused && !activation.halt_reason &&

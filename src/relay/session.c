@@ -11,6 +11,7 @@
 #include "compat.h"
 #include "outbox/store_server.h"
 #include "relay/halt.h"
+#include "relay/metrics.h"
 #include "relay/options.h"
 #include "relay/relay.h"
 #include "relay/report.h"
@@ -65,6 +66,7 @@ delivered(void *context, int64 committed_us, int64 count)
 	Session *session = context;
 
 	session->delivered += count;
+	metrics_note_delivery(committed_us, count);
 }
 
 Session *
@@ -116,6 +118,7 @@ session_stop(Session *session)
 void
 session_close(Session *session)
 {
+	metrics_publish(session->store->slot, NULL, NULL);
 	publisher_destroy(session->publisher);
 	registry_destroy(session->registry);
 	link_close(session->link);
@@ -185,6 +188,7 @@ session_poll(Session *session, int64 *deadline_us)
 	}
 	*deadline_us = publisher_poll(session->publisher, now);
 	*deadline_us = Min(*deadline_us, session->stop_by);
+	metrics_publish(slot, link_client(session->link), publisher_producer(session->publisher));
 
 #ifdef KPRODUCER_TESTING
 	if ((int) publisher_step(session->publisher) == crash_step)

@@ -111,6 +111,6 @@ def test_many_topics(db):
     session.execute("BEGIN")
     used = "SELECT sum(total_bytes) FROM pg_backend_memory_contexts"
     before = session.execute(used).fetchone()[0]
-    session.execute("SELECT count(kafka_send('u' || generate_series(1, 1000000), ''))")
+    session.execute("SELECT count(kafka_send('u' || n, '')) FROM generate_series(1, 1e6) n")
     assert session.execute(used).fetchone()[0] - before < 32 << 20
     session.execute("ROLLBACK")

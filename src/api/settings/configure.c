@@ -12,9 +12,8 @@
 #include "api/settings/input.h"
 #include "api/settings/redact.h"
 #include "outbox/catalog.h"
+#include "relay/control.h"
 #include "serialize/topic.h"
-
-extern void control_producer_created(int number);
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
@@ -43,10 +42,10 @@ new_producer(List *producers, const char *name)
 	foreach (cell, producers)
 		if (((Producer *) lfirst(cell))->number == producer->number)
 			producer->number++;
-	if (producer->number == PRODUCER_LIMIT)
+	if (producer->number == MAX_PRODUCERS_PER_DATABASE)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("cannot add producer \"%s\"", name),
-				errdetail("A database can have %d producers.", PRODUCER_LIMIT),
+				errdetail("A database can have %d producers.", MAX_PRODUCERS_PER_DATABASE),
 				errhint("Point one that is no longer needed at the new cluster."));
 	producer->name = name;
 	producer->identity = *DatumGetUUIDP(DirectFunctionCall1(gen_random_uuid, (Datum) 0));

@@ -26,6 +26,7 @@ typedef struct CachedProducer
 	MemoryContext context;
 	CachedTopic *topics; /* those with overrides, sorted by name */
 	int topic_count;
+	bool has_setting[SETTING_COUNT];
 } CachedProducer;
 
 typedef struct Cache
@@ -33,7 +34,7 @@ typedef struct Cache
 	MemoryContext context;
 	uint64 generation;
 	List *producers;
-	const Producer *by_number[PRODUCER_LIMIT];
+	const Producer *by_number[MAX_PRODUCERS_PER_DATABASE];
 	const Producer *default_producer;
 	List *limits;
 } Cache;
@@ -89,6 +90,7 @@ load_producer(const Producer *producer)
 	{
 		StoredSetting *setting = lfirst(cell);
 
+		cached->has_setting[setting->id] = true;
 		if (strcmp(setting->topic, NO_TOPIC) == 0)
 			own = lappend(own, setting);
 		else
@@ -195,7 +197,8 @@ producer_by_name(const char *name, bool missing_ok)
 const Producer *
 producer_by_number(int number)
 {
-	return number >= 0 && number < PRODUCER_LIMIT ? current_cache()->by_number[number] : NULL;
+	return number >= 0 && number < MAX_PRODUCERS_PER_DATABASE ? current_cache()->by_number[number]
+															  : NULL;
 }
 
 List *
@@ -241,6 +244,12 @@ topic_settings(const Producer *producer, Bytes topic)
 		MemoryContextSwitchTo(caller);
 	}
 	return found->settings;
+}
+
+bool
+producer_has_setting(const Producer *producer, SettingId id)
+{
+	return ((const CachedProducer *) producer)->has_setting[id];
 }
 
 uint64

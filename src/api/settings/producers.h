@@ -27,6 +27,9 @@ extern const Producer *producer_by_number(int number); /* NULL if there is none 
 extern List *all_producers(void);
 extern const Settings *topic_settings(const Producer *producer, Bytes topic);
 
+/* Whether it is set for the producer or for any of its topics. */
+extern bool producer_has_setting(const Producer *producer, SettingId id);
+
 /* Changes whenever this process has been told that producers or settings may have changed. */
 extern uint64 producers_generation(void);
 

@@ -1,34 +1,24 @@
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
-#include "access/xact.h"
-#include "catalog/indexing.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
-#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/inval.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 #include "api/settings/definition.h"
 #include "api/settings/tables.h"
 #include "outbox/catalog.h"
-
-extern void control_settings_changed(void);
+#include "outbox/rows.h"
+#include "relay/control.h"
 
 enum
 {
 	PRODUCERS_NUMBER,
 	PRODUCERS_NAME,
-	PRODUCERS_IDENTITY,
-	PRODUCERS_COLUMNS
+	PRODUCERS_IDENTITY
 };
 
 enum
@@ -37,8 +27,7 @@ enum
 	STORED_TOPIC,
 	STORED_NAME,
 	STORED_VALUE,
-	STORED_OWNERS,
-	STORED_COLUMNS
+	STORED_OWNERS
 };
 
 enum
@@ -47,46 +36,22 @@ enum
 	LIMITS_TOPICS
 };
 
-/* A scan in the order of the primary key. */
-typedef struct OrderedScan
+/* In the order of the primary key. */
+static RowScan
+scan_table(const char *table, LOCKMODE lock, const Condition *conditions, int count)
 {
-	Relation table;
-	Relation index;
-	SysScanDesc scan;
-	HeapTuple row;
-	Datum values[STORED_COLUMNS];
-	bool nulls[STORED_COLUMNS];
-} OrderedScan;
+	RowScan scan;
 
-static OrderedScan
-scan_begin(const char *table, LOCKMODE lock, ScanKey keys, int key_count)
-{
-	OrderedScan scan = {.table = table_open(extension_relation(table), lock)};
-
-	scan.index = index_open(extension_relation(psprintf("%s_pkey", table)), AccessShareLock);
-	scan.scan =
-		systable_beginscan_ordered(scan.table, scan.index, GetActiveSnapshot(), key_count, keys);
+	rows_begin_array(&scan, rows_open(table, lock), "pkey", ForwardScanDirection,
+					 GetActiveSnapshot(), conditions, count);
 	return scan;
 }
 
-static bool
-scan_next(OrderedScan *scan)
-{
-	CHECK_FOR_INTERRUPTS();
-	scan->row = systable_getnext_ordered(scan->scan, ForwardScanDirection);
-	if (scan->row == NULL)
-		return false;
-	if (RelationGetNumberOfAttributes(scan->table) > STORED_COLUMNS)
-		elog(ERROR, "table \"%s\" has been altered", RelationGetRelationName(scan->table));
-	heap_deform_tuple(scan->row, RelationGetDescr(scan->table), scan->values, scan->nulls);
-	return true;
-}
-
+/* A reader lets go of its lock at once, since it keeps only copies. */
 static void
-scan_end(OrderedScan *scan, LOCKMODE release)
+finish_scan(RowScan *scan, LOCKMODE release)
 {
-	systable_endscan_ordered(scan->scan);
-	index_close(scan->index, AccessShareLock);
+	rows_end(scan);
 	table_close(scan->table, release);
 }
 
@@ -165,67 +130,62 @@ tables_end(void)
 List *
 tables_read_producers(void)
 {
-	OrderedScan scan = scan_begin("producers", AccessShareLock, NULL, 0);
+	RowScan scan = scan_table("producers", AccessShareLock, NULL, 0);
 	List *producers = NIL;
 
-	while (scan_next(&scan))
+	while (rows_next(&scan))
 	{
 		Producer *producer = palloc0(sizeof(Producer));
 
-		producer->number = DatumGetInt16(scan.values[PRODUCERS_NUMBER]);
-		producer->name = TextDatumGetCString(scan.values[PRODUCERS_NAME]);
-		producer->identity = *DatumGetUUIDP(scan.values[PRODUCERS_IDENTITY]);
+		producer->number = DatumGetInt16(scan.row.values[PRODUCERS_NUMBER]);
+		producer->name = TextDatumGetCString(scan.row.values[PRODUCERS_NAME]);
+		producer->identity = *DatumGetUUIDP(scan.row.values[PRODUCERS_IDENTITY]);
 		producers = lappend(producers, producer);
 	}
-	scan_end(&scan, AccessShareLock);
+	finish_scan(&scan, AccessShareLock);
 	return producers;
 }
 
 void
 tables_add_producer(const Producer *producer)
 {
-	Relation table = table_open(extension_relation("producers"), RowExclusiveLock);
-	Datum values[] = {Int16GetDatum((int16) producer->number), CStringGetTextDatum(producer->name),
-					  PointerGetDatum(&producer->identity)};
-	bool nulls[PRODUCERS_COLUMNS] = {false};
+	Relation table = rows_open("producers", RowExclusiveLock);
 
-	CatalogTupleInsert(table, heap_form_tuple(RelationGetDescr(table), values, nulls));
+	rows_insert(
+		table, &(Row){{Int16GetDatum((int16) producer->number), CStringGetTextDatum(producer->name),
+					   PointerGetDatum(&producer->identity)}});
 	table_close(table, NoLock);
 }
 
-static OrderedScan
+static RowScan
 scan_settings(LOCKMODE lock, int producer, const char *topic, const char *name)
 {
-	ScanKey keys = palloc(3 * sizeof(ScanKeyData));
-	int count = 0;
+	Condition conditions[3] = {EQ(STORED_PRODUCER, Int32GetDatum(producer))};
+	int count = 1;
 
-	ScanKeyInit(&keys[count++], STORED_PRODUCER + 1, BTEqualStrategyNumber, F_INT2EQ,
-				Int16GetDatum((int16) producer));
 	if (topic != NULL)
-		ScanKeyInit(&keys[count++], STORED_TOPIC + 1, BTEqualStrategyNumber, F_TEXTEQ,
-					CStringGetTextDatum(topic));
+		conditions[count++] = EQ(STORED_TOPIC, CStringGetTextDatum(topic));
 	if (name != NULL)
-		ScanKeyInit(&keys[count++], STORED_NAME + 1, BTEqualStrategyNumber, F_TEXTEQ,
-					CStringGetTextDatum(name));
-	return scan_begin("stored_settings", lock, keys, count);
+		conditions[count++] = EQ(STORED_NAME, CStringGetTextDatum(name));
+	return scan_table("stored_settings", lock, conditions, count);
 }
 
 List *
 tables_read_settings(int producer, const char *topic)
 {
-	OrderedScan scan = scan_settings(AccessShareLock, producer, topic, NULL);
+	RowScan scan = scan_settings(AccessShareLock, producer, topic, NULL);
 	List *settings = NIL;
 
-	while (scan_next(&scan))
+	while (rows_next(&scan))
 	{
 		StoredSetting *setting = palloc0(sizeof(StoredSetting));
-		char *name = TextDatumGetCString(scan.values[STORED_NAME]);
+		char *name = TextDatumGetCString(scan.row.values[STORED_NAME]);
 
-		setting->topic = TextDatumGetCString(scan.values[STORED_TOPIC]);
+		setting->topic = TextDatumGetCString(scan.row.values[STORED_TOPIC]);
 		setting->id = setting_by_name(name);
-		setting->text = TextDatumGetCString(scan.values[STORED_VALUE]);
-		if (!scan.nulls[STORED_OWNERS])
-			setting->owners = strings_of_array(scan.values[STORED_OWNERS]);
+		setting->text = TextDatumGetCString(scan.row.values[STORED_VALUE]);
+		if (!scan.row.nulls[STORED_OWNERS])
+			setting->owners = strings_of_array(scan.row.values[STORED_OWNERS]);
 		if (setting->id == NO_SETTING)
 			ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 					errmsg("kproducer.stored_settings has the unknown setting \"%s\"", name),
@@ -233,7 +193,7 @@ tables_read_settings(int producer, const char *topic)
 		pfree(name);
 		settings = lappend(settings, setting);
 	}
-	scan_end(&scan, AccessShareLock);
+	finish_scan(&scan, AccessShareLock);
 	return settings;
 }
 
@@ -241,37 +201,33 @@ void
 tables_write_setting(int producer, const StoredSetting *setting)
 {
 	const char *name = setting_name(setting->id);
-	OrderedScan scan = scan_settings(RowExclusiveLock, producer, setting->topic, name);
+	RowScan scan = scan_settings(RowExclusiveLock, producer, setting->topic, name);
 
-	if (scan_next(&scan))
-		CatalogTupleDelete(scan.table, &scan.row->t_self);
+	if (rows_next(&scan))
+		rows_delete_current(&scan);
 	if (setting->text != NULL)
-	{
-		Datum values[] = {Int16GetDatum((int16) producer), CStringGetTextDatum(setting->topic),
-						  CStringGetTextDatum(name), CStringGetTextDatum(setting->text),
-						  array_of_strings(setting->owners)};
-		bool nulls[STORED_COLUMNS] = {[STORED_OWNERS] = setting->owners == NIL};
-
-		CatalogTupleInsert(scan.table,
-						   heap_form_tuple(RelationGetDescr(scan.table), values, nulls));
-	}
-	scan_end(&scan, NoLock);
+		rows_insert(scan.table,
+					&(Row){{Int32GetDatum(producer), CStringGetTextDatum(setting->topic),
+							CStringGetTextDatum(name), CStringGetTextDatum(setting->text),
+							array_of_strings(setting->owners)},
+						   {[STORED_OWNERS] = setting->owners == NIL}});
+	finish_scan(&scan, NoLock);
 }
 
 List *
 tables_read_limits(void)
 {
-	OrderedScan scan = scan_begin("topic_limits", AccessShareLock, NULL, 0);
+	RowScan scan = scan_table("topic_limits", AccessShareLock, NULL, 0);
 	List *limits = NIL;
 
-	while (scan_next(&scan))
+	while (rows_next(&scan))
 	{
 		TopicLimit *limit = palloc(sizeof(TopicLimit));
 
-		limit->role = DatumGetObjectId(scan.values[LIMITS_ROLE]);
-		limit->patterns = strings_of_array(scan.values[LIMITS_TOPICS]);
+		limit->role = DatumGetObjectId(scan.row.values[LIMITS_ROLE]);
+		limit->patterns = strings_of_array(scan.row.values[LIMITS_TOPICS]);
 		limits = lappend(limits, limit);
 	}
-	scan_end(&scan, AccessShareLock);
+	finish_scan(&scan, AccessShareLock);
 	return limits;
 }

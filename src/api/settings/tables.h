@@ -6,8 +6,8 @@
 #define API_SETTINGS_TABLES_H
 
 #include "api/settings/producers.h"
+#include "outbox/shared.h"
 
-#define PRODUCER_LIMIT 8
 #define NO_TOPIC ""
 
 typedef struct StoredSetting

@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include "lib/stringinfo.h"
+
 #include "api/settings/translate.h"
 #include "api/settings/value.h"
 
@@ -108,6 +110,28 @@ check_callback_handler(const char *name, const char *value)
 				"sasl.oauthbearer.token.endpoint.url."));
 }
 
+/* Kafka's own examples still list the versions that brokers have long refused. */
+static const char *
+without_old_tls(const char *name, const char *value)
+{
+	char *rest = pstrdup(value);
+	StringInfo kept = makeStringInfo();
+	const char *version;
+	bool has_old = false;
+
+	while ((version = strtok_r(rest, ", ", &rest)) != NULL)
+	{
+		if (pg_strcasecmp(version, "TLSv1") == 0 || pg_strcasecmp(version, "TLSv1.1") == 0)
+			has_old = true;
+		else
+			appendStringInfo(kept, "%s%s", kept->len > 0 ? "," : "", version);
+	}
+	if (!has_old || kept->len == 0)
+		return value;
+	ereport(NOTICE, errmsg("versions before TLSv1.2 in setting \"%s\" are not offered", name));
+	return kept->data;
+}
+
 /* librdkafka counts in other units, and writes 0 for "none". */
 static const char *
 translate_by_alias(SettingId id, const char *name, const char *value)
@@ -150,6 +174,9 @@ translate_value(SettingId id, const char *name, const char *value)
 		case SETTING_SSL_ENDPOINT_IDENTIFICATION_ALGORITHM:
 		case SETTING_SCHEMA_REGISTRY_SSL_ENDPOINT_IDENTIFICATION_ALGORITHM:
 			return value[0] == '\0' ? "none" : value;
+		case SETTING_SSL_ENABLED_PROTOCOLS:
+		case SETTING_SCHEMA_REGISTRY_SSL_ENABLED_PROTOCOLS:
+			return without_old_tls(name, value);
 		case SETTING_SASL_MECHANISM:
 			if (pg_strcasecmp(value, "GSSAPI") == 0)
 				ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

@@ -1,0 +1,204 @@
+/* The rows behind kproducer.metrics, topics, brokers and prometheus(). */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/float.h"
+#include "utils/timestamp.h"
+
+#include "api/metrics/metrics.h"
+#include "api/settings/producers.h"
+#include "outbox/ring.h"
+
+#define SOME(datum) ((NullableDatum){.value = (datum)})
+#define NONE ((NullableDatum){.isnull = true})
+#define METRIC_COLUMNS 8
+
+static NullableDatum
+text_if_any(const char *text)
+{
+	return text[0] != '\0' ? SOME(foreign_text_datum(text)) : NONE;
+}
+
+static void
+put_row(FunctionCallInfo fcinfo, const NullableDatum columns[METRIC_COLUMNS])
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	Datum values[METRIC_COLUMNS];
+	bool nulls[METRIC_COLUMNS];
+
+	for (int i = 0; i < METRIC_COLUMNS; i++)
+	{
+		values[i] = columns[i].value;
+		nulls[i] = columns[i].isnull;
+	}
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+/* As in Java, a rate is taken over one window at least, so that a first burst does not spike. */
+static KafkaSample
+recent_sample(const Series *series, int quantity, TimestampTz now, double *seconds)
+{
+	KafkaSample recent = {0};
+	int64 span = METRICS_WINDOW_US;
+
+	for (size_t i = 0; i < lengthof(series->windows); i++)
+	{
+		const MetricsWindow *window = &series->windows[i];
+
+		if (now - window->start >= 2 * METRICS_WINDOW_US)
+			continue;
+		span = Max(span, now - window->start);
+		metrics_add_sample(&recent, &window->quantities[quantity]);
+	}
+	*seconds = (double) span / USECS_PER_SEC;
+	return recent;
+}
+
+static NullableDatum
+scaled(const Metric *metric, double value)
+{
+	return SOME(Float8GetDatum(metric->scale != 0 ? value * metric->scale : value));
+}
+
+/* Where Java has NaN for want of samples, this has NULL. */
+static NullableDatum
+metric_value(const Metric *metric, const Series *series, TimestampTz now)
+{
+	double seconds;
+	KafkaSample recent = recent_sample(series, metric->index, now, &seconds);
+	int64 level = series->levels[metric->index];
+
+	switch (metric->statistic)
+	{
+		case STATISTIC_SUM:
+			return scaled(metric, (double) series->totals[metric->index].sum);
+		case STATISTIC_COUNT:
+			return scaled(metric, (double) series->totals[metric->index].count);
+		case STATISTIC_SUM_RATE:
+			return scaled(metric, (double) recent.sum / seconds);
+		case STATISTIC_COUNT_RATE:
+			return scaled(metric, (double) recent.count / seconds);
+		case STATISTIC_AVERAGE:
+			return recent.count > 0 ? scaled(metric, (double) recent.sum / (double) recent.count)
+									: NONE;
+		case STATISTIC_MAXIMUM:
+			return recent.count > 0 ? scaled(metric, (double) recent.max) : NONE;
+		case STATISTIC_LEVEL:
+			return scaled(metric, (double) level);
+		case STATISTIC_AGE:
+			break;
+	}
+	return level != 0 ? scaled(metric, (double) (now - level) / USECS_PER_SEC) : NONE;
+}
+
+static void
+put_series(FunctionCallInfo fcinfo, Datum producer, const Series *series, TimestampTz now)
+{
+	const char *subject = series->key.subject;
+	bool is_whole = subject[0] == '\0';
+	bool is_broker = !is_whole && series->key.kind == SERIES_NETWORK;
+	NullableDatum topic = is_broker ? NONE : text_if_any(subject);
+	NullableDatum broker = is_broker ? SOME(Int32GetDatum(pg_strtoint32(subject))) : NONE;
+	NullableDatum address = text_if_any(series->address);
+	NullableDatum error = text_if_any(series->error);
+
+	for (const Metric *metric = metric_table; metric->name != NULL; metric++)
+		if (metric->kind == series->key.kind &&
+			metric->scope != (is_whole ? SCOPE_SUBJECT : SCOPE_WHOLE))
+			put_row(fcinfo,
+					(NullableDatum[]){SOME(producer), topic, broker, text_if_any(metric->name),
+									  metric_value(metric, series, now),
+									  text_if_any(metric->description), address, error});
+}
+
+/* A slot of an earlier installation may linger until the first send. */
+static List *
+series_of(const Producer *producer)
+{
+	const Slot *slot = slot_find(producer->number);
+
+	return slot != NULL && slot->ring == ring_identity(producer->number) ? metrics_read(slot) : NIL;
+}
+
+/* Zeros stand in for what has yet to happen. */
+static const Series *
+whole_series(List *all, SeriesKind kind)
+{
+	Series *nothing = palloc0(sizeof(Series));
+	ListCell *cell;
+
+	foreach (cell, all)
+	{
+		const Series *series = lfirst(cell);
+
+		if (series->key.kind == kind && series->key.subject[0] == '\0')
+			return series;
+	}
+	nothing->key.kind = kind;
+	return nothing;
+}
+
+static void
+put_producer(FunctionCallInfo fcinfo, const Producer *producer)
+{
+	List *all = series_of(producer);
+	Datum name = CStringGetTextDatum(producer->name);
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz latest = whole_series(all, SERIES_NETWORK)->published_at;
+	ListCell *cell;
+
+	for (SeriesKind kind = 0; kind <= SERIES_NETWORK; kind++)
+		put_series(fcinfo, name, whole_series(all, kind), now);
+	foreach (cell, all)
+	{
+		const Series *series = lfirst(cell);
+
+		/* A broker that was not in the latest report has left, or the relay has. */
+		if (series->key.subject[0] != '\0' &&
+			(series->key.kind != SERIES_NETWORK || series->published_at == latest))
+			put_series(fcinfo, name, series, now);
+	}
+}
+
+PG_FUNCTION_INFO_V1(kproducer_metric_rows);
+Datum
+kproducer_metric_rows(PG_FUNCTION_ARGS)
+{
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach (cell, all_producers())
+		put_producer(fcinfo, lfirst(cell));
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(kproducer_delivery_latency);
+Datum
+kproducer_delivery_latency(PG_FUNCTION_ARGS)
+{
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach (cell, all_producers())
+	{
+		const Producer *producer = lfirst(cell);
+		const Series *series = whole_series(series_of(producer), SERIES_DELIVERY);
+		double total_seconds = (double) series->totals[DELIVERY_LATENCY_MS].sum / 1000;
+		int64 messages = 0;
+
+		for (int i = 0; i < LATENCY_BUCKETS; i++)
+		{
+			bool is_last = i == LATENCY_BUCKETS - 1;
+			double bound =
+				is_last ? get_float8_infinity() : (double) latency_bounds_us[i] / USECS_PER_SEC;
+
+			messages += series->levels[i];
+			put_row(fcinfo, (NullableDatum[METRIC_COLUMNS]){
+								text_if_any(producer->name), SOME(Float8GetDatum(bound)),
+								SOME(Int64GetDatum(messages)),
+								is_last ? SOME(Float8GetDatum(total_seconds)) : NONE});
+		}
+	}
+	return (Datum) 0;
+}
