@@ -173,6 +173,7 @@ report_not_configured(const char *name)
 {
 	bool is_default = name == NULL || strcmp(name, DEFAULT_PRODUCER) == 0;
 
+	require_preloaded();
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("producer \"%s\" is not configured", is_default ? DEFAULT_PRODUCER : name),
 			errhint("Run SELECT kproducer.configure('bootstrap.servers=HOST:PORT'%s%s).",
