@@ -9,9 +9,9 @@
 #include "storage/shmem.h"
 #include "utils/timestamp.h"
 
+#include "kafka/metrics_reset.h"
 #include "relay/metrics.h"
 
-extern void kafka_metrics_clear(KafkaClient *client, KafkaProducer *producer);
 #define TRANCHE "kproducer metrics"
 #define MAX_SUBJECTS 2048
 #define SERIES_PER_PRODUCER 4
@@ -265,7 +265,7 @@ metrics_publish(const Slot *slot, KafkaClient *client, KafkaProducer *producer)
 		publish_deliveries(slot, now);
 	LWLockRelease(lock);
 	if (client != NULL)
-		kafka_metrics_clear(client, producer);
+		kafka_reset_metrics(client, producer);
 }
 
 static int
