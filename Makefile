@@ -7,7 +7,7 @@ PACKAGES = libcares:libc-ares-dev openssl:libssl-dev libcurl:libcurl4-openssl-de
 	liblz4:liblz4-dev libzstd:libzstd-dev snappy:libsnappy-dev
 LIBRARIES = $(foreach package,$(PACKAGES),$(firstword $(subst :, ,$(package))))
 PG_CONFIG ?= pg_config
-DEVELOPER_GOALS = demo test test-regress test-unit test-integration fuzz sim stage stage-release bench lint \
+DEVELOPER_GOALS = demo test test-regress test-unit test-integration chaos soak fuzz sim stage stage-release bench lint \
 	format deb dist broker clean-build
 
 ifneq ($(filter $(DEVELOPER_GOALS),$(MAKECMDGOALS)),)

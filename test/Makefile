@@ -28,7 +28,7 @@ export UBSAN_OPTIONS := print_stacktrace=1
 export KPRODUCER_BINDIR = $(ROOT)$(shell $(PG_CONFIG) --bindir)
 submake = $(MAKE) --no-print-directory -s -j$(JOBS)
 
-.PHONY: test test-unit test-regress test-integration sim fuzz stage stage-release demo bench lint \
+.PHONY: test test-unit test-regress test-integration chaos soak sim fuzz stage stage-release demo bench lint \
 	format dist deb broker clean-build
 test: test-unit sim fuzz test-regress test-integration
 
@@ -50,6 +50,12 @@ test-regress: stage
 test-integration: stage
 	@$(VENV)/python -m pytest $(if $(TEST),$(addprefix integration/test_,$(TEST:=.py)),integration) \
 		$(if $(K),-k '$(K)') $(if $(TEST)$(K),,-n $(JOBS)) $(PYTEST_ARGS)
+
+chaos: stage
+	@$(VENV)/python -m pytest integration/test_chaos.py -s $(PYTEST_ARGS)
+
+soak: stage
+	@$(VENV)/python -m pytest integration --soak -m soak -s $(PYTEST_ARGS)
 
 demo: stage-release
 	@$(VENV)/python -m harness.demo $(if $(KAFKA),--kafka '$(KAFKA)')

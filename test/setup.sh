@@ -13,8 +13,13 @@ packages_for() {
 	echo build-essential pkg-config libc-ares-dev libcurl4-openssl-dev liblz4-dev libsnappy-dev \
 		libssl-dev libzstd-dev zlib1g-dev python3-venv
 	case $1 in
-	demo | bench | broker | test | test-integration) echo default-jdk-headless maven openssl ;;&
+	demo | bench | broker | test | test-integration | chaos | soak) echo default-jdk-headless maven openssl ;;&
 	test | test-unit | fuzz | sim | lint) echo clang libclang-rt-dev libcmocka-dev ;;&
+	test | test-integration)
+		echo pgbouncer
+		command -v go >/dev/null || echo golang-go
+		command -v npm >/dev/null || echo npm
+		;;&
 	lint | format) echo clang-format clang-tidy ;;&
 	bench) echo libpq-dev librdkafka-dev ;;&
 	deb | test) echo debhelper postgresql-server-dev-all ;;

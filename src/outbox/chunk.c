@@ -6,6 +6,7 @@
 #include "outbox/packing.h"
 
 #define CHUNK_VERSION 1
+#define LONE_MESSAGE_VERSION 1
 
 enum ChunkFlag
 {
@@ -133,6 +134,14 @@ message_encode_prefix(const Message *message, bool with_topic, char *out)
 	return after_size - out + fields_size;
 }
 
+size_t
+message_encode_lone_prefix(const Message *message, char *out)
+{
+	char *after_version = pack_number(out, LONE_MESSAGE_VERSION);
+
+	return after_version - out + message_encode_prefix(message, true, after_version);
+}
+
 /* The topic is null if the message leaves it out. */
 static bool
 decode_body(Bytes in, Message *message)
@@ -195,6 +204,9 @@ take_body(Bytes *in)
 bool
 message_decode(Bytes stored, Message *message)
 {
+	if (unpack_number(&stored) != LONE_MESSAGE_VERSION)
+		return false;
+
 	Bytes body = take_body(&stored);
 
 	return stored.len == 0 && decode_body(body, message) && !bytes_is_null(message->topic);

@@ -39,7 +39,10 @@ extern bool chunk_header_decode(Bytes *chunk, ChunkHeader *header);
 /* A stored message is its prefix, then its key, value, headers and defect. */
 extern size_t message_encode_prefix(const Message *message, bool with_topic, char *out);
 
-/* One whole message with its topic, as held messages keep it.  Points into the input. */
+/* A message by itself, as held messages keep it, has a version and its topic in its prefix. */
+extern size_t message_encode_lone_prefix(const Message *message, char *out);
+
+/* Decodes one of those.  The message points into the input. */
 extern bool message_decode(Bytes stored, Message *message);
 
 typedef struct StoredMessage

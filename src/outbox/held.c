@@ -31,7 +31,7 @@ static Datum
 encode_message(const Message *message)
 {
 	char prefix[MESSAGE_PREFIX_MAX_SIZE];
-	Bytes parts[] = {{prefix, (int32) message_encode_prefix(message, true, prefix)},
+	Bytes parts[] = {{prefix, (int32) message_encode_lone_prefix(message, prefix)},
 					 message->key,
 					 message->value,
 					 message->headers,

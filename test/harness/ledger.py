@@ -16,6 +16,9 @@ RECORD = """
     WITH locked AS (UPDATE accounts SET version = version + 1 WHERE key = %s RETURNING *)
     INSERT INTO ledger SELECT key, version, %s FROM locked"""
 
+# A rollback on a connection that has died raises the request itself.
+LOST = (psycopg.OperationalError, psycopg.Rollback)
+
 
 class Writers:
     """Each transaction sends first and takes its key's row lock afterwards; some roll back.
@@ -52,7 +55,7 @@ class Writers:
         chance = random.Random(seed)
         while not self._stopping.is_set():
             db = self.db
-            with suppress(psycopg.OperationalError), psycopg.connect(db.dsn, autocommit=True) as c:
+            with suppress(*LOST), psycopg.connect(db.dsn, autocommit=True) as c:
                 while not self._stopping.is_set() and db is self.db:
                     self._transact(c, chance)
             self._stopping.wait(0.05)

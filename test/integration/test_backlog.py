@@ -77,7 +77,9 @@ def test_large_backlog_drains_in_bounded_memory(db, kafka, make_topic):
                  PERFORM kafka_send('{topic}', n, n); COMMIT; END LOOP; END $$""")
     connection = db.connect()
     connection.execute("BEGIN")
-    query = "SELECT count(kafka_send(%s, n, repeat('x', 200))) FROM (SELECT generate_series(1, %s) n) s"
+    query = (
+        "SELECT count(kafka_send(%s, n, repeat('x', 200))) FROM (SELECT generate_series(1, %s) n) s"
+    )
     connection.execute(query, [topic, 2_000_000])
     assert memory_mb(connection.info.backend_pid) < 32
     connection.execute("COMMIT")

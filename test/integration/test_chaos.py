@@ -49,7 +49,9 @@ class Chaos:
         time.sleep(self.chance.uniform(0, seconds))
 
     def drop_connections(self):
-        self.proxy.drop_connections(*self.chance.sample(self.kafka.nodes, self.chance.randint(1, 3)))
+        self.proxy.drop_connections(
+            *self.chance.sample(self.kafka.nodes, self.chance.randint(1, 3))
+        )
 
     def cut_network(self):
         self.proxy.black_hole(*self.chance.sample(self.kafka.nodes, self.chance.randint(1, 3)))

@@ -40,16 +40,10 @@ def test_cursor_topic_deleted(db, kafka, topic, cursor_topic):
     wait_until(lambda: cursor_topic in kafka.admin.list_topics(timeout=10).topics)
 
 
-def cursor_group(kafka, cursor_topic):
-    groups = [group.group_id for group in kafka.admin.list_consumer_groups().result().valid]
-    [group] = [name for name in groups if cursor_topic in name and "lease" not in name]
-    return group
-
-
 def test_cursor_expired(pg, db, kafka, topic, cursor_topic):
     send_numbers(db, topic, 1, 3)
     db.flush()
-    group = cursor_group(kafka, cursor_topic)
+    group = f"{cursor_topic}-cursor"
     pg.stop()
     wait_until(lambda: not kafka.admin.delete_consumer_groups([group])[group].exception())
     pg.start()
@@ -62,7 +56,7 @@ def test_cursor_expired(pg, db, kafka, topic, cursor_topic):
 def test_cursor_overwritten_by_somebody_else(pg, db, kafka, topic, cursor_topic):
     send_numbers(db, topic, 1, 3)
     db.flush()
-    consumer = kafka.consumer(topic, {"group.id": cursor_group(kafka, cursor_topic)})
+    consumer = kafka.consumer(topic, {"group.id": f"{cursor_topic}-cursor"})
     pg.stop()
     consumer.commit(offsets=[TopicPartition(cursor_topic, 0, 10**9, "junk")], asynchronous=False)
     consumer.close()

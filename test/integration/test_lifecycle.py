@@ -19,7 +19,9 @@ from harness.outbox import (
 )
 
 
-def test_restored_dump_keeps_everything_and_waits_for_resume(pg, db, make_db, kafka, topic, cleanup):
+def test_restored_dump_keeps_everything_and_waits_for_resume(
+    pg, db, make_db, kafka, topic, cleanup
+):
     missing = f"t-{uuid.uuid4().hex[:12]}"
     cleanup.callback(kafka.delete_topics, missing)
     db.configure({"compression.type": "lz4"}, topic=topic)
@@ -82,7 +84,9 @@ def test_logical_subscriber_keeps_quiet(make_pg, make_db, proxy, kafka, topic):
         subscriber.sql("DROP SUBSCRIPTION s")
 
 
-def test_pg_upgrade_sends_nothing_during_and_everything_after(make_pg, proxy, kafka, topic, cleanup):
+def test_pg_upgrade_sends_nothing_during_and_everything_after(
+    make_pg, proxy, kafka, topic, cleanup
+):
     old = make_pg()
     db = old.create_database("app")
     db.configure({"bootstrap.servers": proxy.bootstrap})

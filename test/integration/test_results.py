@@ -42,7 +42,11 @@ def test_wait_sees_progress_under_repeatable_read(db, topic):
     connection = db.connect()
     connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
     db.sql("SELECT kproducer.resume()")
-    assert connection.execute("SELECT * FROM kproducer.wait(%s)", [sent]).fetchone() == (topic, 0, 0)
+    assert connection.execute("SELECT * FROM kproducer.wait(%s)", [sent]).fetchone() == (
+        topic,
+        0,
+        0,
+    )
 
 
 def test_linger_spaces_rounds_and_flush_cuts_it_short(db, kafka, topic):

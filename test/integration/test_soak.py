@@ -21,7 +21,10 @@ def test_ten_million_messages_in_flat_memory_and_space(db, kafka, make_topic):
         space.append(outbox_bytes(db) / 1e6)
         time.sleep(max(due - time.monotonic(), 0))
     for name, series in (("relay memory", memory), ("outbox", space)):
-        print(f"{name}, peak MB by quarter:", [round(max(series[n : n + 50])) for n in range(0, 200, 50)])
+        print(
+            f"{name}, peak MB by quarter:",
+            [round(max(series[n : n + 50])) for n in range(0, 200, 50)],
+        )
     assert max(memory[150:]) <= max(memory[:50]) + 4 < 64
     assert max(space) < 700
     assert db.value("SELECT count(*) FROM kproducer.outbox WHERE state <> 'delivered'") == 0

@@ -1,0 +1,128 @@
+"""The manual's examples, run as they are printed."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import KafkaCluster, free_port, run_java, wait_until
+from harness.jars import cached, digest, maven
+from harness.postgres import server_account
+from harness.process import HOST, spawn
+
+TOP = Path(__file__).parents[2]
+PGX = "github.com/jackc/pgx/v5@v5.5.5"
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (TOP / page).read_text(), re.M | re.S)
+
+
+PAGES = [
+    str(page.relative_to(TOP))
+    for page in [TOP / "README.md", *sorted(TOP.glob("docs/*.md"))]
+    if blocks(page, "sql")
+]
+
+
+@pytest.fixture(scope="module")
+def kafka():
+    """The manual's topics have fixed names, and are created on first use."""
+    with KafkaCluster(properties={"auto.create.topics.enable": "true"}) as cluster:
+        yield cluster
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_sql(pg, make_db, kafka, page):
+    script = "\n".join(blocks(page, "sql"))
+    script = script.replace("localhost:9092", kafka.bootstrap)
+    script = script.replace("localhost:8081", f"{HOST}:{free_port()}")
+    db = make_db(extension="CREATE EXTENSION kproducer" not in script)
+    if "CREATE EXTENSION kproducer" not in script:
+        db.configure({"bootstrap.servers": kafka.bootstrap})
+    pg.run("psql", "-Xv", "ON_ERROR_STOP=1", "-d", db.name, input=script)
+    if "schema.registry.url" not in script:
+        db.flush()
+    if "mark_published" in script:
+        wait_until(lambda: db.value("SELECT published_at FROM shipments"))
+    for role in re.findall(r"CREATE ROLE (\w+)", script):
+        db.sql(f"DROP OWNED BY {role}; DROP ROLE {role}")
+
+
+def run_psycopg(_):
+    subprocess.run([sys.executable, "-c", blocks("docs/recipes.md", "python")[0]], check=True)
+
+
+def run_jdbc(monkeypatch):
+    url = os.environ["DATABASE_URL"].replace("postgresql://postgres@", "jdbc:postgresql://")
+    monkeypatch.setenv("DATABASE_URL", f"{url}?user=postgres")
+    run_java(blocks("docs/recipes.md", "java")[0], jars=[maven("org.postgresql:postgresql:42.7.4")])
+
+
+def run_pgx(monkeypatch):
+    [source] = blocks("docs/recipes.md", "go")
+    with cached(f"pgx-{digest(PGX, source)}") as (folder, scratch):
+        if scratch:
+            (scratch / "main.go").write_text(source)
+            for command in ("mod init recipe", f"get {PGX}", "build -mod=mod -buildvcs=false"):
+                subprocess.run(["go", *command.split()], cwd=scratch, check=True)
+    monkeypatch.setenv("DATABASE_URL", os.environ["DATABASE_URL"] + "?default_query_exec_mode=exec")
+    subprocess.run([folder / "recipe"], check=True)
+
+
+def run_node(_):
+    with cached("node-postgres-8") as (folder, scratch):
+        if scratch:
+            subprocess.run(["npm", "install", "--silent", "--prefix", scratch, "pg@8"], check=True)
+    subprocess.run(
+        ["node", "-e", blocks("docs/recipes.md", "javascript")[0]], cwd=folder, check=True
+    )
+
+
+def start_pgbouncer(pg, db, cleanup):
+    port, settings = free_port(), pg.folder / f"pgbouncer-{db.name}.ini"
+    settings.write_text(f"""\
+[databases]
+{db.name} = {db.dsn}
+[pgbouncer]
+listen_addr = {HOST}
+listen_port = {port}
+unix_socket_dir =
+auth_type = any
+pool_mode = transaction
+ignore_startup_parameters = extra_float_digits
+""")
+    log = settings.with_suffix(".log")
+    process = spawn(["/usr/sbin/pgbouncer", settings], log, **server_account())
+    cleanup.callback(process.wait)
+    cleanup.callback(process.kill)
+    wait_until(lambda: "process up" in log.read_text(), what="PgBouncer")
+    return port
+
+
+@pytest.mark.parametrize("route", ["direct", "pgbouncer"])
+@pytest.mark.parametrize("run", [run_psycopg, run_jdbc, run_pgx, run_node])
+def test_driver(pg, db, kafka, cleanup, monkeypatch, run, route):
+    port = pg.port if route == "direct" else start_pgbouncer(pg, db, cleanup)
+    monkeypatch.setenv("DATABASE_URL", f"postgresql://postgres@{HOST}:{port}/{db.name}")
+    db.sql("CREATE TABLE orders (id bigint PRIMARY KEY, state text NOT NULL)")
+    run(monkeypatch)
+    db.flush()
+    [(order, sent)] = db.sql("SELECT o.id::text, m.id::text FROM orders o, kproducer.outbox m")
+    last = kafka.read("orders")[-1]
+    assert (last.key.decode(), last.header("id").decode()) == (order, sent)
+    assert last.value == b'{"state": "new"}'
+
+
+def test_consumer(db, kafka, monkeypatch):
+    monkeypatch.setenv("KAFKA", kafka.bootstrap)
+    sent = db.value("SELECT kafka_send('orders', 1, 'for billing')")
+    command = [sys.executable, "-c", blocks("docs/recipes.md", "python")[1]]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as consumer:
+        try:
+            assert f"{sent} for billing\n".encode() in consumer.stdout
+        finally:
+            consumer.kill()
