@@ -119,8 +119,7 @@ release_lane(Publisher *publisher, Topic *topic, bool is_probe)
 	return true;
 }
 
-/* A topic can be created again with fewer partitions.  What did not ask for this one goes
- * elsewhere. */
+/* A topic can come back with fewer partitions.  What did not ask for this one goes elsewhere. */
 static void
 reroute_if_partition_is_gone(Publisher *publisher, Topic *topic, Block *block)
 {
@@ -175,9 +174,13 @@ try_lane(Publisher *publisher)
 	block->pass = publisher->pass;
 	show_new_error(publisher, topic, block);
 	if (publisher->now < block->retry_at ||
-		(lane != LANE_TOPIC && topic_find_block(topic, LANE_TOPIC)) ||
-		kafka_topic_unavailable(topic_handle(publisher, topic), lane))
+		(lane != LANE_TOPIC && topic_find_block(topic, LANE_TOPIC)))
 		return false;
+	if (kafka_topic_unavailable(topic_handle(publisher, topic), lane))
+	{
+		reroute_if_partition_is_gone(publisher, topic, block);
+		return false;
+	}
 	return store_lock_holds(publisher->store) && release_lane(publisher, topic, block->is_doubtful);
 }
 
