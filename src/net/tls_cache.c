@@ -30,9 +30,11 @@ append_file_version(StringInfo out, const char *path)
 static char *
 fingerprint_of(const TlsOptions *options)
 {
-	const char *paths[] = {options->truststore_path, options->crl_path,
-						   options->keystore_path,	 options->certificate_path,
-						   options->key_path,		 X509_get_default_cert_file()};
+	const char *system_file = getenv(X509_get_default_cert_file_env());
+	const char *paths[] = {
+		options->truststore_path, options->crl_path,
+		options->keystore_path,	  options->certificate_path,
+		options->key_path,		  system_file ? system_file : X509_get_default_cert_file()};
 	const char *texts[] = {options->truststore_pem,	   options->truststore_password,
 						   options->keystore_password, options->certificate_pem,
 						   options->key_pem,		   options->key_password,
