@@ -94,7 +94,10 @@ END
 $$;
 CREATE CAST (mood AS json) WITH FUNCTION mood_json AS IMPLICIT;
 SELECT kafka_send('json', 'fine'::mood) IS NOT NULL;
+\set VERBOSITY sqlstate
 SELECT kafka_send('json', 1.5);
+\set VERBOSITY default
+SELECT replace(:'LAST_ERROR_MESSAGE', 'pg_catalog.', ''); -- json is a keyword in later versions
 SELECT kafka_send('any', ROW('{fine}')::diary);
 \set VERBOSITY terse
 SELECT kafka_send('any', ROW(1, 'fine'::mood));

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from harness import debezium, jars
 
+from .pipelines import Kproducer
 from .report import Report
 from .rig import Rig
 from .scenarios import SCENARIOS, headline
@@ -44,7 +45,7 @@ def main() -> int:
             "Debezium": debezium.VERSION,
         }
         print(f"Starting and warming a broker; results go to {options.output}\n", flush=True)
-        assert rig.kafka
+        headline.warm_up(rig, Kproducer)
         for report.scenario in options.scenarios or SCENARIOS:
             started = time.monotonic()
             try:

@@ -35,6 +35,7 @@ class Pipeline(ExitStack):
             self.topic = next(iter(self.topics))
             self.start()
             self.greet()
+            self.rig.settle()
             unless_started.pop_all()
         return self
 

@@ -19,12 +19,19 @@ from harness.process import HOST
 from . import ceiling
 
 PARTITIONS = 6
-SERVER_SETTINGS = {"shared_buffers": "2GB", "max_wal_size": "16GB", "jit": "off"}
-BROKER_JVM = ["-Xms1g", "-Xmx1g", "-XX:+UseParallelGC"]
+# Small enough for the warm-up to touch all buffers, and with WAL files kept for reuse.
+SERVER_SETTINGS = {
+    "shared_buffers": "512MB",
+    "min_wal_size": "4GB",
+    "max_wal_size": "16GB",
+    "jit": "off",
+}
+BROKER_JVM = ["-Xms1g", "-Xmx1g", "-XX:+UseParallelGC", "-XX:+AlwaysPreTouch"]
 BROKER_PROPERTIES = {
     "socket.receive.buffer.bytes": -1,
     "socket.send.buffer.bytes": -1,
     "log.index.size.max.bytes": 1 << 20,
+    "log.segment.delete.delay.ms": 0,
 }
 
 
@@ -87,6 +94,7 @@ class Rig(ExitStack):
     def __init__(self, report, scale: float, repeat: int, contenders: list[str] | None):
         super().__init__()
         self.report, self.scale, self.repeat, self.contenders = report, scale, repeat, contenders
+        self.warm: set[type] = set()
 
     def scaled(self, count: int, unit: int = 1000) -> int:
         return max(1, round(count * self.scale / unit)) * unit
@@ -128,6 +136,17 @@ class Rig(ExitStack):
         worker = {"exactly.once.source.support": "enabled"}
         folder = self.kafka.folder / "connect"
         return self.enter_context(Debezium(self.kafka.bootstrap, folder, tuned=True, worker=worker))
+
+    def settle(self) -> None:
+        """Let the JVMs finish compiling and deleting, so that no contender pays for the last."""
+        pids = [self.kafka.processes[1].pid]
+        if "connect" in vars(self):
+            pids.append(self.connect.process.pid)
+        for _ in range(self.scaled(30, unit=1)):
+            with Meter(*pids) as meter:
+                time.sleep(0.1)
+            if meter.cpu < 0.2 * meter.wall:
+                break
 
     @contextmanager
     def topics(self, count=1, partitions=PARTITIONS, kafka: Kafka | None = None):

@@ -102,6 +102,7 @@ def from_memory(rig: Rig, load: Load, settings: dict | None = None) -> tuple[flo
     settings = {"bootstrap.servers": rig.kafka.bootstrap, **(settings or {})}
     with rig.topics() as topics:
         values = payloads(load.size, load.distinct)
+        rig.settle()
         wall, cpu, version = clients.produce_from_memory(*topics, load.count, values, settings)
         clients.read_back(rig.kafka.bootstrap, topics, load.count + 1)
     rig.report.versions["librdkafka"] = version

@@ -58,12 +58,12 @@ open_client(rd_kafka_type_t type, char **settings)
 
 /* The value is not copied.  Waits while the queue is full. */
 static inline void
-produce(rd_kafka_t *client, const char *topic, const char *key, size_t key_len, char *value,
+produce(rd_kafka_t *client, rd_kafka_topic_t *topic, const char *key, size_t key_len, char *value,
 		size_t value_len, const char *id)
 {
 	rd_kafka_resp_err_t error;
 
-	while ((error = rd_kafka_producev(client, RD_KAFKA_V_TOPIC(topic), RD_KAFKA_V_KEY(key, key_len),
+	while ((error = rd_kafka_producev(client, RD_KAFKA_V_RKT(topic), RD_KAFKA_V_KEY(key, key_len),
 									  RD_KAFKA_V_VALUE(value, value_len),
 									  RD_KAFKA_V_HEADER("id", id, 36), RD_KAFKA_V_END)) ==
 		   RD_KAFKA_RESP_ERR__QUEUE_FULL)

@@ -45,10 +45,10 @@ vary_id(char *id, uint64_t n)
 int
 main(int argc, char **argv)
 {
-	const char *topic = argv[1];
 	long count = strtol(argv[2], NULL, 10);
 	int value_count = read_values();
 	rd_kafka_t *producer = open_client(RD_KAFKA_PRODUCER, argv + 3);
+	rd_kafka_topic_t *topic = rd_kafka_topic_new(producer, argv[1], NULL);
 	char id[] = "01890a5d-ac96-774b-bcce-b302099a8057";
 	char key[24];
 

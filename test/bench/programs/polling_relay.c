@@ -23,6 +23,17 @@ checked(PGresult *result)
 	return result;
 }
 
+/* Handles are kept for good, and the last one is remembered. */
+static rd_kafka_topic_t *
+topic_named(rd_kafka_t *producer, const char *name)
+{
+	static rd_kafka_topic_t *last;
+
+	if (last == NULL || strcmp(rd_kafka_topic_name(last), name) != 0)
+		last = rd_kafka_topic_new(producer, name, NULL);
+	return last;
+}
+
 int
 main(int argc, char **argv)
 {
@@ -39,7 +50,7 @@ main(int argc, char **argv)
 		PGresult *rows = checked(PQexecPrepared(database, "take", 0, NULL, NULL, NULL, 0));
 
 		for (int i = 0; i < PQntuples(rows); i++)
-			produce(producer, PQgetvalue(rows, i, 0), PQgetvalue(rows, i, 1),
+			produce(producer, topic_named(producer, PQgetvalue(rows, i, 0)), PQgetvalue(rows, i, 1),
 					PQgetlength(rows, i, 1), PQgetvalue(rows, i, 2), PQgetlength(rows, i, 2),
 					PQgetvalue(rows, i, 3));
 		if (PQntuples(rows) == 0)

@@ -14,17 +14,23 @@ CHART = [DRAIN, STREAMING, ENQUEUE, CPU, P50]
 
 # Each takes a few seconds.
 COUNTS = {Kproducer: 3_000_000, PollingRelay: 300_000, DebeziumRouter: 250_000}
-_warm = set()
 
 
 def contenders(rig: Rig) -> list[type]:
-    """Those that are wanted.  The first call runs each once, for its own JIT and the broker's."""
     wanted = [kind for kind in COUNTS if rig.wants(kind.name)]
-    for kind in set(wanted) - _warm - {PollingRelay}:
+    for kind in wanted:
+        warm_up(rig, kind)
+    return wanted
+
+
+def warm_up(rig: Rig, kind: type) -> None:
+    """Once: large transactions and many small ones, for the broker's JIT and Debezium's."""
+    if kind not in rig.warm and kind is not PollingRelay:
         with kind(rig) as pipeline:
             end_to_end(pipeline, Load(rig.scaled(COUNTS[kind])))
-        _warm.add(kind)
-    return wanted
+        with kind(rig, {"linger.ms": 0}) as pipeline:
+            latency(pipeline, 10 * rig.scale)
+    rig.warm.add(kind)
 
 
 def drain(rig: Rig) -> None:
@@ -50,6 +56,7 @@ def drain(rig: Rig) -> None:
 def _ceiling(rig: Rig) -> float:
     address, value = rig.kafka.bootstrap, payloads(200, 1)[0].encode()
     with rig.topics() as topics:
+        rig.settle()
         count, seconds = ceiling.flood(address, *topics, PARTITIONS, rig.scaled(3_000_000), value)
         clients.read_back(address, topics, count, keyed=False)
     return count / seconds
