@@ -103,6 +103,7 @@ ignore_startup_parameters = extra_float_digits
     return port
 
 
+@pytest.mark.timeout(600)  # the first run downloads and compiles the drivers
 @pytest.mark.parametrize("route", ["direct", "pgbouncer"])
 @pytest.mark.parametrize("run", [run_psycopg, run_jdbc, run_pgx, run_node])
 def test_driver(pg, db, kafka, cleanup, monkeypatch, run, route):
