@@ -21,25 +21,40 @@ enum
 PG_FUNCTION_INFO_V1(kafka_send);
 PG_FUNCTION_INFO_V1(kafka_send_keyless);
 
-/* Cheap enough that caching it in fn_extra would only slow a statement that sends once. */
+typedef struct ArgumentType
+{
+	Oid type;
+	int32 typmod; /* a derived schema takes a decimal's precision and scale from this */
+} ArgumentType;
+
+static pg_noinline ArgumentType *
+learn_argument_types(FmgrInfo *call)
+{
+	if (call->fn_expr == NULL || !IsA(call->fn_expr, FuncExpr))
+		ereport(ERROR, errcode(ERRCODE_INDETERMINATE_DATATYPE),
+				errmsg("could not determine the data types of the key and value"),
+				errhint("Call kafka_send from a SQL statement."));
+
+	List *arguments = ((FuncExpr *) call->fn_expr)->args;
+	ArgumentType *types = MemoryContextAlloc(call->fn_mcxt, ARGUMENT_HEADERS * sizeof(*types));
+
+	for (int i = ARGUMENT_KEY; i < Min(ARGUMENT_HEADERS, list_length(arguments)); i++)
+		types[i] =
+			(ArgumentType){exprType(list_nth(arguments, i)), exprTypmod(list_nth(arguments, i))};
+	return call->fn_extra = types;
+}
+
 static inline TypedValue
 typed_argument(FunctionCallInfo fcinfo, int number)
 {
-	TypedValue value = {.datum = PG_GETARG_DATUM(number),
-						.type = get_fn_expr_argtype(fcinfo->flinfo, number),
-						.typmod = -1,
+	const ArgumentType *types = fcinfo->flinfo->fn_extra;
+
+	if (unlikely(types == NULL))
+		types = learn_argument_types(fcinfo->flinfo);
+	return (TypedValue){.datum = PG_GETARG_DATUM(number),
+						.type = types[number].type,
+						.typmod = types[number].typmod,
 						.isnull = PG_ARGISNULL(number)};
-
-	if (unlikely(!OidIsValid(value.type)))
-		ereport(ERROR, errcode(ERRCODE_INDETERMINATE_DATATYPE),
-				errmsg("could not determine the data type of argument %d", number + 1),
-				errhint("Call kafka_send from a SQL statement."));
-
-	/* A derived schema takes its precision and scale from this. */
-	if ((value.type == NUMERICOID || value.type == NUMERICARRAYOID) &&
-		IsA(fcinfo->flinfo->fn_expr, FuncExpr))
-		value.typmod = exprTypmod(list_nth(((FuncExpr *) fcinfo->flinfo->fn_expr)->args, number));
-	return value;
 }
 
 static inline Datum

@@ -28,33 +28,43 @@ add_header(Message *message, StringInfo buffer, Bytes name, Bytes value)
 }
 
 static Bytes
-header_text(const JsonbValue *value)
+json_text(const JsonbValue *value)
 {
 	StringInfoData text;
 
 	if (value->type == jbvNull)
 		return NULL_BYTES;
-	if (value->type == jbvString)
-		return to_utf8((Bytes){value->val.string.val, value->val.string.len});
 	initStringInfo(&text);
 	write_jsonb_value(&text, value);
-	return to_utf8(buffer_since(&text, 0));
+	return buffer_since(&text, 0);
 }
 
+/* Reads the entries in place: an iterator would cost more than all the rest of a send. */
 static void
 add_object(Message *message, StringInfo buffer, JsonbContainer *object)
 {
-	JsonbIterator *iterator = JsonbIteratorInit(object);
-	JsonbIteratorToken token;
-	JsonbValue item;
-	Bytes name = NULL_BYTES;
+	int count = JsonContainerSize(object);
+	const char *data = (const char *) &object->children[2 * count];
+	uint32 name_end = 0;
+	uint32 value_end = getJsonbOffset(object, count);
 
-	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
+	for (int i = 0; i < count; i++)
 	{
-		if (token == WJB_KEY)
-			name = header_text(&item);
-		else if (token == WJB_VALUE)
-			add_header(message, buffer, name, header_text(&item));
+		uint32 name_start = name_end;
+		uint32 value_start = value_end;
+		JEntry entry = object->children[count + i];
+		JsonbValue other;
+
+		JBE_ADVANCE_OFFSET(name_end, object->children[i]);
+		JBE_ADVANCE_OFFSET(value_end, entry);
+
+		Bytes name = {data + name_start, (int32) (name_end - name_start)};
+		Bytes value =
+			JBE_ISSTRING(entry)
+				? (Bytes){data + value_start, (int32) (value_end - value_start)}
+				: json_text(getKeyJsonValueFromContainer(object, name.data, name.len, &other));
+
+		add_header(message, buffer, to_utf8(name), to_utf8(value));
 	}
 }
 

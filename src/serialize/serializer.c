@@ -22,6 +22,7 @@ serializer_create(const Settings *settings, Bytes topic, bool is_key)
 														  : SETTING_VALUE_SERIALIZER_ENCODING)),
 	};
 
+	serializer.keeps_text = serializer.kind == SERIALIZER_AUTO && GetDatabaseEncoding() == PG_UTF8;
 	if (is_registry_format(serializer.kind))
 		serializer.registry = schema_encoder_create(serializer.kind, settings, topic, is_key);
 	return serializer;
@@ -136,13 +137,9 @@ encode_bytes(const SqlType *type, Datum value, Bytes *result, Failure *failure)
 }
 
 bool
-serialize(const Serializer *serializer, const TypedValue *value, Bytes *result, int64 *schema,
-		  Failure *failure)
+serialize_non_null(const Serializer *serializer, const TypedValue *value, Bytes *result,
+				   int64 *schema, Failure *failure)
 {
-	*result = NULL_BYTES;
-	if (value->isnull)
-		return true;
-
 	const SqlType *type = sql_type(value->type);
 	Datum datum = value->datum;
 

@@ -2,12 +2,15 @@
 #ifndef SERIALIZE_SERIALIZER_H
 #define SERIALIZE_SERIALIZER_H
 
+#include "catalog/pg_type.h"
+
 #include "api/settings/settings.h"
 #include "serialize/charset.h"
 
 typedef struct Serializer
 {
 	SerializerKind kind;
+	bool keeps_text;				/* auto, in a UTF-8 database */
 	const Charset *charset;			/* NULL for UTF-8 */
 	struct SchemaEncoder *registry; /* for a registry format */
 } Serializer;
@@ -21,12 +24,25 @@ is_registry_format(SerializerKind kind)
 /* Keeps what it learns in the current memory context. */
 extern Serializer serializer_create(const Settings *settings, Bytes topic, bool is_key);
 
+extern bool serialize_non_null(const Serializer *serializer, const TypedValue *value, Bytes *result,
+							   int64 *schema, Failure *failure);
+
 /*
  * The result points into the value or the current memory context.  Only a registry format sets
  * *schema.  Runs no user's code: for SERIALIZER_FUNCTION, pass what the function returned.
  */
-extern bool serialize(const Serializer *serializer, const TypedValue *value, Bytes *result,
-					  int64 *schema, Failure *failure);
+static inline bool
+serialize(const Serializer *serializer, const TypedValue *value, Bytes *result, int64 *schema,
+		  Failure *failure)
+{
+	if (value->isnull)
+		*result = NULL_BYTES;
+	else if (serializer->keeps_text && (value->type == TEXTOID || value->type == BYTEAOID))
+		*result = bytes_of_varlena(value->datum);
+	else
+		return serialize_non_null(serializer, value, result, schema, failure);
+	return true;
+}
 
 extern bool serialize_auto(const TypedValue *value, Bytes *result, Failure *failure);
 

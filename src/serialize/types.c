@@ -28,7 +28,8 @@ typedef struct RowTypeKey
 typedef struct RowType
 {
 	RowTypeKey key;
-	uint64 identifier; /* the type cache's, which changes with the columns */
+	uint64 identifier;			 /* the type cache's, which changes with the columns */
+	const TypeCacheEntry *named; /* NULL for an anonymous row, which never changes */
 	MemoryContext memory;
 	RowShape *shape;
 } RowType;
@@ -241,8 +242,14 @@ const RowShape *
 row_shape_of_type(Oid type, int32 typmod)
 {
 	RowTypeKey key = {type, type == RECORDOID ? typmod : -1};
+	static RowType *last;
 	bool found;
 
+	if (last != NULL && last->key.type == key.type && last->key.typmod == key.typmod &&
+		last->identifier != 0 &&
+		(last->named == NULL ||
+		 (last->named->tupDesc != NULL && last->named->tupDesc_identifier == last->identifier)))
+		return last->shape;
 	if (types == NULL)
 		create_caches();
 
@@ -251,6 +258,9 @@ row_shape_of_type(Oid type, int32 typmod)
 
 	if (!found)
 		*entry = (RowType){.key = key};
+	if (type != RECORDOID && entry->named == NULL)
+		entry->named = lookup_type_cache(type, 0);
+	last = entry;
 	if (entry->identifier == identifier)
 		return entry->shape;
 

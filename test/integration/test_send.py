@@ -186,3 +186,13 @@ def test_the_largest_message_allowed_is_exactly_what_kafka_takes(db, kafka, make
     db.configure({"max.request.size": 2 * limit})
     db.sql(send, [topic, largest + 1, headers])
     wait_until(lambda: db.value("SELECT count(*) FROM kproducer.held"), what="the broker to refuse")
+
+
+def test_many_headers_of_every_kind(db, kafka, topic):
+    kinds = ["", "text", None, 1.5, [1], True]
+    headers = {"h" * n: kinds[n % len(kinds)] for n in range(100)}
+    db.sql("SELECT kafka_send(%s, NULL, NULL, %s)", [topic, Jsonb(headers)])
+    db.flush()
+    texts = {k: v if v is None or isinstance(v, str) else json.dumps(v) for k, v in headers.items()}
+    received = [(k, v if v is None else v.decode()) for k, v in kafka.read(topic)[0].headers]
+    assert received[1:] == list(texts.items())
