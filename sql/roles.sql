@@ -70,8 +70,17 @@ SELECT kafka_send('f', 'RESET ROLE');
 SELECT kafka_send('f', 'CREATE TEMP TABLE planted ()');
 SELECT kafka_send('f', $$SELECT public.kafka_send('f', 'SELECT')$$) IS NOT NULL;
 
--- The name does not carry over to a function that the admin could not have named.
+-- A function is found by its names, however the version that stored them quoted or spelt them.
 RESET SESSION AUTHORIZATION;
+CREATE TYPE "odd [type]" AS ENUM ('a');
+CREATE FUNCTION "odd (one)"("odd [type]"[]) RETURNS bytea RETURN '\x00'::bytea;
+CREATE FUNCTION plain(json) RETURNS bytea RETURN '\x00'::bytea;
+SELECT kproducer.configure('key.serializer="odd (one)"', topic => 'names');
+INSERT INTO kproducer.stored_settings VALUES (0, 'names', 'value.serializer', '"public".plain(pg_catalog."json")');
+SELECT value FROM kproducer.settings WHERE topic = 'names';
+SELECT kafka_send('names', '{a}'::"odd [type]"[], '1'::json) IS NOT NULL;
+
+-- The name does not carry over to a function that the admin could not have named.
 ALTER FUNCTION private.report OWNER TO regress_other;
 SELECT send('f');
 DROP FUNCTION private.report;
@@ -79,25 +88,22 @@ SELECT send('f');
 
 -- A sender's cast runs with the sender's rights, or not at all.
 CREATE FUNCTION any_json(anyelement) RETURNS bytea LANGUAGE sql AS $$ SELECT convert_to(to_json($1)::text, 'UTF8') $$;
-CREATE FUNCTION of_json(json) RETURNS bytea RETURN '\x00'::bytea;
+CREATE FUNCTION of_json(jsonb) RETURNS bytea RETURN '\x00'::bytea;
 SELECT kproducer.configure('value.serializer=any_json', topic => 'any');
 SELECT kproducer.configure('value.serializer=of_json', topic => 'json');
 SET SESSION AUTHORIZATION regress_other;
 CREATE TYPE mood AS ENUM ('fine');
 CREATE TYPE diary AS (moods mood[]);
 SELECT kafka_send('any', ROW('{fine}')::diary) IS NOT NULL, kafka_send('any', ROW(1, 'fine'::mood)) IS NOT NULL;
-CREATE FUNCTION mood_json(mood) RETURNS json LANGUAGE plpgsql AS $$
+CREATE FUNCTION mood_json(mood) RETURNS jsonb LANGUAGE plpgsql AS $$
 BEGIN
     RAISE NOTICE 'cast by %', current_user;
     RETURN '1';
 END
 $$;
-CREATE CAST (mood AS json) WITH FUNCTION mood_json AS IMPLICIT;
+CREATE CAST (mood AS jsonb) WITH FUNCTION mood_json AS IMPLICIT;
 SELECT kafka_send('json', 'fine'::mood) IS NOT NULL;
-\set VERBOSITY sqlstate
 SELECT kafka_send('json', 1.5);
-\set VERBOSITY default
-SELECT replace(:'LAST_ERROR_MESSAGE', 'pg_catalog.', ''); -- json is a keyword in later versions
 SELECT kafka_send('any', ROW('{fine}')::diary);
 \set VERBOSITY terse
 SELECT kafka_send('any', ROW(1, 'fine'::mood));

@@ -8,15 +8,12 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/catcache.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/regproc.h"
 #include "utils/syscache.h"
-#include "utils/varlena.h"
 
 #include "api/settings/function_lookup.h"
 #include "api/settings/properties.h"
+#include "api/settings/signature.h"
 #include "api/settings/value.h"
 #include "outbox/catalog.h"
 
@@ -26,23 +23,6 @@ static const char *const expected_signatures[] = {
 	[FUNCTION_ON_SEND] = "take and return kproducer.message",
 	[FUNCTION_ON_ACKNOWLEDGEMENT] = "take kproducer.outbox[] and return void",
 };
-
-/* The offset of the first such character outside double quotes and parentheses, or of the end. */
-static size_t
-span_until(const char *text, char stop)
-{
-	bool quoted = false;
-	int depth = 0;
-	const char *p = text;
-
-	for (; *p != '\0' && (*p != stop || quoted || depth > 0); p++)
-	{
-		quoted ^= *p == '"';
-		if (!quoted)
-			depth += (*p == '(') - (*p == ')');
-	}
-	return p - text;
-}
 
 static SettingFunction *
 new_function(SettingId id, const char *signature, List *owners)
@@ -64,7 +44,7 @@ parse_functions(SettingId id, const char *text, List *owners)
 
 	while (*text != '\0')
 	{
-		size_t length = span_until(text, ',');
+		size_t length = signature_span(text, ',');
 		const char *signature = trim_pasted(pnstrdup(text, length));
 
 		if (*signature != '\0')
@@ -88,17 +68,6 @@ copy_functions(List *functions)
 			lappend(copy, new_function(function->setting, function->signature, function->owners));
 	}
 	return copy;
-}
-
-/* The parts of the name before any argument list, as strings; NIL if it is no SQL name. */
-static List *
-name_parts(const char *signature)
-{
-	List *parts;
-
-	if (!SplitIdentifierString(pnstrdup(signature, span_until(signature, '(')), '.', &parts))
-		return NIL;
-	return parts;
 }
 
 static Oid
@@ -159,45 +128,6 @@ describe_function(SettingFunction *function, Oid oid)
 	return fits;
 }
 
-/* The same in every session, whatever its search_path and quote_all_identifiers. */
-static char *
-signature_of(Oid oid)
-{
-	int level = NewGUCNestLevel();
-
-	if (quote_all_identifiers)
-		set_config_option("quote_all_identifiers", "off", PGC_USERSET, PGC_S_SESSION,
-						  GUC_ACTION_SAVE, true, 0, false);
-
-	char *signature = format_procedure_qualified(oid);
-
-	AtEOXact_GUC(true, level);
-	return signature;
-}
-
-/* Unlike regprocedurein(), this asks no right to the schema of whoever happens to be sending. */
-static Oid
-find_by_signature(const char *signature)
-{
-	List *parts = name_parts(signature);
-
-	if (list_length(parts) != 2)
-		return InvalidOid;
-
-	CatCList *namesakes = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(lsecond(parts)));
-	Oid found = InvalidOid;
-
-	for (int i = 0; i < namesakes->n_members && !OidIsValid(found); i++)
-	{
-		Oid oid = ((Form_pg_proc) GETSTRUCT(&namesakes->members[i]->tuple))->oid;
-
-		if (strcmp(signature_of(oid), signature) == 0)
-			found = oid;
-	}
-	ReleaseSysCacheList(namesakes);
-	return found;
-}
-
 /* Whoever named it must not come to run the code of an owner whom they could not have named. */
 static bool
 has_approved_owner(const SettingFunction *function)
@@ -251,14 +181,14 @@ static List *
 candidates_for(const SettingFunction *function)
 {
 	const char *text = function->signature;
-	List *parts = name_parts(text);
+	List *parts = signature_name_parts(text);
 	List *name = NIL;
 	List *candidates = NIL;
 	ListCell *cell;
 
 	if (parts == NIL || list_length(parts) > 2)
 		report_unknown_function(function, parts != NIL);
-	if (text[span_until(text, '(')] == '(')
+	if (text[signature_span(text, '(')] == '(')
 		return list_make1_oid(
 			DatumGetObjectId(DirectFunctionCall1(regprocedurein, CStringGetDatum(text))));
 	foreach (cell, parts)
