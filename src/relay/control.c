@@ -44,8 +44,9 @@ control_settings_changed(void)
 	has_changed = true;
 }
 
+/* A running relay notices by itself whatever has changed, once it is awake. */
 static void
-request_relays(void)
+wake_relays(void)
 {
 	for (int i = 0; i < max_slots; i++)
 		if (slot_at(i)->database == MyDatabaseId)
@@ -60,7 +61,7 @@ after_transaction(ResourceReleasePhase phase, bool is_commit, bool is_top_level,
 		CurrentResourceOwner != TopTransactionResourceOwner)
 		return;
 	if (has_changed && is_commit)
-		request_relays();
+		wake_relays();
 	if (has_suspended)
 	{
 		suspend_database(InvalidOid);
@@ -170,7 +171,7 @@ process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 	/* A prepared transaction commits without running its callbacks. */
 	if (IsA(statement, TransactionStmt) &&
 		castNode(TransactionStmt, statement)->kind == TRANS_STMT_COMMIT_PREPARED)
-		request_relays();
+		wake_relays();
 }
 
 void

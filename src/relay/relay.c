@@ -89,6 +89,21 @@ reconfigure(void)
 		roster_request(slot, WORKER_ACKNOWLEDGER);
 }
 
+/* News of a change arrives only when a transaction starts, which a stuck round never does. */
+static bool
+settings_have_changed(void)
+{
+	uint64 latest = roster_post(slot, WORKER_RELAY).requests;
+
+	if (requests != latest)
+	{
+		requests = latest;
+		store_begin(store);
+		store_commit(store);
+	}
+	return !settings_are_current();
+}
+
 static void
 keep_up(void)
 {
@@ -124,8 +139,7 @@ run(void)
 	{
 		int64 deadline = KAFKA_NEVER;
 
-		if (worker_handle_signals() || must_reconfigure || !settings_are_current() ||
-			requests != roster_post(slot, WORKER_RELAY).requests)
+		if (worker_handle_signals() || must_reconfigure || settings_have_changed())
 			reconfigure();
 		if (ShutdownRequestPending && session == NULL)
 			proc_exit(0);

@@ -34,7 +34,7 @@ WEIGHTS = {
 
 
 class Chaos:
-    """Each fault returns once it has cleared."""
+    """Each fault returns once it has cleared or, if tidying up follows, returns when that was."""
 
     def __init__(self, kafka, proxy, primary):
         self.kafka, self.proxy, self.primary = kafka, proxy, primary
@@ -80,7 +80,9 @@ class Chaos:
         node = self.chance.choice(self.kafka.nodes)
         self.kafka.kill(node)
         self.kafka.start(node)
+        cleared = time.monotonic()
         wait_until(self.replicas_are_in_sync, 120, interval=0.2)
+        return cleared
 
     def replicas_are_in_sync(self):
         topics = self.kafka.admin.list_topics(timeout=30).topics.values()
@@ -97,8 +99,10 @@ class Chaos:
     def promote(self):
         self.primary.stop("immediate")
         self.primary = self.standby
+        cleared = time.monotonic()
         self.primary.promote()
         self.add_standby()
+        return cleared
 
 
 @pytest.mark.timeout(max(400, FAULTS * 20))
@@ -119,8 +123,8 @@ def test_chaos(make_kafka, make_pg, cleanup):
             [fault] = chaos.chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
             chaos.last(0.2)
             chaos.primary.expect_crash()
-            getattr(chaos, fault)()
-            cleared, writers.db = time.monotonic(), chaos.primary.admin
+            cleared = getattr(chaos, fault)() or time.monotonic()
+            writers.db = chaos.primary.admin
             send(writers.db, probes, None, count)
             writers.db.flush(120)
             recoveries[fault].append(time.monotonic() - cleared)

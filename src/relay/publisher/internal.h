@@ -81,6 +81,7 @@ struct Publisher
 	int64_t wake_at;
 	bool has_progressed;
 	bool is_stopping;
+	bool must_abort; /* a failed round's transaction is open, and blocks consumers */
 	bool is_idle;
 
 	KafkaCall *cursor_call;

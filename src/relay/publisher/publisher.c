@@ -125,6 +125,7 @@ fail(Publisher *publisher, KafkaFailureKind kind, const char *message)
 	{
 		int64_t elapsed = publisher->now - publisher->round.started_at;
 
+		publisher->must_abort = publisher->config.guarantee == KAFKA_EXACTLY_ONCE;
 		if (publisher->round_bytes > LEAST_ROUND_BYTES)
 			publisher->round_bytes /= 4;
 		if (elapsed >= MILLISECONDS(publisher->config.transaction_timeout_ms))
@@ -251,6 +252,8 @@ take_stopping_step(Publisher *publisher)
 	}
 	else if (publisher->step == STEP_AWAIT_PRODUCER && state == KAFKA_PRODUCER_STARTING)
 		go_to(publisher, STEP_AWAIT_ABORT);
+	else if (publisher->step < STEP_AWAIT_PRODUCER && publisher->must_abort)
+		return false;
 	else if (publisher->step < STEP_READ ||
 			 (publisher->step == STEP_READ && publisher->ledger.added == 0))
 		go_to(publisher, STEP_STOPPED);
@@ -292,6 +295,7 @@ take_step(Publisher *publisher)
 	else if (publisher->step == STEP_AWAIT_LEASE && lease == LEASE_HELD)
 	{
 		kafka_producer_start(publisher->producer);
+		publisher->must_abort = false;
 		go_to(publisher, STEP_AWAIT_PRODUCER);
 	}
 	else if (publisher->step == STEP_AWAIT_PRODUCER &&
