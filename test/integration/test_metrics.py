@@ -1,4 +1,4 @@
-"""Metrics agree with what a consumer and a proxy see, and Prometheus accepts all that we give it."""
+"""Metrics agree with what a proxy sees, and Prometheus accepts all that we give it."""
 
 import json
 import re
