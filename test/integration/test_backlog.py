@@ -123,9 +123,9 @@ def test_old_snapshot_costs_rounds_nothing_and_space_returns(db, kafka, topic):
 
 def test_retention_by_size_keeps_recent_history(db, topic):
     db.configure({"retention.bytes": 1_000_000})
+    query = "SELECT max(turn) >= %s FROM kproducer.segments"
     for turn in range(2, 7):
         send_numbers(db, topic, 1, 600, width=1000)
-        query = "SELECT max(turn) >= %s FROM kproducer.segments"
         wait_until(lambda turn=turn: db.value(query, [turn]))
     wait_until(lambda: db.value("SELECT count(*) FROM kproducer.outbox") == 1200)
 
