@@ -38,6 +38,7 @@ SELECT count(id) FROM (VALUES
     (kafka_send('typed', '{"a": 1}'::jsonb)),
     (kafka_send('typed', '1'::bytea))) AS sends (id);
 TABLE sent;
+\set VERBOSITY terse
 SELECT kafka_send('typed', date '2001-01-11');
 
 -- A new topic brings its own serializer.  An interceptor may send, and change the settings.
@@ -74,7 +75,6 @@ BEGIN
 END
 $$;
 SELECT kproducer.configure('interceptors.on.send = public.spoil', 'spoiled');
-\set VERBOSITY terse
 SELECT kafka_send('spoiled', 'null');
 SELECT kafka_send('spoiled', 'raise');
 SELECT kafka_send('spoiled', 'no topic');

@@ -97,7 +97,8 @@ def test_protobuf_of_every_type(db, topic, use, decoded):
 
 def test_json_of_every_type_is_valid_by_its_schema(db, topic, use, decoded):
     use("json_schema")
-    db.sql(f"""{EVERYTHING}; INSERT INTO everything (wide, numbers) VALUES ('NaN', '{{{{1}},{{NULL}}}}');
+    db.sql(f"""{EVERYTHING};
+               INSERT INTO everything (wide, numbers) VALUES ('NaN', '{{{{1}},{{NULL}}}}');
                SELECT kafka_send('{topic}', e) FROM everything e""")
     assert decoded() == [row for (row,) in db.sql("SELECT to_json(e) FROM everything e")]
 
@@ -120,7 +121,8 @@ def test_captured_decimals_are_exact(db, kafka, topic, use, decoded, format):
     db.sql(f"""
         CREATE TABLE amounts (id serial PRIMARY KEY, a numeric(20, 3), b numeric(5), c numeric);
         SELECT kproducer.capture('amounts', '{topic}');
-        INSERT INTO amounts (a, b, c) SELECT n, n, n FROM unnest('{{-76.760,1e2,128,-128,0,NaN}}'::numeric[]) n;
+        INSERT INTO amounts (a, b, c) SELECT n, n, n
+            FROM unnest('{{-76.760,1e2,128,-128,0,NaN}}'::numeric[]) n;
         INSERT INTO amounts (a, b, c) VALUES (-99999999999999999.999, 99999, 1e-30 + 1e30)""")
     rows = decoded()
     if format == "json_schema":

@@ -154,11 +154,8 @@ def test_an_unknown_schema_is_held_until_somebody_registers_it(avro_db, kafka, r
 
 def test_tls_a_login_and_a_second_url(avro_db, kafka, registry, front, topic, cleanup, tmp_path):
     db, certificate, key = avro_db, tmp_path / "certificate.pem", tmp_path / "key.pem"
-    subprocess.run(
-        f"openssl req -x509 -newkey ed25519 -nodes -subj /CN=registry -addext subjectAltName=IP:{HOST}".split()
-        + ["-out", certificate, "-keyout", key],
-        check=True,
-    )
+    request = f"req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:{HOST}"
+    subprocess.run(["openssl", *request.split(), "-out", certificate, "-keyout", key], check=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     secure = cleanup.enter_context(RegistryFront(registry, tls))
