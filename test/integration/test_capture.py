@@ -221,7 +221,7 @@ def test_an_outbox_table_routes_and_follows_renames(db, kafka, make_topic):
         db.sql("ALTER TABLE t DROP body")
 
 
-@pytest.mark.parametrize("value", ["'NaN', ''", "1, repeat('\x01', 200000000)"])
+@pytest.mark.parametrize("value", ["'NaN', ''", "1, repeat('\x01', 70000000)"])
 def test_a_row_that_cannot_be_encoded_is_held_but_its_delete_is_not(db, captured, value):
     t = captured(
         """CREATE TABLE t (id int PRIMARY KEY, n numeric, big text COMPRESSION lz4);
