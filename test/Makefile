@@ -6,7 +6,7 @@ BUILD := $(SCRATCH)/$(notdir $(top))-$(shell echo $(top) | cksum | cut -d' ' -f1
 VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kproducer/venv/bin
 JOBS ?= $(shell nproc)
 TEST ?=
-SEEDS ?= 200
+SEEDS ?= 500
 FUZZ_SECONDS ?= 3
 
 ifneq ($(shell umask 022; mkdir -p $(BUILD) && test -O $(SCRATCH) && echo mine),mine)
@@ -69,13 +69,13 @@ broker:
 dist deb:
 	@./support/package.sh $@ $(or $(OUTPUT),$(top))
 
-# Programs made from the sources that need no server, under ASan and UBSan.
+# Programs made from the sources that need no server, under ASan and UBSan.  A small ledger wraps.
 PORTABLE := $(patsubst $(top)/%,%,$(shell grep -rL --include='*.c' 'include "postgres.h"' $(top)/src))
 SUPPORT := $(patsubst %,test/%,$(filter-out %_test.c %_fuzz.c,$(wildcard support/*.c unit/*.c fuzz/*.c)))
 INCLUDES := -I$(top)/src -I$(top)/test -D_GNU_SOURCE -DKPRODUCER_VERSION='"$(EXTVERSION)"' \
 	-DKPRODUCER_TESTING $(shell pkg-config --cflags $(LIBRARIES))
 SANITIZED = clang -g -O1 -Wall -Werror -fsanitize=address,undefined -fno-sanitize-recover=all \
-	-fno-omit-frame-pointer $(INCLUDES)
+	-fno-omit-frame-pointer -DLEDGER_SIZE=64 $(INCLUDES)
 LIBS := $(shell pkg-config --libs $(LIBRARIES)) -lm
 chosen = $(if $(TEST),$(TEST:=_$(2)),$(basename $(notdir $(wildcard $(1)/*_$(2).c))))
 UNIT_TESTS := $(addprefix $(BUILD)/unit/,$(call chosen,unit,test))
@@ -122,15 +122,16 @@ fuzz:
 # FILES, relative to the top folder, narrows these two.
 FILES ?= src test
 C_FILES = $(shell cd $(top) && find $(FILES) -name '*.[ch]')
+ruff = find $(FILES) -name '*.py' | xargs -r $(VENV)/ruff $(1) -q
 TIDY = $(addprefix tidy/,$(filter-out test/bench/%,$(filter %.c,$(C_FILES))))
 
 format:
 	@cd $(top) && echo $(C_FILES) | xargs -r clang-format -i
-	@cd $(top) && $(VENV)/ruff check -q --fix-only $(FILES) && $(VENV)/ruff format -q $(FILES)
+	@cd $(top) && $(call ruff,check --fix-only) && $(call ruff,format)
 
 lint:
 	@cd $(top) && echo $(C_FILES) | xargs -r clang-format --dry-run --Werror
-	@cd $(top) && $(VENV)/ruff check -q $(FILES) && $(VENV)/ruff format -q --diff $(FILES)
+	@cd $(top) && $(call ruff,check) && $(call ruff,format --diff)
 	@$(if $(TIDY),$(submake) -k $(TIDY))
 
 tidy/%:

@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from confluent_kafka import (
-    OFFSET_BEGINNING,
     Consumer,
     IsolationLevel,
     KafkaError,
@@ -95,6 +94,7 @@ class Kafka:
                 **self.client_settings,
                 "group.id": "unused",
                 "enable.auto.commit": False,
+                "auto.offset.reset": "earliest",
                 "isolation.level": "read_committed",
                 "check.crcs": True,
                 "fetch.wait.max.ms": 20,
@@ -104,7 +104,8 @@ class Kafka:
             }
         )
         partitions = self.end_offsets(topic)
-        consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in partitions])
+        # Not OFFSET_BEGINNING, for which librdkafka waits half a second before it asks the broker.
+        consumer.assign([TopicPartition(topic, p, 0) for p in partitions])
         return consumer
 
     def read(self, topic: str, count=0, timeout=60, committed=True, settle=True) -> list[Record]:
@@ -178,7 +179,10 @@ class KafkaCluster(Kafka):
 
     def java(self, main: str, *arguments, jvm=QUICK_JVM) -> list[str]:
         """The command that runs one of Kafka's own main classes."""
-        return ["java", *jvm, "-cp", class_path(kafka_jars(self.version)), main, *arguments]
+        jars = kafka_jars(self.version)
+        # Before 4.0 the jars include a second logger, which prints nothing unless configured.
+        logger = next(jars.glob("slf4j-simple-*.jar"))
+        return ["java", *jvm, "-cp", f"{logger}:{class_path(jars)}", main, *arguments]
 
     def _file(self, node: int, kind: str = "properties") -> Path:
         return self.folder / f"{node}.{kind}"
