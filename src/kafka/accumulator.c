@@ -70,8 +70,8 @@ join_round(KafkaProducer *producer, KafkaPartition *partition)
 }
 
 /* What is on its way will make room.  If little is, the open batches are what fills the pool. */
-static KafkaAppendResult
-report_full(KafkaProducer *producer)
+static void
+note_full(KafkaProducer *producer)
 {
 	int64_t open_bytes = 0;
 
@@ -82,7 +82,6 @@ report_full(KafkaProducer *producer)
 			open_bytes += producer->partitions[i]->open->block_size;
 	if (producer->queued == 0 || open_bytes > producer->pool.limit / 4 * 3)
 		kafka_producer_flush(producer);
-	return KAFKA_APPEND_FULL;
 }
 
 /* The block of a full batch.  Its bookkeeping comes out of batch.size rather than double it. */
@@ -125,7 +124,8 @@ open_batch(KafkaPartition *partition, const KafkaRecord *record, int64_t fixed_s
 	{
 		if (pool->used == 0)
 			partition->usual_space = 0;
-		return report_full(producer);
+		note_full(producer);
+		return KAFKA_APPEND_FULL;
 	}
 	if (!partition->in_round)
 		join_round(producer, partition);
@@ -176,7 +176,10 @@ make_room(KafkaPartition *partition, const KafkaRecord *record, int64_t fixed_si
 		int64_t block_size = kafka_pool_block_size(pool, min64(max64(needed, wanted), full));
 
 		if (!kafka_pool_has_room(pool, block_size))
-			return report_full(topic->producer);
+		{
+			note_full(topic->producer);
+			return KAFKA_APPEND_FULL;
+		}
 		partition->open = kafka_batch_enlarge(pool, batch, block_size);
 		return KAFKA_APPENDED;
 	}

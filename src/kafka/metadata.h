@@ -92,10 +92,16 @@ typedef struct KafkaMetadata
 	int topic_capacity;
 } KafkaMetadata;
 
+/* metadata.c */
 extern KafkaTopicMetadata *kafka_metadata_find(const KafkaClient *client, Bytes name);
 /* The entry is the caller's, and starts zeroed. */
 extern void kafka_metadata_add(KafkaClient *client, KafkaTopicMetadata *topic, const char *name);
 extern void kafka_metadata_remove(KafkaClient *client, KafkaTopicMetadata *topic);
+extern void kafka_metadata_forget(KafkaTopicMetadata *topic);
+/* Takes in the answer to the cache's own request. */
+extern int kafka_metadata_read(KafkaRequest *request, WireReader *reader);
+
+/* metadata_refresh.c */
 
 /* Each leads to one look-up, after a back-off if there has just been one. */
 extern void kafka_metadata_want_brokers(KafkaClient *client);

@@ -91,7 +91,7 @@ next_in_turn(const KafkaTopic *topic)
 	for (uint32_t i = 0; i < count; i++)
 		if (is_available(topic, (int32_t) ((topic->turn + i) % count)))
 			return (int32_t) ((topic->turn + i) % count);
-	return (int32_t) (topic->turn % count);
+	return topic->turn < count ? (int32_t) topic->turn : 0;
 }
 
 int32_t

@@ -100,6 +100,8 @@ fail(KafkaProducer *producer, const KafkaRequest *request)
 			  request->error == KAFKA_TOPIC_AUTHORIZATION_FAILED))
 		kafka_format(text, "%s, about topic \"%s\"", request->message,
 					 producer->config.offset_topic);
+	else if (request->error == KAFKA_UNSUPPORTED_VERSION)
+		kafka_format(text, "%s, which this delivery.guarantee needs", request->message);
 	else
 		kafka_format(text, "%s", request->message);
 	kafka_producer_fail_with(producer, request->error, text);
