@@ -68,6 +68,20 @@ take_position(World *world)
 	return index;
 }
 
+static void
+end_transaction(World *world, int transaction, bool is_prepared)
+{
+	SentTransaction *sent = &world->workload.transactions[transaction];
+
+	if (!sent->is_decided)
+		sent->is_aborted = one_in(world, 8);
+	sent->is_decided = true;
+	set_state(world, transaction, sent->is_aborted ? ROW_ABORTED : ROW_COMMITTED);
+	/* ROLLBACK PREPARED flushes WAL before others can see its effect. */
+	if (is_prepared && sent->is_aborted)
+		world_flush_wal(world);
+}
+
 /* False if the transaction is over. */
 static bool
 continue_transaction(World *world, int transaction)
@@ -84,7 +98,7 @@ continue_transaction(World *world, int transaction)
 	else if (state == ROW_UNCOMMITTED && one_in(world, 8))
 		set_state(world, transaction, ROW_PREPARED);
 	else
-		set_state(world, transaction, one_in(world, 8) ? ROW_ABORTED : ROW_COMMITTED);
+		end_transaction(world, transaction, state == ROW_PREPARED);
 	return true;
 }
 

@@ -16,6 +16,7 @@ check_appended(void *context, const ModelRecord *record)
 typedef struct Copies
 {
 	int count;
+	int first_offset;
 	int partition; /* like the rest, of the last */
 	int offset;
 	int64_t transaction;
@@ -37,7 +38,8 @@ find_copies(World *world, Copies *copies)
 				Copies *found = &copies[message_of_value(record->value)];
 
 				if (record->visibility == MODEL_COMMITTED)
-					*found = (Copies){found->count + 1, partition, offset, record->transaction};
+					*found = (Copies){found->count + 1, found->count ? found->first_offset : offset,
+									  partition, offset, record->transaction};
 			}
 	}
 }
@@ -115,7 +117,7 @@ must_precede(const World *world, int a, int b, bool repeated)
 	const SentTransaction *transactions = world->workload.transactions;
 	bool is_exact = world->config.producer.guarantee == KAFKA_EXACTLY_ONCE;
 
-	/* With repeats, what is promised is that a key's last record is its newest. */
+	/* With repeats, a key's first copies are in order, and so are its last. */
 	if (!in_one_chain(first, second) && (!is_exact || was_held(world, a)))
 		return false;
 	if (!is_exact && world->keys_moved && first->topic == 2 && repeated)
@@ -135,7 +137,9 @@ check_order(const World *world, const Copies *copies)
 	for (int b = 0; b < world->workload.message_count; b++)
 		for (int a = 0; a < b && copies[b].count > 0; a++)
 			if (copies[a].count > 0 && messages[a].topic == messages[b].topic &&
-				copies[a].partition == copies[b].partition && copies[a].offset > copies[b].offset &&
+				copies[a].partition == copies[b].partition &&
+				(copies[a].offset > copies[b].offset ||
+				 copies[a].first_offset > copies[b].first_offset) &&
 				must_precede(world, a, b, copies[a].count + copies[b].count > 2))
 				violation("P4: message %d comes after message %d", a, b);
 }

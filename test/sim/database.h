@@ -35,6 +35,8 @@ typedef struct SentTransaction
 	/* By a counter of events: */
 	int64_t began_to_commit;
 	int64_t committed;
+	bool is_decided; /* a transaction manager never changes its mind */
+	bool is_aborted;
 } SentTransaction;
 
 typedef struct Workload

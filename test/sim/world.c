@@ -100,19 +100,25 @@ world_free(World *world)
 	model_free(&world->model);
 }
 
-static void
-flush_wal(World *world)
+void
+world_flush_wal(World *world)
 {
 	Database *db = &world->primary->db;
+
+	db->durable_lsn = db->lsn;
+	world->flush_at = KAFKA_NEVER;
+	for (int i = 0; i < world->workload.transaction_count; i++)
+		world->was_durable[i] |= db->tables.states[i] == ROW_COMMITTED;
+}
+
+static void
+run_wal_writer(World *world)
+{
+	const Database *db = &world->primary->db;
 	int64_t now = world->model.now;
 
 	if (now >= world->flush_at && now >= world->wal_stalled_until)
-	{
-		db->durable_lsn = db->lsn;
-		world->flush_at = KAFKA_NEVER;
-		for (int i = 0; i < world->workload.transaction_count; i++)
-			world->was_durable[i] |= db->tables.states[i] == ROW_COMMITTED;
-	}
+		world_flush_wal(world);
 	if (world->flush_at == KAFKA_NEVER && db->durable_lsn < db->lsn)
 		world->flush_at = now + draw_duration(world, 200 * US_PER_MS);
 }
@@ -142,7 +148,7 @@ world_run(World *world, int64_t duration_us)
 		int64_t next = min64(limit, poll_server(world, world->primary, network_moved));
 
 		next = min64(next, poll_server(world, world->deposed, network_moved));
-		flush_wal(world);
+		run_wal_writer(world);
 		if (model->now == limit)
 			return;
 

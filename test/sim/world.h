@@ -103,6 +103,7 @@ draw_duration(World *world, int64_t limit_us)
 extern void world_init(World *world, uint64_t seed, bool tracing);
 extern void world_free(World *world);
 extern void world_run(World *world, int64_t duration_us);
+extern void world_flush_wal(World *world);
 extern void trace(const World *world, const char *format, ...) KAFKA_PRINTF(2, 3);
 
 /* server.c */
