@@ -1,4 +1,4 @@
-"""A broker on ZooKeeper, for Kafka 2.8, whose KRaft mode has no transactions."""
+"""A broker on ZooKeeper, for releases before 4.0.  Kafka 2.8's KRaft mode has no transactions."""
 
 import tempfile
 from collections.abc import Iterator

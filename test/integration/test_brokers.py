@@ -42,11 +42,9 @@ def test_exactly_once_on_the_current_release(proxied_db, proxy, kafka, make_topi
     survive_faults_at_every_step(proxied_db, proxy, kafka, make_topic(partitions=3), True)
 
 
-@pytest.mark.parametrize(
-    ("version", "cluster"), [("2.8.2", kafka_on_zookeeper), ("3.9.1", KafkaCluster)]
-)
-def test_exactly_once_on_older_releases(make_db, cleanup, version, cluster):
-    kafka = cleanup.enter_context(cluster(version))
+@pytest.mark.parametrize("version", ["2.8.2", "3.9.1"])
+def test_exactly_once_on_older_releases(make_db, cleanup, version):
+    kafka = cleanup.enter_context(kafka_on_zookeeper(version))
     proxy = cleanup.enter_context(Proxy(kafka.bootstrap))
     db = publishing_to(make_db, proxy.bootstrap, {"batch.size": 4000, "compression.type": "lz4"})
     survive_faults_at_every_step(db, proxy, kafka, kafka.create_topic(partitions=3), False)

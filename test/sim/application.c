@@ -155,5 +155,8 @@ operator_decide(World *world, bool may_discard)
 		return;
 	db_set(db, &db->tables.decisions, db->tables.decisions + 1);
 	db_commit(db);
+	/* A discard that a crash took back would return behind the messages that it let go. */
+	if (may_discard && world->config.producer.guarantee != KAFKA_EXACTLY_ONCE)
+		world_flush_wal(world);
 	wake_relay(world);
 }
