@@ -24,7 +24,7 @@ struct KafkaClient
 	KafkaRequest *requests; /* the pending ones */
 	KafkaMetadata metadata;
 	bool metadata_wanted;
-	bool tolerates_stray_answers;
+	bool without_acks;
 
 	int64_t clock_stopped_at; /* KAFKA_NEVER while the cluster's clock runs */
 	int64_t clock_lag;

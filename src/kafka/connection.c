@@ -62,6 +62,9 @@ kafka_connection_fail(KafkaConnection *connection, const char *format, ...)
 		return;
 	connection->state = KAFKA_CONNECTION_BROKEN;
 	client->progressed = true;
+	/* With acks=0, closing the connection is a broker's only way to say that it no longer leads. */
+	if (client->without_acks && connection == &connection->broker->connections[KAFKA_LANE_DATA])
+		client->metadata.expires_at = client->now;
 	/* Brokers close idle connections as a matter of course. */
 	if (was_idle)
 		return;

@@ -180,6 +180,9 @@ kafka_flights_write(KafkaConnection *connection)
 			return;
 		connection->broker->metrics.outgoing_bytes += written;
 		flight->written += (size_t) written;
+		/* On a slow link a large request may take longer to send than it may take to answer. */
+		if (flight == connection->first)
+			connection->active_at = connection->client->now;
 		if (flight->written == size)
 			finish_writing(connection, flight);
 	}
@@ -221,7 +224,7 @@ dispatch(KafkaConnection *connection, const char *data, size_t len)
 		correlation_id != flight->correlation_id)
 	{
 		/* Some services answer even with acks=0. */
-		if (!connection->client->tolerates_stray_answers)
+		if (!connection->client->without_acks)
 			kafka_connection_fail(connection, "received a response that matches no request");
 		return;
 	}

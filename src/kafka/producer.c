@@ -26,7 +26,7 @@ kafka_producer_create(KafkaClient *client, const KafkaProducerConfig *config,
 	producer->epoch_serial = 1;
 	producer->pool.limit = config->buffer_memory;
 	client->producer = producer;
-	client->tolerates_stray_answers = producer->config.acks == 0;
+	client->without_acks = producer->config.acks == 0;
 	return producer;
 }
 

@@ -209,6 +209,7 @@ typedef struct ModelExchange
 	WireReader *in;
 	WireWriter *out;
 	bool unanswered; /* acks=0 */
+	bool failed;
 } ModelExchange;
 
 extern void model_serve(ModelExchange *exchange, KafkaApi api);

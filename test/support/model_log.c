@@ -193,6 +193,7 @@ serve_partition(ModelExchange *exchange, ModelTopic *topic)
 	int found = model_acts(exchange) ? produce(exchange, topic, index, wire.len, &batch) : 0;
 	int error = model_answer(exchange, found);
 
+	exchange->failed |= error != KAFKA_NONE;
 	wire_put_int32(out, index);
 	wire_put_int16(out, error);
 	wire_put_int64(out, batch.base_offset);

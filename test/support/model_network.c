@@ -265,7 +265,7 @@ serve(ModelLink *link, const Frame *request)
 	wire_store(out->data, (int64_t) out->len - 4, 4);
 	if (model->tamper)
 		model->tamper(model->context, out);
-	if (request->fault.lose_response)
+	if (request->fault.lose_response || (exchange.unanswered && exchange.failed))
 		cut(link, request->fault.silently);
 	response->due_at = after_latency(model);
 	if (exchange.unanswered || link->silent || link->reset || out->len == 0)

@@ -116,6 +116,38 @@ a_leader_hint_spares_the_back_off(void **state)
 }
 
 static void
+without_acks_a_new_leader_is_still_found(void **state)
+{
+	Session *session = session_create(MODEL_KAFKA_4, 2, 1, KAFKA_NO_GUARANTEE);
+
+	session->config.acks = 0;
+	assert_true(session_round(started(session), 1, 10, 0));
+	session_run(session, SECONDS(1));
+	model_move_leader(&session->log->partitions[0], 1);
+	for (int i = 0; i < 2; i++)
+	{
+		assert_true(session_round(session, 1, 10, 0));
+		session_run(session, SECONDS(1));
+	}
+	assert_delivered_from(session, 2);
+	session_destroy(session);
+}
+
+static void
+a_request_may_be_slow_to_send(void **state)
+{
+	Session *session = session_create(MODEL_KAFKA_4, 1, 1, KAFKA_AT_LEAST_ONCE);
+
+	session->client_config.request_timeout_ms = 500;
+	session->model.latency_us = 20 * US_PER_MS;
+	session->model.choppy = true;
+	assert_true(session_round(started(session), 1, 900000, 0));
+	assert_true(kafka_client_metrics(session->client).request_latency_us.max > SECONDS(1));
+	assert_int_equal(kafka_producer_metrics(session->producer).records.records_retried, 0);
+	session_destroy(session);
+}
+
+static void
 forgotten_connections_are_replaced_together(void **state)
 {
 	Session *session = warm(MODEL_KAFKA_4, 1, KAFKA_EXACTLY_ONCE);
@@ -244,6 +276,8 @@ main(void)
 		cmocka_unit_test(a_silent_leader_is_refused_in_time),
 		cmocka_unit_test(a_frozen_broker_is_left_once_it_is_replaced),
 		cmocka_unit_test(a_leader_hint_spares_the_back_off),
+		cmocka_unit_test(without_acks_a_new_leader_is_still_found),
+		cmocka_unit_test(a_request_may_be_slow_to_send),
 		cmocka_unit_test(forgotten_connections_are_replaced_together),
 		cmocka_unit_test(throttling_is_obeyed_and_no_refusal),
 		cmocka_unit_test(topics_come_grow_and_go),
