@@ -1,4 +1,4 @@
--- The outbox without a broker: nothing listens on this port, and the producer is paused.
+-- The outbox without a broker: the producer is paused from the start.
 CREATE EXTENSION kproducer;
 SELECT kproducer.flush();
 SELECT count(*) FROM kproducer.status;

@@ -1,7 +1,6 @@
 /* The path of every message into the outbox: interceptors, serializers, checks, staging. */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
 #include "port/pg_bitutils.h"
 
 #include "api/send.h"
@@ -88,9 +87,15 @@ refuse_topic(SendRequest *request)
 		check_topic_name(*topic);
 	mark_defective(&request->message, psprintf("invalid topic name \"%s\". %s", shown_text(*topic),
 											   topic_name_problem(*topic)));
-	*topic = topic->len > 0 ? (Bytes){topic->data,
-									  pg_mbcliplen(topic->data, topic->len, MESSAGE_MAX_TOPIC_LEN)}
-							: (Bytes){"", 0};
+
+	/* The outbox stores only names that are safe to print. */
+	char *stored = topic->len > 0 ? pnstrdup(topic->data, Min(topic->len, MESSAGE_MAX_TOPIC_LEN))
+								  : pstrdup("?");
+
+	for (char *c = stored; *c != '\0'; c++)
+		if (*c <= ' ' || *c > '~')
+			*c = '?';
+	*topic = bytes_of_string(stored);
 }
 
 static void

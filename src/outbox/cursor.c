@@ -215,7 +215,7 @@ take_number(Bytes *text, uint64_t max)
 
 	for (int shift = 0; shift < 64 && text->len > 0; shift += 5)
 	{
-		const char *digit = memchr(digits, *text->data, 64);
+		const char *digit = *text->data == '\0' ? NULL : strchr(digits, *text->data);
 
 		if (digit == NULL)
 			break;

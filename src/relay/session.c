@@ -210,9 +210,11 @@ session_poll(Session *session, int64 *deadline_us)
 void
 session_wait(Session *session, int64 deadline_us)
 {
-	link_wait(session->link, deadline_us,
-			  publisher_is_idle(session->publisher) ? extension_wait_event("KproducerRelayIdle")
-													: extension_wait_event("KproducerRelayKafka"));
+	uint32 event = extension_wait_event("KproducerRelayKafka");
+
+	if (publisher_is_idle(session->publisher))
+		event = extension_wait_event("KproducerRelayIdle");
+	link_wait(session->link, deadline_us, event);
 }
 
 const Publisher *

@@ -2,6 +2,7 @@
 #ifndef RELAY_WORKER_H
 #define RELAY_WORKER_H
 
+#include "compat.h"
 #include "relay/roster.h"
 
 /*
@@ -13,7 +14,7 @@ extern void worker_main(Slot *slot, WorkerKind kind, void (*prepare)(Slot *slot)
 						void (*run)(void));
 
 /* Ends the process for good, unless the worker has been asked for again since `requests`. */
-extern void worker_decline(uint64 requests);
+pg_noreturn extern void worker_decline(uint64 requests);
 
 /* Says that the worker has got past whatever made the last one fail. */
 extern void worker_succeeded(void);

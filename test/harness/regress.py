@@ -41,7 +41,8 @@ def main() -> int:
     parser.add_argument("names", nargs="*")
     options = parser.parse_args()
     every = sorted(path.stem for path in TOP.glob("sql/*.sql") if "--" not in path.name)
-    with Postgres() as cluster:
+    # These tests configure made-up addresses, which no relay may try.
+    with Postgres({"kproducer.enabled": "off"}) as cluster:
         passed = [run_one(cluster, name, options.accept) for name in options.names or every]
         if CRASH.search(cluster.log()):
             print(cluster.log()[-6000:])

@@ -168,3 +168,16 @@ def test_held_messages_outlive_retention(db, kafka, missing_topic):
     kafka.create_topic(missing_topic)
     assert values(kafka, missing_topic, 1) == ["kept"]
     wait_until(lambda: db.value("SELECT count(*) FROM kproducer.released_messages") == 0)
+
+
+@pytest.mark.parametrize("name", ["", "two words", "größe", "x" * 300], ids=len)
+def test_captured_row_with_an_impossible_topic_is_held(db, kafka, topic, name):
+    db.sql("""CREATE TABLE outbox (id uuid, aggregatetype text, aggregateid text, type text,
+                                   payload jsonb)""")
+    options = '{"route.topic.replacement": "${routedByValue}"}'
+    db.sql("SELECT kproducer.capture('outbox', format => 'outbox', options => %s)", [options])
+    for route in (name, topic):
+        db.sql("INSERT INTO outbox VALUES (gen_random_uuid(), %s, 'k', 't', '1')", [route])
+    assert values(kafka, topic, 1) == ["1"]
+    await_status(db, held=1, pending=0)
+    assert db.value("SELECT kproducer.discard(id) FROM kproducer.held") == 1

@@ -97,7 +97,7 @@ a_cut_keeps_exactly_the_messages_before_it(void **state)
 {
 	for (int run = 0; run < 2000; run++)
 	{
-		MessageAddress messages[POSITIONS * ORDINALS];
+		MessageAddress messages[POSITIONS * ORDINALS] = {{0}};
 		Cursor from = cursor_of_nothing;
 		Cursor to;
 
