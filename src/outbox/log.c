@@ -21,6 +21,9 @@
 
 #define MAX_PAGES_IN_MEMORY 512
 
+/* Memory that goes back to the kernel after each transaction costs page faults in the next. */
+#define KEPT_PAGES 128
+
 typedef struct LogPage
 {
 	int64 first_ordinal;
@@ -38,9 +41,12 @@ struct MessageLog
 	char topic[MESSAGE_MAX_TOPIC_LEN];
 	File file; /* holds the pages before first_page; -1 until there are any */
 	int64 first_page;
+	MemoryContextCallback at_end;
 	LogPage *pages[MAX_PAGES_IN_MEMORY];
 };
 
+static LogPage *kept_pages[KEPT_PAGES];
+static int kept_pages_in_use;
 static uint64 random_bits;
 static int64 next_serial;
 
@@ -76,12 +82,30 @@ assign_id(uint8 *id)
 	memcpy(id, halves, MESSAGE_ID_SIZE);
 }
 
+static LogPage *
+allocate_page(void)
+{
+	if (kept_pages_in_use == KEPT_PAGES)
+		return MemoryContextAlloc(TopTransactionContext, sizeof(LogPage));
+	if (kept_pages[kept_pages_in_use] == NULL)
+		kept_pages[kept_pages_in_use] = MemoryContextAlloc(TopMemoryContext, sizeof(LogPage));
+	return kept_pages[kept_pages_in_use++];
+}
+
+static void
+release_pages(void *argument)
+{
+	kept_pages_in_use = 0;
+}
+
 MessageLog *
 log_create(void)
 {
 	MessageLog *log = MemoryContextAllocZero(TopTransactionContext, sizeof(MessageLog));
 
 	log->file = -1;
+	log->at_end.func = release_pages;
+	MemoryContextRegisterResetCallback(TopTransactionContext, &log->at_end);
 	return log;
 }
 
@@ -145,7 +169,7 @@ find_room(MessageLog *log, int64 carried, int64 serial)
 	LogPage **page = &log->pages[number - log->first_page];
 
 	if (*page == NULL)
-		*page = MemoryContextAlloc(TopTransactionContext, sizeof(LogPage));
+		*page = allocate_page();
 	if (used == 0)
 	{
 		(*page)->first_ordinal = log->end.messages;
