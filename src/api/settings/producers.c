@@ -260,31 +260,25 @@ producers_generation(void)
 	return generation;
 }
 
-static char *
-name_in_kafka(const Producer *producer, const char *suffix)
-{
-	char identity[2 * UUID_LEN + 1] = "";
-
-	hex_encode((const char *) producer->identity.data, UUID_LEN, identity);
-	return psprintf(KAFKA_NAME_PREFIX "%s%s", identity, suffix);
-}
-
 char *
 producer_transactional_id(const Producer *producer)
 {
 	const char *chosen = producer->settings->values[SETTING_TRANSACTIONAL_ID]->utf8;
+	char identity[2 * UUID_LEN + 1] = "";
 
-	return chosen != NULL ? pstrdup(chosen) : name_in_kafka(producer, "");
+	hex_encode((const char *) producer->identity.data, UUID_LEN, identity);
+	return chosen != NULL ? pstrdup(chosen) : psprintf(KAFKA_NAME_PREFIX "%s", identity);
 }
 
 char *
 producer_cursor_group(const Producer *producer)
 {
-	return name_in_kafka(producer, "-cursor");
+	return psprintf("%s-cursor", producer_transactional_id(producer));
 }
 
+/* Whoever can fence a producer must share its lease. */
 char *
 producer_lease_group(const Producer *producer)
 {
-	return name_in_kafka(producer, "-lease");
+	return psprintf("%s-lease", producer_transactional_id(producer));
 }
