@@ -28,7 +28,7 @@
 		wait_event_ != 0 ? wait_event_ : (wait_event_ = WaitEventExtensionNew(name));              \
 	})
 #else
-#define extension_wait_event(name) PG_WAIT_EXTENSION
+#define extension_wait_event(name) ((void) (name), PG_WAIT_EXTENSION)
 #endif
 
 /* A set that outlives transactions. */

@@ -101,5 +101,5 @@ def capture(rig: Rig) -> None:
                 if warm:
                     row = f"{width} columns, first write to last record, rows/s"
                     rig.report.add(row, kind.name, count / meter.wall)
-        if rig.wants("kproducer"):
+        for _ in range(rig.repeat if rig.wants("kproducer") else 0):
             _overhead(rig, table, count, f"{width} columns, added to each write, µs")

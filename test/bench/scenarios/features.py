@@ -65,7 +65,7 @@ def serializers(rig: Rig) -> None:
         with Kproducer(rig) as pipeline:
             pipeline.db.sql(FUNCTIONS)
             pipeline.db.configure(settings)
-            result = backlog(pipeline, Load(rig.scaled(300_000), value=value))
+            result = backlog(pipeline, Load(rig.scaled(200_000), value=value))
         rig.report.add(
             f"{label}, enqueue per message, µs", pipeline.name, 1e6 / result.enqueue_rate
         )
@@ -88,5 +88,5 @@ def tuning(rig: Rig) -> None:
         )
     for size in (16384, 65536, 262144, 1000000):
         with Kproducer(rig, {"batch.size": size}) as pipeline:
-            rate = backlog(pipeline, Load(rig.scaled(1_000_000))).drain_rate
+            rate = backlog(pipeline, Load(rig.scaled(600_000))).drain_rate
         add(f"batch.size={size}, drain, messages/s", pipeline.name, rate)

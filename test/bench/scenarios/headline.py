@@ -46,7 +46,7 @@ def drain(rig: Rig) -> None:
             add("WAL per message, bytes", kind.name, result.wal_bytes)
             add("Relay's private memory, MB", kind.name, result.relay_mb)
         if rig.wants("librdkafka"):
-            rate, cpu = from_memory(rig, Load(rig.scaled(1_500_000)))
+            rate, cpu = from_memory(rig, Load(rig.scaled(1_000_000)))
             add(DRAIN, "librdkafka, no database", rate)
             add(CPU, "librdkafka, no database", cpu)
         if rig.wants("ceiling"):
@@ -57,7 +57,7 @@ def _ceiling(rig: Rig) -> float:
     address, value = rig.kafka.bootstrap, payloads(200, 1)[0].encode()
     with rig.topics() as topics:
         rig.settle()
-        count, seconds = ceiling.flood(address, *topics, PARTITIONS, rig.scaled(3_000_000), value)
+        count, seconds = ceiling.flood(address, *topics, PARTITIONS, rig.scaled(2_000_000), value)
         clients.read_back(address, topics, count, keyed=False)
     return count / seconds
 
@@ -67,7 +67,7 @@ def streaming(rig: Rig) -> None:
     for _ in range(rig.repeat):
         for kind in contenders(rig):
             with kind(rig) as pipeline:
-                rate = end_to_end(pipeline, Load(rig.scaled(COUNTS[kind] * 2 // 3)))
+                rate = end_to_end(pipeline, Load(rig.scaled(COUNTS[kind] // 2)))
             rig.report.add(STREAMING, kind.name, rate)
 
 

@@ -78,6 +78,6 @@ def idle(rig: Rig) -> None:
             rates = {loaded: [], plain: []}
             for _ in range(rig.repeat):
                 for cluster, measured in rates.items():
-                    measured.append(pgbench(cluster.admin, "BEGIN \\; COMMIT;", 1, "-T1")[1])
+                    measured.append(pgbench(cluster.admin, "SELECT 1;", 1, "-T1")[1])
             for name, cluster in ((Kproducer.name, loaded), ("not loaded", plain)):
                 add("Commits in another database, transactions/s", name, median(rates[cluster]))

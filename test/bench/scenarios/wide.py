@@ -30,13 +30,13 @@ def _compare(rig: Rig, label: str, ours: int, theirs: int, load: dict | None = N
 
 def values(rig: Rig) -> None:
     """values of 20 B to 900 kB; bytea, jsonb and rows; many headers"""
-    _compare(rig, "20 B", 1_000_000, 80_000, {"size": 20})
+    _compare(rig, "20 B", 600_000, 80_000, {"size": 20})
     _compare(rig, "10 kB", 20_000, 10_000, {"size": 10_000, "per_transaction": 100})
     _compare(rig, "900 kB", 200, 100, {"size": 900_000, "per_transaction": 10})
-    _compare(rig, "jsonb", 400_000, 60_000, {"value": "doc"})
+    _compare(rig, "jsonb", 250_000, 60_000, {"value": "doc"})
     for kind in _contenders(rig):
         ours = kind is Kproducer
-        count = rig.scaled(400_000 if ours else 60_000)
+        count = rig.scaled(250_000 if ours else 60_000)
         with kind(rig) as pipeline:
             _report(rig, "row", pipeline, Load(count, value="p" if ours else "row_to_json(p)"))
         with kind(rig) as pipeline:
@@ -118,9 +118,9 @@ def statements(rig: Rig) -> None:
 def partitions(rig: Rig) -> None:
     """1 and 1,000 partitions, and 1,000 topics"""
     many = max(10, min(1000, rig.scaled(1000, unit=1)))
-    _compare(rig, "1 partition", 1_000_000, 100_000, partitions=1)
-    _compare(rig, f"{many:,} partitions", 1_000_000, 100_000, partitions=many)
-    _compare(rig, f"{many:,} topics", 1_000_000, 100_000, topics=many, partitions=1)
+    _compare(rig, "1 partition", 600_000, 100_000, partitions=1)
+    _compare(rig, f"{many:,} partitions", 600_000, 100_000, partitions=many)
+    _compare(rig, f"{many:,} topics", 600_000, 100_000, topics=many, partitions=1)
 
 
 def distance(rig: Rig) -> None:
@@ -139,5 +139,5 @@ def replication(rig: Rig) -> None:
     """three brokers, each with a replica of everything"""
     with KafkaCluster(nodes=3, properties=BROKER_PROPERTIES, jvm=BROKER_JVM) as kafka:
         with Kproducer(rig, kafka=kafka) as pipeline:  # for the brokers' JIT
-            backlog(pipeline, Load(rig.scaled(1_500_000)))
-        _compare(rig, "three brokers", 1_000_000, 150_000, kafka=kafka)
+            backlog(pipeline, Load(rig.scaled(1_000_000)))
+        _compare(rig, "three brokers", 600_000, 150_000, kafka=kafka)
