@@ -17,7 +17,8 @@ typedef struct Copies
 {
 	int count;
 	int first_offset;
-	int partition; /* like the rest, of the last */
+	bool scattered; /* over partitions, because some were added between the copies */
+	int partition;	/* like the rest, of the last */
 	int offset;
 	int64_t transaction;
 } Copies;
@@ -37,9 +38,15 @@ find_copies(World *world, Copies *copies)
 				const ModelRecord *record = &topic->partitions[partition].log[offset];
 				Copies *found = &copies[message_of_value(record->value)];
 
-				if (record->visibility == MODEL_COMMITTED)
-					*found = (Copies){found->count + 1, found->count ? found->first_offset : offset,
-									  partition, offset, record->transaction};
+				if (record->visibility != MODEL_COMMITTED)
+					continue;
+				if (found->count++ == 0)
+					found->first_offset = offset;
+				else
+					found->scattered |= found->partition != partition;
+				found->partition = partition;
+				found->offset = offset;
+				found->transaction = record->transaction;
 			}
 	}
 }
@@ -110,7 +117,7 @@ was_held(const World *world, int message)
 }
 
 static bool
-must_precede(const World *world, int a, int b, bool repeated)
+must_precede(const World *world, int a, int b)
 {
 	const SentMessage *first = &world->workload.messages[a];
 	const SentMessage *second = &world->workload.messages[b];
@@ -119,8 +126,6 @@ must_precede(const World *world, int a, int b, bool repeated)
 
 	/* With repeats, a key's first copies are in order, and so are its last. */
 	if (!in_one_chain(first, second) && (!is_exact || was_held(world, a)))
-		return false;
-	if (!is_exact && world->keys_moved && first->topic == 2 && repeated)
 		return false;
 	if (world->primary->db.tables.held[a].discarded || world->primary->db.tables.held[b].discarded)
 		return false;
@@ -140,7 +145,7 @@ check_order(const World *world, const Copies *copies)
 				copies[a].partition == copies[b].partition &&
 				(copies[a].offset > copies[b].offset ||
 				 copies[a].first_offset > copies[b].first_offset) &&
-				must_precede(world, a, b, copies[a].count + copies[b].count > 2))
+				!copies[a].scattered && !copies[b].scattered && must_precede(world, a, b))
 				violation("P4: message %d comes after message %d", a, b);
 }
 

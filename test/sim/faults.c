@@ -145,7 +145,6 @@ change_topics(World *world)
 {
 	ModelTopic *topic = topic_numbered(world, 2);
 
-	world->keys_moved = true;
 	if (topic == NULL)
 		topic = model_create_topic(&world->model, topic_names[2], 1 + (int) draw(world, 3));
 	else if (one_in(world, 3))

@@ -68,7 +68,6 @@ typedef struct World
 	/* What limits the promises, once it has happened: */
 	bool may_repeat;
 	bool may_split;
-	bool keys_moved;	 /* to other partitions */
 	bool had_stragglers; /* a request outlived the producer id that it was sent under */
 
 	int64_t faults;
