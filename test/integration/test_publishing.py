@@ -218,3 +218,13 @@ def test_library_that_is_not_preloaded(make_pg):
     ):
         with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="shared_preload"):
             db.sql(query)
+
+
+def test_many_new_topics_are_looked_up_together(proxied_db, proxy, kafka, make_topic):
+    topics = [make_topic() for _ in range(20)]
+    await_status(proxied_db, state="idle")
+    before = proxy.requests[Api.METADATA]
+    proxied_db.sql("SELECT count(kafka_send(t, t)) FROM unnest(%s::text[]) AS t", [topics])
+    proxied_db.flush()
+    assert proxy.requests[Api.METADATA] - before <= 3
+    assert [values(kafka, topic) for topic in topics] == [[topic] for topic in topics]

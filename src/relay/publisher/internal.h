@@ -35,6 +35,7 @@ typedef struct Topic
 {
 	struct Topic *next_in_bucket;
 	KafkaTopic *handle; /* opened on demand */
+	bool is_announced;	/* the client has been told of the handle ahead of its use */
 	int64_t last_round;
 	int64_t chains_version; /* of the publisher, when the filter was loaded */
 	uint8_t *chain_filter;	/* a bit for each key that may have a chain; NULL if none has */

@@ -14,6 +14,8 @@
 /* On a slow link, commit what there is so that consumers see progress. */
 #define SLOW_ROUND MILLISECONDS(1000)
 
+#define LOOK_AHEAD_BYTES (4 * STEP_BYTES)
+
 #define RECHECK_INTERVAL MILLISECONDS(50)
 
 static bool
@@ -75,13 +77,39 @@ route(Publisher *publisher, Topic *topic, const Message *message, Hold *hold)
 	return DISPATCH_HOLD;
 }
 
+static int64_t
+size_of(const Message *message)
+{
+	return (int64_t) RECORD_OVERHEAD + message->key.len + message->value.len + message->headers.len;
+}
+
+/* One new topic seldom comes alone, and the client can ask for many in one round trip. */
+static void
+look_ahead_for_topics(Publisher *publisher, const StoredMessage *waiting)
+{
+	Topic *topic = topic_named(publisher, waiting->message.topic);
+	int64_t bytes = 0;
+
+	if (topic->is_announced)
+		return;
+	for (const StoredMessage *stored = waiting;
+		 stored && bytes < LOOK_AHEAD_BYTES && publisher->topic_count < MAX_OPEN_TOPICS / 2;
+		 stored = store_next_message(publisher->store))
+	{
+		topic = topic_named(publisher, stored->message.topic);
+		if (!topic->is_announced && bytes_is_null(stored->message.defect))
+			kafka_topic_unavailable(topic_handle(publisher, topic), LANE_TOPIC);
+		topic->is_announced = true;
+		bytes += size_of(&stored->message);
+	}
+}
+
 /* Returns the work done, in bytes; 0 if the message must wait. */
 static int64_t
 take_message(Publisher *publisher, const StoredMessage *stored)
 {
 	const Message *message = &stored->message;
-	int64_t size =
-		(int64_t) RECORD_OVERHEAD + message->key.len + message->value.len + message->headers.len;
+	int64_t size = size_of(message);
 	Hold hold;
 
 	if (ledger_is_full(&publisher->ledger))
@@ -135,6 +163,7 @@ read_messages(Publisher *publisher)
 			if (work == 0)
 			{
 				round->span.start = stored->address;
+				look_ahead_for_topics(publisher, stored);
 				wake_by(publisher, publisher->now + RECHECK_INTERVAL);
 				return;
 			}

@@ -54,6 +54,7 @@ close_handle(Topic *topic)
 {
 	if (topic->handle)
 		kafka_topic_close(topic->handle);
+	topic->is_announced = false;
 	topic->handle = NULL;
 }
 
