@@ -127,6 +127,9 @@ must_precede(const World *world, int a, int b)
 	/* With repeats, a key's first copies are in order, and so are its last. */
 	if (!in_one_chain(first, second) && (!is_exact || was_held(world, a)))
 		return false;
+	/* Its first copy went with a deleted topic. */
+	if (!is_exact && first->excused)
+		return false;
 	if (world->primary->db.tables.held[a].discarded || world->primary->db.tables.held[b].discarded)
 		return false;
 	return first->transaction == second->transaction ||
