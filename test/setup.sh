@@ -33,6 +33,10 @@ apt_install() {
 	((${#missing[@]})) || return 0
 	echo "Installing with apt-get: ${missing[*]}"
 	((EUID == 0)) || sudo=(sudo)
+	if ((EUID != 0)) && ! command -v sudo >/dev/null; then
+		echo "There is no sudo.  Run this as root, then try again: apt-get install ${missing[*]}" >&2
+		exit 1
+	fi
 	"${sudo[@]}" apt-get -qq update
 	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 \
 		install --no-install-recommends "${missing[@]}" >/dev/null
