@@ -90,10 +90,11 @@ class Kproducer(Pipeline):
 
 class PollingRelay(Pipeline):
     name = "polling relay"
+    tables = OUTBOX
 
     def start(self) -> None:
         self.create_database(self.rig.postgres)
-        self.db.sql(OUTBOX)
+        self.db.sql(self.tables)
         dsn = f"{self.db.dsn} application_name=polling"
         settings = clients.PRODUCER_SETTINGS | self.settings
         command = clients.command("polling_relay", dsn, settings=settings)

@@ -11,6 +11,10 @@ from ..workloads import Load, backlog, latency, pgbench
 PAYLOAD = "repeat('x', 200)"
 
 
+class ByteaPollingRelay(PollingRelay):
+    tables = PollingRelay.tables.replace("value text", "value bytea")
+
+
 def _contenders(rig: Rig) -> list[type]:
     return [kind for kind in (Kproducer, PollingRelay) if rig.wants(kind.name)]
 
@@ -39,9 +43,7 @@ def values(rig: Rig) -> None:
         count = rig.scaled(250_000 if ours else 60_000)
         with kind(rig) as pipeline:
             _report(rig, "row", pipeline, Load(count, value="p" if ours else "row_to_json(p)"))
-        with kind(rig) as pipeline:
-            if not ours:
-                pipeline.db.sql("ALTER TABLE outbox ALTER value TYPE bytea USING value::bytea")
+        with (kind if ours else ByteaPollingRelay)(rig) as pipeline:
             _report(rig, "bytea", pipeline, Load(count, value="bytes"))
     with Kproducer(rig) as pipeline:
         pipeline.options = f", '{json.dumps({f'header-{n}': f'value-{n}' for n in range(20)})}'"
