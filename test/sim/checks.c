@@ -137,6 +137,13 @@ must_precede(const World *world, int a, int b)
 			   transactions[second->transaction].began_to_commit;
 }
 
+/* If partitions are added during a round that fails, a key's later message may land alone. */
+static bool
+keys_stay(const World *world, int message)
+{
+	return world->workload.messages[message].topic != 2 || !has_hazard(world, HAZARD_TOPIC_CHANGES);
+}
+
 static void
 check_order(const World *world, const Copies *copies)
 {
@@ -147,7 +154,7 @@ check_order(const World *world, const Copies *copies)
 			if (copies[a].count > 0 && messages[a].topic == messages[b].topic &&
 				copies[a].partition == copies[b].partition &&
 				(copies[a].offset > copies[b].offset ||
-				 copies[a].first_offset > copies[b].first_offset) &&
+				 (keys_stay(world, a) && copies[a].first_offset > copies[b].first_offset)) &&
 				!copies[a].scattered && !copies[b].scattered && must_precede(world, a, b))
 				violation("P4: message %d comes after message %d", a, b);
 }
