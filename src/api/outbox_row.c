@@ -1,10 +1,13 @@
 /* A message as a row of kproducer.outbox. */
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "api/outbox_row.h"
+#include "outbox/catalog.h"
 #include "outbox/shared.h"
 #include "serialize/headers.h"
 #include "serialize/utf8.h"
@@ -19,6 +22,28 @@ message_state_named(const char *name)
 		if (state_names[state] && strcmp(state_names[state], name) == 0)
 			return state;
 	return 0;
+}
+
+static bool
+may_see_payloads(void)
+{
+	Oid outbox = extension_relation("outbox");
+
+	return pg_class_aclcheck(outbox, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
+		   pg_attribute_aclcheck(outbox, OUTBOX_VALUE + 1, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+}
+
+char *
+visible_error(Datum error)
+{
+	char *summary = TextDatumGetCString(error);
+	char *mark = strstr(summary, QUOTES_PAYLOAD);
+
+	if (mark == NULL)
+		return summary;
+	*mark = '\0';
+	return may_see_payloads() ? psprintf("%s: %s", summary, mark + strlen(QUOTES_PAYLOAD))
+							  : summary;
 }
 
 void
@@ -50,7 +75,7 @@ outbox_row(const char *producer, const HistoryEntry *entry, bool with_payload, R
 	if (entry->state == MESSAGE_DELIVERED && entry->settled_at != 0)
 		row_set(row, OUTBOX_DELIVERED_AT, TimestampTzGetDatum(entry->settled_at));
 	if (entry->state == MESSAGE_HELD)
-		row_set(row, OUTBOX_ERROR, entry->error);
+		row_set(row, OUTBOX_ERROR, CStringGetTextDatum(visible_error(entry->error)));
 }
 
 PG_FUNCTION_INFO_V1(kproducer_readable);

@@ -25,6 +25,9 @@ enum OutboxColumn
 extern void outbox_row(const char *producer, const HistoryEntry *entry, bool with_payload,
 					   Row *row);
 
+/* The reason for a hold, as far as the current user may see it. */
+extern char *visible_error(Datum error);
+
 /* 0 if no state has that name. */
 extern int message_state_named(const char *name);
 

@@ -102,16 +102,17 @@ static void
 refuse_contents(SendRequest *request, const char *part, const Failure *failure)
 {
 	Bytes topic = request->message.topic;
-	const char *reason =
-		psprintf("cannot serialize %s%s for topic \"%.*s\": %s",
+	const char *summary =
+		psprintf("cannot serialize %s%s for topic \"%.*s\"",
 				 failure->field != NULL ? psprintf("field \"%s\" of ", failure->field) : "", part,
-				 topic.len, topic.data, failure->reason);
+				 topic.len, topic.data);
 
 	if (!request->captured)
-		ereport(ERROR, errcode(failure->sqlstate), errmsg_internal("%s", reason),
+		ereport(ERROR, errcode(failure->sqlstate),
+				errmsg_internal("%s: %s", summary, failure->reason),
 				errhint("Change what is sent, or the topic's serializer or schema; "
 						"kproducer.settings shows them."));
-	mark_defective(&request->message, reason);
+	mark_defective(&request->message, psprintf("%s" QUOTES_PAYLOAD "%s", summary, failure->reason));
 }
 
 static inline void

@@ -153,7 +153,7 @@ is_settled(int producer, void *argument)
 				  .nulls = {false, entry->partition < 0, entry->offset < 0}};
 	else if (entry && entry->state == MESSAGE_HELD)
 	{
-		awaited->held_error = TextDatumGetCString(entry->error);
+		awaited->held_error = visible_error(entry->error);
 		awaited->retries_itself = entry->retries_itself;
 		is_done = !entry->retries_itself ||
 				  TimestampDifferenceExceeds(entry->settled_at, GetCurrentTimestamp(),

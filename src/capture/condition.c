@@ -17,6 +17,7 @@
 #include "utils/ruleutils.h"
 
 #include "capture/condition.h"
+#include "outbox/message.h"
 #include "capture/owner.h"
 
 struct Condition
@@ -324,6 +325,7 @@ condition_holds(const Condition *condition, const Datum *values, const bool *nul
 	char *error = try_as_role(condition->owner, evaluate_afresh, &evaluation);
 
 	if (error != NULL)
-		*defect = psprintf("the condition of the capture failed on this row: %s", error);
+		*defect =
+			psprintf("the condition of the capture failed on this row" QUOTES_PAYLOAD "%s", error);
 	return error != NULL || evaluation.result;
 }

@@ -9,6 +9,9 @@
 #define MESSAGE_MAX_SIZE (256 * 1024 * 1024)
 #define MESSAGE_TIME_OF_ID INT64_MIN
 
+/* In the reason for a hold, what follows this may quote the payload, and is guarded like it. */
+#define QUOTES_PAYLOAD "\n"
+
 typedef struct Message
 {
 	uint8_t id[MESSAGE_ID_SIZE];

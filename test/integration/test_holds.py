@@ -181,3 +181,16 @@ def test_captured_row_with_an_impossible_topic_is_held(db, kafka, topic, name):
     assert values(kafka, topic, 1) == ["1"]
     await_status(db, held=1, pending=0)
     assert db.value("SELECT kproducer.discard(id) FROM kproducer.held") == 1
+
+
+def test_reason_for_a_hold_shows_a_monitor_and_the_log_no_value(db, topic):
+    logged = len(db.cluster.log())
+    db.sql("CREATE TABLE t (id int PRIMARY KEY, card text)")
+    db.sql("SELECT kproducer.capture('t', %s, condition => 'card::int > 0')", [topic])
+    db.sql("INSERT INTO t VALUES (1, %s)", ["4111-1111"])
+    await_status(db, held=1, last_error="condition")
+    assert "4111-1111" in held(db)[0][2]
+    db.sql("SET ROLE kproducer_monitor")
+    assert held(db)[0][2] == "the condition of the capture failed on this row"
+    assert "4111-1111" not in status(db).last_error + db.cluster.log()[logged:]
+    db.sql("RESET ROLE")

@@ -104,7 +104,7 @@ warn_of_hold(Publisher *publisher, const Topic *topic, const char *error)
 {
 	char warning[sizeof(publisher->problem)];
 
-	snprintf(warning, sizeof(warning), "holding messages for topic \"%s\": %s", topic->name_data,
-			 error);
+	snprintf(warning, sizeof(warning), "holding messages for topic \"%s\": %.*s", topic->name_data,
+			 (int) strcspn(error, QUOTES_PAYLOAD), error);
 	publisher->host.warn(publisher->host.context, warning);
 }
