@@ -93,6 +93,9 @@ check_transaction(ModelExchange *exchange, ModelPartition *partition, const Mode
 		partition->enlisted |= error == KAFKA_NONE;
 		return error == KAFKA_PRODUCER_FENCED ? KAFKA_INVALID_PRODUCER_EPOCH : error;
 	}
+	/* A coordinator enlists by name, so its marker reaches a topic that was created again. */
+	if (model->release == MODEL_KAFKA_2_8)
+		partition->enlisted |= model_is_ongoing(model, batch->producer_id, batch->epoch);
 	if (model->release == MODEL_KAFKA_2_8 ||
 		(partition->enlisted && model_is_ongoing(model, batch->producer_id, batch->epoch)))
 		return KAFKA_NONE;
