@@ -5,12 +5,16 @@
  */
 #include "outbox/extent.h"
 
+/* Planning reads a row for each, in one go. */
+#define MAX_TRANSACTIONS 65536
+
 typedef struct Planner
 {
 	Store *store;
 	Survey survey;
 	int next_in_flight;
 	int64_t max_bytes;
+	int transactions;
 	Extent *extent;
 } Planner;
 
@@ -21,7 +25,8 @@ include(Planner *planner, const SurveyedTransaction *transaction)
 
 	extent->messages += transaction->header.messages;
 	extent->bytes += transaction->header.bytes;
-	extent->is_full = extent->bytes >= planner->max_bytes;
+	extent->is_full =
+		extent->bytes >= planner->max_bytes || ++planner->transactions == MAX_TRANSACTIONS;
 }
 
 /* Steps through the in-flight positions; must be asked in ascending order. */

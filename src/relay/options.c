@@ -12,7 +12,7 @@
 #include "relay/options.h"
 
 /* Large enough that committing is a small part of a round, and small enough to repeat. */
-#define ROUND_BYTES ((int64) 64 * 1024 * 1024)
+#define ROUND_BYTES ((int64) 256 * 1024 * 1024)
 
 /*
  * Only one server at a time can run in a directory, so a lease with this name is our own.  Without

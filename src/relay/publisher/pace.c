@@ -1,12 +1,12 @@
 /*
  * A round costs the broker milliseconds of CPU however little it carries.  At low rates nobody
  * misses that CPU, and latency is what counts; at high rates it is the other way round.  So the
- * space between rounds grows with the square of the rate, up to a bound.
+ * space between rounds grows with the cube of the rate, up to a bound.
  */
 #include "relay/publisher/pace.h"
 
-#define FULL_LOAD_PER_SECOND 5000.0
-#define FULL_LOAD_SPACING_US 50000.0
+#define FULL_LOAD_PER_SECOND 4000.0
+#define FULL_LOAD_SPACING_US 100000.0
 #define NON_TRANSACTIONAL_COST 0.125
 #define RATE_WINDOW_US 200000.0
 #define FINEST_GRAIN_US 100
@@ -29,7 +29,7 @@ pace_round(Pace *pace, int64_t messages, int64_t now_us)
 		pace->messages_per_second = 2 * FULL_LOAD_PER_SECOND;
 
 	double load = pace->messages_per_second / FULL_LOAD_PER_SECOND;
-	double share = load * load * (pace->transactional ? 1 : NON_TRANSACTIONAL_COST);
+	double share = load * load * load * (pace->transactional ? 1 : NON_TRANSACTIONAL_COST);
 
 	return now_us + (int64_t) (FULL_LOAD_SPACING_US * (share < 1 ? share : 1));
 }
