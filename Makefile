@@ -44,8 +44,9 @@ DATA_built = sql/kproducer--$(EXTVERSION).sql
 EXTRA_CLEAN = $(OBJS:.o=.d) results regression.diffs regression.out
 PG_CPPFLAGS := -I$(top)src -DKPRODUCER_VERSION='"$(EXTVERSION)"' $(EXTRA_CPPFLAGS) \
 	$(shell pkg-config --silence-errors --cflags $(LIBRARIES))
-PG_CFLAGS = -Wno-declaration-after-statement -MMD -MP
-SHLIB_LINK := $(shell pkg-config --silence-errors --libs $(LIBRARIES))
+PG_CFLAGS = -Wno-declaration-after-statement -fno-semantic-interposition -MMD -MP
+SHLIB_LINK := -Wl,--version-script=$(top)src/exports.map \
+	$(shell pkg-config --silence-errors --libs $(LIBRARIES))
 
 # Nothing here gains from being inlined by the JIT.
 override with_llvm = no
@@ -62,6 +63,7 @@ vpath %.c $(top)
 vpath %.control $(top)
 
 $(OBJS): $(top)kproducer.control | folders
+$(shlib): $(top)src/exports.map
 $(DATA_built): $(sort $(wildcard $(top)sql/install/*.sql)) $(top)sql/install | folders
 	cat $(filter %.sql,$^) > $@
 
