@@ -32,7 +32,7 @@ submake = $(MAKE) --no-print-directory -s -j$(JOBS)
 	format dist deb broker clean-build
 test: test-unit sim fuzz test-regress test-integration
 
-# The extension in a private copy of PostgreSQL.  Only the testing flavor has crash points.
+# The extension in a private copy of PostgreSQL.  The testing flavor has crash points and lower limits.
 FLAVOR = testing
 # conda-forge's PostgreSQL was built by a newer compiler than the system may have.
 SERVER_CFLAGS = $(filter-out -Wmissing-variable-declarations,$(shell $(PG_CONFIG) --cflags)) -Werror

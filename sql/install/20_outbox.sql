@@ -8,6 +8,7 @@ CREATE TABLE kproducer.chunks (
     position bigint NOT NULL,
     first_serial bigint,
     chunk integer NOT NULL,
+    is_landmark boolean NOT NULL,
     data bytea NOT NULL
 );
 CREATE TABLE kproducer.receipts (
@@ -32,7 +33,8 @@ BEGIN
         EXECUTE format($ddl$
             CREATE TABLE kproducer.chunks_%1$s
                 (LIKE kproducer.chunks INCLUDING STORAGE, PRIMARY KEY (position, chunk));
-            CREATE INDEX chunks_%1$s_serial ON kproducer.chunks_%1$s (first_serial);
+            CREATE INDEX chunks_%1$s_serial ON kproducer.chunks_%1$s (first_serial)
+                WHERE is_landmark;
             ALTER TABLE kproducer.chunks_%1$s ALTER data SET STATISTICS 0;
             COMMENT ON TABLE kproducer.chunks_%1$s IS
                 'Packed messages of one producer and segment; read kproducer.outbox instead';

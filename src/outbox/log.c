@@ -16,10 +16,15 @@
 #include "outbox/shared.h"
 
 /* A chunk's row fills one heap page, and is never toasted. */
-#define CHUNK_ROW_OVERHEAD (MAXALIGN(SizeofHeapTupleHeader + 1) + 8 + 8 + 4 + VARHDRSZ)
+#define CHUNK_ROW_OVERHEAD (MAXALIGN(SizeofHeapTupleHeader + 1) + 8 + 8 + 4 + 4 + VARHDRSZ)
 #define PAYLOAD_SIZE ((int) (MaxHeapTupleSize - CHUNK_ROW_OVERHEAD - CHUNK_HEADER_MAX_SIZE))
 
+/* 32 MB.  Tests reach a lower limit sooner. */
+#ifdef KPRODUCER_TESTING
 #define MAX_PAGES_IN_MEMORY 512
+#else
+#define MAX_PAGES_IN_MEMORY 4096
+#endif
 
 /* Memory that goes back to the kernel after each transaction costs page faults in the next. */
 #define KEPT_PAGES 128
@@ -42,7 +47,7 @@ struct MessageLog
 	File file; /* holds the pages before first_page; -1 until there are any */
 	int64 first_page;
 	MemoryContextCallback at_end;
-	LogPage *pages[MAX_PAGES_IN_MEMORY];
+	List *pages; /* from first_page on */
 };
 
 static LogPage *kept_pages[KEPT_PAGES];
@@ -90,6 +95,21 @@ allocate_page(void)
 	if (kept_pages[kept_pages_in_use] == NULL)
 		kept_pages[kept_pages_in_use] = MemoryContextAlloc(TopMemoryContext, sizeof(LogPage));
 	return kept_pages[kept_pages_in_use++];
+}
+
+static void
+add_page(MessageLog *log)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	log->pages = lappend(log->pages, allocate_page());
+	MemoryContextSwitchTo(caller);
+}
+
+static LogPage *
+page_in_memory(const MessageLog *log, int64 number)
+{
+	return list_nth(log->pages, (int) (number - log->first_page));
 }
 
 static void
@@ -146,7 +166,7 @@ spill(MessageLog *log)
 		CurrentResourceOwner = owner;
 	}
 	for (int i = 0; i < MAX_PAGES_IN_MEMORY; i++)
-		transfer_page(log, log->pages[i], log->first_page + i, true);
+		transfer_page(log, list_nth(log->pages, i), log->first_page + i, true);
 	log->first_page += MAX_PAGES_IN_MEMORY;
 }
 
@@ -160,24 +180,24 @@ find_room(MessageLog *log, int64 carried, int64 serial)
 	CHECK_FOR_INTERRUPTS();
 	if (number < log->first_page)
 	{
-		transfer_page(log, log->pages[0], number, false);
+		transfer_page(log, linitial(log->pages), number, false);
 		log->first_page = number;
 	}
 	else if (number == log->first_page + MAX_PAGES_IN_MEMORY)
 		spill(log);
+	if (number - log->first_page == list_length(log->pages))
+		add_page(log);
 
-	LogPage **page = &log->pages[number - log->first_page];
+	LogPage *page = page_in_memory(log, number);
 
-	if (*page == NULL)
-		*page = allocate_page();
 	if (used == 0)
 	{
-		(*page)->first_ordinal = log->end.messages;
-		(*page)->first_serial = serial;
-		(*page)->carried = (int32) Min(carried, PAYLOAD_SIZE);
+		page->first_ordinal = log->end.messages;
+		page->first_serial = serial;
+		page->carried = (int32) Min(carried, PAYLOAD_SIZE);
 	}
-	log->write_at = (*page)->payload + used;
-	log->write_limit = (*page)->payload + PAYLOAD_SIZE;
+	log->write_at = page->payload + used;
+	log->write_limit = page->payload + PAYLOAD_SIZE;
 	log->topic_len = 0;
 }
 
@@ -254,16 +274,19 @@ log_cut_back(MessageLog *log, LogMark mark)
 }
 
 void
-log_store(MessageLog *log, int producer, int segment, int64 position, ChunkHeader header)
+log_store(MessageLog *log, int producer, int segment, int64 position, ChunkHeader header,
+		  Landmark *landmark)
 {
 	Relation table = ring_open_table("chunks", producer, segment, RowExclusiveLock);
+	bool is_findable = landmark != NULL;
+	bool is_landmark =
+		is_findable && landmark_advance(landmark, table, position, log->end.bytes <= PAYLOAD_SIZE);
 	PGAlignedBlock data;
 	LogPage spilled;
 
 	for (int64 number = 0, stored = 0; stored < log->end.bytes; number++)
 	{
-		const LogPage *page =
-			number < log->first_page ? &spilled : log->pages[number - log->first_page];
+		const LogPage *page = number < log->first_page ? &spilled : page_in_memory(log, number);
 		int32 len = (int32) Min(PAYLOAD_SIZE, log->end.bytes - stored);
 
 		CHECK_FOR_INTERRUPTS();
@@ -280,11 +303,16 @@ log_store(MessageLog *log, int producer, int segment, int64 position, ChunkHeade
 
 		memcpy(data.data + VARHDRSZ + header_size, page->payload, len);
 		SET_VARSIZE(data.data, VARHDRSZ + header_size + len);
-		rows_append(table,
-					&(Row){.values = {Int64GetDatum(position), Int64GetDatum(page->first_serial),
-									  Int32GetDatum((int32) number), PointerGetDatum(data.data)},
-						   .nulls = {[CHUNK_FIRST_SERIAL] = page->carried == len ||
-															position < FIRST_WRITER_POSITION}});
+
+		bool has_serial = is_findable && page->carried < len;
+
+		rows_append(
+			table,
+			&(Row){.values = {Int64GetDatum(position), Int64GetDatum(page->first_serial),
+							  Int32GetDatum((int32) number),
+							  BoolGetDatum(has_serial && is_landmark), PointerGetDatum(data.data)},
+				   .nulls = {[CHUNK_FIRST_SERIAL] = !has_serial}},
+			has_serial && is_landmark);
 	}
 	table_close(table, NoLock);
 }

@@ -3,6 +3,7 @@
 #define OUTBOX_LOG_H
 
 #include "outbox/chunk.h"
+#include "outbox/landmark.h"
 
 typedef struct MessageLog MessageLog;
 
@@ -27,9 +28,12 @@ extern LogMark log_mark(const MessageLog *log);
 /* Cannot fail, so it is safe while a subtransaction aborts. */
 extern void log_cut_back(MessageLog *log, LogMark mark);
 
-/* Inserts the chunks.  The header is the first chunk's. */
+/*
+ * Inserts the chunks.  The header is the first chunk's.  The landmark is this backend's last, and
+ * may be moved here; without one, the messages cannot be found by id.
+ */
 extern void log_store(MessageLog *log, int producer, int segment, int64 position,
-					  ChunkHeader header);
+					  ChunkHeader header, Landmark *landmark);
 
 /* The serial that this backend's next message id will have. */
 extern int64 log_next_serial(void);

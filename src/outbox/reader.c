@@ -1,6 +1,7 @@
 /* Reads stored messages straight from the heap pages. */
 #include "postgres.h"
 
+#include "outbox/landmark.h"
 #include "outbox/message_id.h"
 #include "outbox/reader.h"
 
@@ -96,17 +97,11 @@ reader_next(Reader *reader)
 static const StoredMessage *
 find_in_segment(Reader *reader, Ring *ring, Snapshot snapshot, int segment, const uint8 *id)
 {
-	RowScan rows;
-
-	rows_begin(&rows, ring_chunks(ring, segment), "serial", BackwardScanDirection, snapshot,
-			   LE(CHUNK_FIRST_SERIAL, Int64GetDatum(message_id_serial(id))));
-	if (!rows_first(&rows))
-		return NULL;
-
-	MessageAddress start = {.position = DatumGetInt64(rows.row.values[CHUNK_POSITION]),
-							.chunk = DatumGetInt32(rows.row.values[CHUNK_NUMBER])};
+	MessageAddress start;
 	const StoredMessage *stored;
 
+	if (!landmark_locate(ring_chunks(ring, segment), snapshot, message_id_serial(id), &start))
+		return NULL;
 	reader_seek(reader, ring, snapshot, &(Span){start, start.position, INT64_MAX});
 	while ((stored = reader_next(reader)) && stored->address.chunk == start.chunk)
 		if (memcmp(stored->message.id, id, MESSAGE_ID_SIZE) == 0)

@@ -108,7 +108,8 @@ append(int producer, int segment, int64 round, int32 part, MessageAddress first,
 		&(Row){.values = {Int64GetDatum(round), Int64GetDatum(first.position),
 						  Int64GetDatum(first.ordinal), TimestampTzGetDatum(GetCurrentTimestamp()),
 						  Int32GetDatum(part), data},
-			   .nulls = {[RECEIPT_POSITION] = !is_page, [RECEIPT_ORDINAL] = !is_page}});
+			   .nulls = {[RECEIPT_POSITION] = !is_page, [RECEIPT_ORDINAL] = !is_page}},
+		true);
 	table_close(table, NoLock);
 }
 

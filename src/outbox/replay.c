@@ -191,7 +191,8 @@ replay_copy(Ring *ring, int segment, const Cursor *delivered, int64 position)
 	log_store(log, ring->producer, segment, position,
 			  (ChunkHeader){.committed_us = GetCurrentTimestamp() + US_FROM_1970_TO_2000,
 							.messages = size.messages,
-							.bytes = size.bytes});
+							.bytes = size.bytes},
+			  NULL);
 	log_close(log);
 
 	request.table = rows_open(TABLE, RowExclusiveLock);

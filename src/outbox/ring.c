@@ -1,10 +1,16 @@
 /* Opening a ring's tables, and scanning its chunks. */
 #include "postgres.h"
 
+#include "utils/inval.h"
+#include "utils/syscache.h"
+
 #include "outbox/catalog.h"
 #include "outbox/ring.h"
+#include "outbox/shared.h"
 
 #define TABLE_NAME_FORMAT "%s_%d_%d"
+
+static Oid known_identities[MAX_PRODUCERS_PER_DATABASE];
 
 Relation
 ring_open_table(const char *kind, int producer, int segment, LOCKMODE lock)
@@ -15,13 +21,29 @@ ring_open_table(const char *kind, int producer, int segment, LOCKMODE lock)
 	return rows_open(name, lock);
 }
 
+static void
+forget_identities(Datum argument, int cache, uint32 hash)
+{
+	memset(known_identities, 0, sizeof(known_identities));
+}
+
+/* Every transaction that sends asks three times. */
 Oid
 ring_identity(int producer)
 {
+	static bool is_watching;
 	char name[NAMEDATALEN];
 
+	if (OidIsValid(known_identities[producer]))
+		return known_identities[producer];
+	if (!is_watching)
+	{
+		CacheRegisterSyscacheCallback(NAMESPACENAME, forget_identities, (Datum) 0);
+		CacheRegisterSyscacheCallback(RELNAMENSP, forget_identities, (Datum) 0);
+		is_watching = true;
+	}
 	snprintf(name, sizeof(name), TABLE_NAME_FORMAT, "chunks", producer, 0);
-	return extension_relation_if_any(name);
+	return known_identities[producer] = extension_relation_if_any(name);
 }
 
 Ring *

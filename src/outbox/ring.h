@@ -15,6 +15,7 @@ enum ChunkColumn
 	CHUNK_POSITION,
 	CHUNK_FIRST_SERIAL, /* null if no message starts in it */
 	CHUNK_NUMBER,
+	CHUNK_IS_LANDMARK,
 	CHUNK_DATA
 };
 

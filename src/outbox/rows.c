@@ -113,7 +113,8 @@ rows_first(RowScan *scan)
 }
 
 static void
-insert_index_entry(Relation table, Oid index_oid, const Row *row, ItemPointer tid)
+insert_index_entry(Relation table, Oid index_oid, const Row *row, ItemPointer tid,
+				   bool meets_predicate)
 {
 	Relation index = index_open(index_oid, RowExclusiveLock);
 	Form_pg_index form = index->rd_index;
@@ -129,14 +130,15 @@ insert_index_entry(Relation table, Oid index_oid, const Row *row, ItemPointer ti
 		values[i] = row->values[form->indkey.values[i] - 1];
 		nulls[i] = row->nulls[form->indkey.values[i] - 1];
 	}
-	if (form->indisready)
+	if (form->indisready &&
+		(meets_predicate || heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL)))
 		index_insert(index, values, nulls, tid, table,
 					 form->indisunique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, false, NULL);
 	index_close(index, NoLock);
 }
 
 static void
-insert(Relation table, const Row *row, int options)
+insert(Relation table, const Row *row, int options, bool meets_predicate)
 {
 	HeapTuple tuple =
 		heap_form_tuple(RelationGetDescr(table), (Datum *) row->values, (bool *) row->nulls);
@@ -145,7 +147,7 @@ insert(Relation table, const Row *row, int options)
 
 	heap_insert(table, tuple, GetCurrentCommandId(true), options, NULL);
 	foreach (cell, indexes)
-		insert_index_entry(table, lfirst_oid(cell), row, &tuple->t_self);
+		insert_index_entry(table, lfirst_oid(cell), row, &tuple->t_self, meets_predicate);
 	list_free(indexes);
 	heap_freetuple(tuple);
 }
@@ -153,13 +155,13 @@ insert(Relation table, const Row *row, int options)
 void
 rows_insert(Relation table, const Row *row)
 {
-	insert(table, row, 0);
+	insert(table, row, 0, true);
 }
 
 void
-rows_append(Relation table, const Row *row)
+rows_append(Relation table, const Row *row, bool meets_predicate)
 {
-	insert(table, row, HEAP_INSERT_SKIP_FSM);
+	insert(table, row, HEAP_INSERT_SKIP_FSM, meets_predicate);
 }
 
 void

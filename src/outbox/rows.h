@@ -69,8 +69,11 @@ extern void rows_end(RowScan *scan); /* may be called again, or on zeroes */
 extern bool rows_first(RowScan *scan);
 
 extern void rows_insert(Relation table, const Row *row);
-/* For tables that only grow, so that the free space map has nothing to offer. */
-extern void rows_append(Relation table, const Row *row);
+/*
+ * For tables that only grow, so that the free space map has nothing to offer.  An index's predicate
+ * is not evaluated: the caller says whether it holds.
+ */
+extern void rows_append(Relation table, const Row *row, bool meets_predicate);
 extern void rows_delete_current(RowScan *scan);
 
 /* Stores scan->row, with the caller's changes, in place of the current row. */

@@ -31,9 +31,11 @@ typedef struct Stage
 	Oid ring;
 	Savepoint *savepoint;
 	Slot *slot; /* once it has a position in flight */
+	Landmark landmark;
 } Stage;
 
 static Stage stages[MAX_PRODUCERS_PER_DATABASE];
+static Landmark committed_landmarks[MAX_PRODUCERS_PER_DATABASE];
 static bool has_staged;
 static bool is_committing;
 static int64 first_serial;
@@ -145,7 +147,8 @@ write_to_outbox(Stage *stage, int producer, bool prepared)
 		int64 position = slot_take_position(slot, &header, &segment);
 
 		stage->slot = slot;
-		log_store(stage->log, producer, segment, position, header);
+		stage->landmark = committed_landmarks[producer];
+		log_store(stage->log, producer, segment, position, header, &stage->landmark);
 	}
 	log_close(stage->log);
 }
@@ -158,8 +161,13 @@ finish(XLogRecPtr commit_lsn)
 	if (!has_staged)
 		return;
 	for (int producer = 0; producer < MAX_PRODUCERS_PER_DATABASE; producer++)
-		if (stages[producer].slot)
-			slot_finish_position(stages[producer].slot, commit_lsn);
+	{
+		if (stages[producer].slot == NULL)
+			continue;
+		slot_finish_position(stages[producer].slot, commit_lsn);
+		if (!XLogRecPtrIsInvalid(commit_lsn))
+			committed_landmarks[producer] = stages[producer].landmark;
+	}
 	memset(stages, 0, sizeof(stages));
 	has_staged = false;
 }

@@ -11,8 +11,15 @@
 #include "outbox/ring.h"
 #include "relay/options.h"
 
-/* Large enough that committing is a small part of a round, and small enough to repeat. */
+/*
+ * Large enough that committing is a small part of a round, and small enough to repeat.  Tests reach
+ * a lower limit sooner.
+ */
+#ifdef KPRODUCER_TESTING
+#define ROUND_BYTES ((int64) 64 * 1024 * 1024)
+#else
 #define ROUND_BYTES ((int64) 256 * 1024 * 1024)
+#endif
 
 /*
  * Only one server at a time can run in a directory, so a lease with this name is our own.  Without

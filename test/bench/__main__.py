@@ -12,7 +12,7 @@ from harness import debezium, jars
 from .pipelines import Kproducer
 from .report import Report
 from .rig import Rig
-from .scenarios import SCENARIOS, headline
+from .scenarios import RUN_ONCE, SCENARIOS, headline
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -24,7 +24,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("scenarios", nargs="*", help="all of those below by default")
     parser.add_argument("--scale", type=float, default=1, help="multiplies sizes and durations")
-    parser.add_argument("--repeat", type=int, default=3, help="runs of each headline figure")
+    parser.add_argument("--repeat", type=int, default=3, help="runs of which a figure is the median")
     parser.add_argument("--only", help="contenders, such as kproducer,polling,librdkafka")
     parser.add_argument("--output", type=Path, required=True, help="folder for tables and chart")
     options = parser.parse_args()
@@ -49,7 +49,8 @@ def main() -> int:
         for report.scenario in options.scenarios or SCENARIOS:
             started = time.monotonic()
             try:
-                SCENARIOS[report.scenario](rig)
+                for _ in range(1 if report.scenario in RUN_ONCE else options.repeat):
+                    SCENARIOS[report.scenario](rig)
             except Exception:
                 traceback.print_exc()
                 print(rig.postgres.log()[-2000:], file=sys.stderr)

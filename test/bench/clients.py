@@ -10,13 +10,13 @@ import confluent_kafka
 from harness.jars import cached, digest
 
 SOURCES = Path(__file__).parent / "programs"
+# Delivery reports stay on: they wake a flush, and let the thread that made a message free it.
 PRODUCER_SETTINGS = {
     "enable.idempotence": "true",
     "partitioner": "murmur2_random",
-    "linger.ms": 5,
+    "linger.ms": 1,
     "batch.size": 1000000,
     "batch.num.messages": 100000,
-    "delivery.report.only.error": "true",
     "socket.nagle.disable": "true",
     "log_level": 3,
 }

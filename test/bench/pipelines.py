@@ -78,11 +78,13 @@ class Kproducer(Pipeline):
         return [self.db.relay_pid()]
 
     def pause(self) -> None:
-        self.db.sql("SELECT kproducer.pause()")
-        wait_until(lambda: self.db.value("SELECT state FROM kproducer.status") == "paused")
+        """Like the peers, it stays connected.  While it is idle it holds no lock."""
+        wait_until(lambda: self.db.value("SELECT state FROM kproducer.status") == "idle")
+        self.db.cluster.signal_backend(self.pids()[0], signal.SIGSTOP)
+        self.callback(self.resume)
 
     def resume(self) -> None:
-        self.db.sql("SELECT kproducer.resume()")
+        self.db.cluster.signal_backend(self.pids()[0], signal.SIGCONT)
 
     def wait_delivered(self, count: int) -> None:
         self.db.flush(600)

@@ -1,6 +1,8 @@
 """The servers that all contenders share, and ways to measure processes."""
 
 import json
+import mmap
+import os
 import random
 import threading
 import time
@@ -15,6 +17,7 @@ from harness import Kafka, KafkaCluster, Listener, Postgres
 from harness.certificates import Identity, issue
 from harness.debezium import Debezium
 from harness.process import HOST
+from harness.registry import Registry
 
 from . import ceiling
 
@@ -31,7 +34,7 @@ BROKER_PROPERTIES = {
     "socket.receive.buffer.bytes": -1,
     "socket.send.buffer.bytes": -1,
     "log.index.size.max.bytes": 1 << 20,
-    "log.segment.delete.delay.ms": 0,
+    "log.segment.delete.delay.ms": 200,
 }
 
 
@@ -61,6 +64,20 @@ def cpu_seconds(pid: int) -> float:
 def private_mb(pid: int) -> float:
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.split("RssAnon:")[1].split()[0]) / 1024
+
+
+def warm_free_memory() -> mmap.mmap:
+    """Touch a third of the free memory, and give back all but a page in each 2 MB.
+
+    A hypervisor may take away free blocks of that size, and whoever first writes to one again then
+    runs at half speed.  The pages that stay, until the result is closed, keep the rest in the guest.
+    """
+    block = 2 << 20
+    size = min(os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 3, 8 << 30) // block * block
+    area = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
+    for start in range(0, size, block):
+        area.madvise(mmap.MADV_DONTNEED, start + mmap.PAGESIZE, block - mmap.PAGESIZE)
+    return area
 
 
 class Meter:
@@ -95,6 +112,7 @@ class Rig(ExitStack):
         super().__init__()
         self.report, self.scale, self.repeat, self.contenders = report, scale, repeat, contenders
         self.warm: set[type] = set()
+        self.enter_context(warm_free_memory())
 
     def scaled(self, count: int, unit: int = 1000) -> int:
         return max(1, round(count * self.scale / unit)) * unit
@@ -136,6 +154,10 @@ class Rig(ExitStack):
         worker = {"exactly.once.source.support": "enabled"}
         folder = self.kafka.folder / "connect"
         return self.enter_context(Debezium(self.kafka.bootstrap, folder, tuned=True, worker=worker))
+
+    @cached_property
+    def registry(self) -> Registry:
+        return self.enter_context(Registry())
 
     def settle(self) -> None:
         """Let the JVMs finish compiling and deleting, so that no contender pays for the last."""

@@ -65,6 +65,15 @@ def package(goal, folder, **variables):
     return Path(done.stdout.splitlines()[-1])
 
 
+def test_only_entry_points_are_exported(db):
+    """Libraries share one namespace, so any other name could replace another extension's."""
+    folder = db.value("SELECT setting FROM pg_config WHERE name = 'PKGLIBDIR'")
+    command = ["nm", "--dynamic", "--defined-only", "--just-symbols", f"{folder}/kproducer.so"]
+    names = subprocess.check_output(command, text=True).split()
+    others = {name for name in names if not re.match("(pg_finfo_)?(kproducer_|kafka_send)", name)}
+    assert others == {"_PG_init", "Pg_magic_func"}
+
+
 def test_debian_package(tmp_path, root, server, kafka, topic):
     deb = package("deb", tmp_path, DEB_BUILD_OPTIONS="noopt noautodbgsym")
     assert re.fullmatch(rf"postgresql-\d+-kproducer_{VERSION}_\w+\.deb", deb.name)

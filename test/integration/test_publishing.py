@@ -126,7 +126,7 @@ def test_order_is_that_of_commits_not_of_calls(db, kafka, topic):
 
 
 def test_one_transaction_is_one_kafka_transaction(proxied_db, proxy, kafka, topic):
-    """It is larger than the buffer."""
+    """It is larger than a round may grow and than the buffer."""
     await_status(proxied_db, state="idle")
     send_numbers(proxied_db, topic, 1, 800, width=100_000)
     proxied_db.flush()

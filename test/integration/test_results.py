@@ -1,5 +1,7 @@
 """wait, the outbox table, replay and acknowledgement interceptors."""
 
+import random
+
 import psycopg
 import pytest
 
@@ -34,6 +36,45 @@ def test_outbox_has_the_partition_and_offset_of_every_message(db, kafka, make_to
         for record in records[:: len(records) // 20]:
             found = db.sql("SELECT * FROM kproducer.wait(%s)", [record.header("id").decode()])
             assert found == [(topic, record.partition, record.offset)]
+
+
+def test_ids_of_small_transactions_are_found_through_aborts_and_truncation(db, topic):
+    """Most of them have no index entry of their own."""
+    chance, connections = random.Random(1), [db.connect(autocommit=False) for _ in range(3)]
+
+    def write(transactions):
+        committed, aborted, prepared = [], [], []
+        for n in range(transactions):
+            [connection] = chance.choices(connections, weights=[100, 20, 1])
+            fate = chance.choices([committed, aborted, prepared], weights=[20, 2, 1])[0]
+            if fate is not committed:
+                connection.tpc_begin(f"t{n}")
+            for _ in range(chance.choice([1, 1, 1, 3])):
+                size = chance.choices([10, 9000], weights=[100, 1])[0]
+                fate.append(send(connection, topic, None, "x" * size))
+            if fate is committed:
+                connection.commit()
+            else:
+                connection.tpc_prepare()
+                (connection.tpc_rollback if fate is aborted else connection.tpc_commit)()
+        return committed + prepared, aborted
+
+    def found(ids):
+        return [
+            sent for sent in ids if db.sql("SELECT 1 FROM kproducer.outbox WHERE id = %s", [sent])
+        ]
+
+    kept, aborted = write(1500)
+    assert (found(kept), found(aborted)) == (kept, [])
+    landmarks = db.value("SELECT count(*) FROM kproducer.chunks_0_0 WHERE is_landmark")
+    assert landmarks < 150
+
+    # What a truncation of the ring does to a backend that comes back to the same segment.
+    last = send(db, topic, None, "x")
+    db.flush()
+    db.sql("TRUNCATE kproducer.chunks_0_0")
+    after = send(db, topic, None, "x")
+    assert found([last, after]) == [after]
 
 
 def test_wait_sees_progress_under_repeatable_read(db, topic):

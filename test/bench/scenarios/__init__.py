@@ -26,3 +26,6 @@ SCENARIOS = {
         limits.idle,
     )
 }
+
+# These repeat their own measurements, or take too long to repeat.
+RUN_ONCE = {"drain", "streaming", "oltp", "delay", "capture", "replication", "stored", "huge", "idle"}

@@ -85,21 +85,24 @@ def _overhead(rig: Rig, table: Table, count: int, row: str) -> None:
     rig.report.add(row, "PL/pgSQL trigger", added / count * 1e6)
 
 
+def _end_to_end(rig: Rig, kind: type, table: Table, count: int) -> float:
+    with kind(rig, table) as pipeline:
+        with Meter() as meter:
+            table.fill(pipeline.db, count)
+            pipeline.wait_delivered(count + 1)
+        pipeline.check(count)
+    return count / meter.wall
+
+
 def capture(rig: Rig) -> None:
     """a 3-column and a 40-column table: end to end beside Debezium, and the cost to the writer"""
     for width, size in ((3, 150_000), (40, 50_000)):
         table, count = Table(width), rig.scaled(size)
-        for kind in (OurCapture, DebeziumCapture):
-            if not rig.wants(kind.name):
-                continue
-            for warm in (False, True) if kind is DebeziumCapture else (True,):
-                with kind(rig, table) as pipeline:
-                    with Meter() as meter:
-                        table.fill(pipeline.db, count)
-                        pipeline.wait_delivered(count + 1)
-                    pipeline.check(count)
-                if warm:
-                    row = f"{width} columns, first write to last record, rows/s"
-                    rig.report.add(row, kind.name, count / meter.wall)
+        kinds = [kind for kind in (OurCapture, DebeziumCapture) if rig.wants(kind.name)]
+        for kind in kinds:  # to warm up
+            _end_to_end(rig, kind, table, count)
+        for kind in kinds * rig.repeat:
+            row = f"{width} columns, first write to last record, rows/s"
+            rig.report.add(row, kind.name, _end_to_end(rig, kind, table, count))
         for _ in range(rig.repeat if rig.wants("kproducer") else 0):
             _overhead(rig, table, count, f"{width} columns, added to each write, µs")

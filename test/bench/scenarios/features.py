@@ -1,7 +1,5 @@
 """What codecs, TLS, serializers, interceptors and tuning cost or gain."""
 
-from harness.registry import Registry
-
 from ..pipelines import Kproducer
 from ..rig import Meter, Rig
 from ..workloads import MAX_PAYLOADS, Load, backlog, from_memory, latency
@@ -57,9 +55,8 @@ def serializers(rig: Rig) -> None:
             {"interceptors.on.acknowledgement": "public.ignore"},
         ),
     ]
-    registry = rig.enter_context(Registry())
     for name in ("avro", "protobuf", "json_schema"):
-        settings = {"value.serializer": name, "schema.registry.url": registry.url}
+        settings = {"value.serializer": name, "schema.registry.url": rig.registry.url}
         cases.append((f"{name}, a row", "p", settings))
     for label, value, settings in cases:
         with Kproducer(rig) as pipeline:
@@ -75,7 +72,7 @@ def serializers(rig: Rig) -> None:
 def tuning(rig: Rig) -> None:
     """the effect of linger.ms on latency and CPU, and of batch.size on the drain rate"""
     add = rig.report.add
-    for linger in (0, 5, 20, 100):
+    for linger in ("auto", 0, 5, 20, 100):
         with Kproducer(rig, {"linger.ms": linger}) as pipeline:
             with Meter(*pipeline.pids(), rig.kafka.processes[1].pid) as meter:
                 p50, p99 = latency(pipeline, max(1, 2 * rig.scale))
@@ -86,7 +83,7 @@ def tuning(rig: Rig) -> None:
             pipeline.name,
             100 * meter.cpu / meter.wall,
         )
-    for size in (16384, 65536, 262144, 1000000):
+    for size in (16384, 65536, 524288, 1000000):
         with Kproducer(rig, {"batch.size": size}) as pipeline:
             rate = backlog(pipeline, Load(rig.scaled(600_000))).drain_rate
         add(f"batch.size={size}, drain, messages/s", pipeline.name, rate)

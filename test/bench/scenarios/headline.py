@@ -12,12 +12,13 @@ STREAMING = "First statement to last record, messages/s"
 P50 = "Statement to consumer at 1,000 a second, p50 ms"
 CHART = [DRAIN, STREAMING, ENQUEUE, CPU, P50]
 
-# Each takes a few seconds.
-COUNTS = {Kproducer: 3_000_000, PollingRelay: 300_000, DebeziumRouter: 250_000}
+COUNT = 1_000_000
+WARM_UP_COUNTS = {Kproducer: 3_000_000, DebeziumRouter: 300_000}
+PGBENCH_SECONDS = 2
 
 
 def contenders(rig: Rig) -> list[type]:
-    wanted = [kind for kind in COUNTS if rig.wants(kind.name)]
+    wanted = [kind for kind in (Kproducer, PollingRelay, DebeziumRouter) if rig.wants(kind.name)]
     for kind in wanted:
         warm_up(rig, kind)
     return wanted
@@ -25,9 +26,9 @@ def contenders(rig: Rig) -> list[type]:
 
 def warm_up(rig: Rig, kind: type) -> None:
     """Once: large transactions and many small ones, for the broker's JIT and Debezium's."""
-    if kind not in rig.warm and kind is not PollingRelay:
+    if kind not in rig.warm and kind in WARM_UP_COUNTS:
         with kind(rig) as pipeline:
-            end_to_end(pipeline, Load(rig.scaled(COUNTS[kind])))
+            end_to_end(pipeline, Load(rig.scaled(WARM_UP_COUNTS[kind])))
         with kind(rig, {"linger.ms": 0}) as pipeline:
             latency(pipeline, 10 * rig.scale)
     rig.warm.add(kind)
@@ -39,14 +40,14 @@ def drain(rig: Rig) -> None:
     for _ in range(rig.repeat):
         for kind in contenders(rig):
             with kind(rig) as pipeline:
-                result = backlog(pipeline, Load(rig.scaled(COUNTS[kind])))
+                result = backlog(pipeline, Load(rig.scaled(COUNT)))
             add(DRAIN, kind.name, result.drain_rate)
             add(CPU, kind.name, result.cpu_us)
             add(ENQUEUE, kind.name, result.enqueue_rate)
             add("WAL per message, bytes", kind.name, result.wal_bytes)
             add("Relay's private memory, MB", kind.name, result.relay_mb)
         if rig.wants("librdkafka"):
-            rate, cpu = from_memory(rig, Load(rig.scaled(1_000_000)))
+            rate, cpu = from_memory(rig, Load(rig.scaled(COUNT)))
             add(DRAIN, "librdkafka, no database", rate)
             add(CPU, "librdkafka, no database", cpu)
         if rig.wants("ceiling"):
@@ -57,7 +58,7 @@ def _ceiling(rig: Rig) -> float:
     address, value = rig.kafka.bootstrap, payloads(200, 1)[0].encode()
     with rig.topics() as topics:
         rig.settle()
-        count, seconds = ceiling.flood(address, *topics, PARTITIONS, rig.scaled(2_000_000), value)
+        count, seconds = ceiling.flood(address, *topics, PARTITIONS, rig.scaled(COUNT), value)
         clients.read_back(address, topics, count, keyed=False)
     return count / seconds
 
@@ -67,7 +68,7 @@ def streaming(rig: Rig) -> None:
     for _ in range(rig.repeat):
         for kind in contenders(rig):
             with kind(rig) as pipeline:
-                rate = end_to_end(pipeline, Load(rig.scaled(COUNTS[kind] // 2)))
+                rate = end_to_end(pipeline, Load(rig.scaled(COUNT)))
             rig.report.add(STREAMING, kind.name, rate)
 
 
@@ -78,7 +79,7 @@ def oltp(rig: Rig) -> None:
         UPDATE accounts SET balance = balance + 1 WHERE id = :id;
         {};
         COMMIT;"""
-    duration = f"-T{max(1, round(2 * rig.scale))}"
+    duration = f"-T{max(1, round(PGBENCH_SECONDS * rig.scale))}"
     for kind in contenders(rig):
         with kind(rig) as pipeline:
             db, sent = pipeline.db, 0
@@ -87,7 +88,7 @@ def oltp(rig: Rig) -> None:
             db.sql("VACUUM ANALYZE accounts")
             sending = script.format(pipeline.send(":id::int", "repeat('x', 200)"))
             sent += pgbench(db, sending, 8, duration)[0]
-            for _ in range(rig.repeat):
+            for _ in range(3 * rig.repeat):  # the noisiest figure
                 pipeline.wait_delivered(sent + 1)
                 pipeline.pause()
                 _, baseline = pgbench(db, script.format("SELECT 1"), 8, duration)
@@ -112,6 +113,6 @@ def delay(rig: Rig) -> None:
     for _ in range(rig.repeat):
         for name, kind, settings in runs:
             with kind(rig, settings) as pipeline:
-                p50, p99 = latency(pipeline, max(1, 2.25 * rig.scale))
+                p50, p99 = latency(pipeline, max(1, 3 * rig.scale))
             rig.report.add(P50, name, p50)
             rig.report.add(P50.replace("p50", "p99"), name, p99)

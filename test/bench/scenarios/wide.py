@@ -25,22 +25,21 @@ def _report(rig: Rig, label: str, pipeline, load: Load) -> None:
     rig.report.add(f"{label}, drain, messages/s", pipeline.name, result.drain_rate)
 
 
-def _compare(rig: Rig, label: str, ours: int, theirs: int, load: dict | None = None, **shape):
+def _compare(rig: Rig, label: str, count: int, load: dict | None = None, **shape) -> None:
     for kind in _contenders(rig):
-        count = rig.scaled(ours if kind is Kproducer else theirs, unit=10)
         with kind(rig, **shape) as pipeline:
-            _report(rig, label, pipeline, Load(count, **(load or {})))
+            _report(rig, label, pipeline, Load(rig.scaled(count, unit=10), **(load or {})))
 
 
 def values(rig: Rig) -> None:
     """values of 20 B to 900 kB; bytea, jsonb and rows; many headers"""
-    _compare(rig, "20 B", 600_000, 80_000, {"size": 20})
-    _compare(rig, "10 kB", 20_000, 10_000, {"size": 10_000, "per_transaction": 100})
-    _compare(rig, "900 kB", 200, 100, {"size": 900_000, "per_transaction": 10})
-    _compare(rig, "jsonb", 250_000, 60_000, {"value": "doc"})
+    _compare(rig, "20 B", 200_000, {"size": 20})
+    _compare(rig, "10 kB", 15_000, {"size": 10_000, "per_transaction": 100})
+    _compare(rig, "900 kB", 150, {"size": 900_000, "per_transaction": 10})
+    _compare(rig, "jsonb", 150_000, {"value": "doc"})
     for kind in _contenders(rig):
         ours = kind is Kproducer
-        count = rig.scaled(250_000 if ours else 60_000)
+        count = rig.scaled(150_000)
         with kind(rig) as pipeline:
             _report(rig, "row", pipeline, Load(count, value="p" if ours else "row_to_json(p)"))
         with (kind if ours else ByteaPollingRelay)(rig) as pipeline:
@@ -52,10 +51,10 @@ def values(rig: Rig) -> None:
 
 def transactions(rig: Rig) -> None:
     """1 to a million messages a transaction"""
-    _compare(rig, "1 a transaction", 2000, 2000, {"per_transaction": 1})
-    _compare(rig, "10 a transaction", 20_000, 20_000, {"per_transaction": 10})
-    _compare(rig, "100 a transaction", 200_000, 50_000, {"per_transaction": 100})
-    _compare(rig, "all in one", 1_000_000, 200_000, {"per_transaction": 1_000_000})
+    _compare(rig, "1 a transaction", 5000, {"per_transaction": 1})
+    _compare(rig, "10 a transaction", 30_000, {"per_transaction": 10})
+    _compare(rig, "100 a transaction", 100_000, {"per_transaction": 100})
+    _compare(rig, "a million in one", 1_000_000, {"per_transaction": 1_000_000})
 
 
 def connections(rig: Rig) -> None:
@@ -120,9 +119,9 @@ def statements(rig: Rig) -> None:
 def partitions(rig: Rig) -> None:
     """1 and 1,000 partitions, and 1,000 topics"""
     many = max(10, min(1000, rig.scaled(1000, unit=1)))
-    _compare(rig, "1 partition", 600_000, 100_000, partitions=1)
-    _compare(rig, f"{many:,} partitions", 600_000, 100_000, partitions=many)
-    _compare(rig, f"{many:,} topics", 600_000, 100_000, topics=many, partitions=1)
+    _compare(rig, "1 partition", 300_000, partitions=1)
+    _compare(rig, f"{many:,} partitions", 300_000, partitions=many)
+    _compare(rig, f"{many:,} topics", 300_000, topics=many, partitions=1)
 
 
 def distance(rig: Rig) -> None:
@@ -130,11 +129,15 @@ def distance(rig: Rig) -> None:
     with Proxy(rig.kafka.bootstrap) as proxy:
         proxy.delay = 0.010
         settings = {"bootstrap.servers": proxy.bootstrap}
-        _compare(rig, "20 ms away", 500_000, 100_000, settings=settings)
-        for kind in _contenders(rig):
-            with kind(rig, settings) as pipeline:
+        _compare(rig, "20 ms away", 300_000, settings=settings)
+        runs = [(kind.name, kind, settings) for kind in _contenders(rig)]
+        if rig.wants("kproducer"):
+            at_least_once = settings | {"delivery.guarantee": "at_least_once"}
+            runs.insert(1, ("kproducer, at least once", Kproducer, at_least_once))
+        for name, kind, chosen in runs:
+            with kind(rig, chosen) as pipeline:
                 p50, _ = latency(pipeline, max(1, 2 * rig.scale))
-            rig.report.add("20 ms away, statement to consumer, p50 ms", kind.name, p50)
+            rig.report.add("20 ms away, statement to consumer, p50 ms", name, p50)
 
 
 def replication(rig: Rig) -> None:
@@ -142,4 +145,4 @@ def replication(rig: Rig) -> None:
     with KafkaCluster(nodes=3, properties=BROKER_PROPERTIES, jvm=BROKER_JVM) as kafka:
         with Kproducer(rig, kafka=kafka) as pipeline:  # for the brokers' JIT
             backlog(pipeline, Load(rig.scaled(1_000_000)))
-        _compare(rig, "three brokers", 600_000, 150_000, kafka=kafka)
+        _compare(rig, "three brokers", 500_000, kafka=kafka)
