@@ -277,7 +277,7 @@ void
 log_store(MessageLog *log, int producer, int segment, int64 position, ChunkHeader header,
 		  Landmark *landmark)
 {
-	Relation table = ring_open_table("chunks", producer, segment, RowExclusiveLock);
+	Relation table = ring_open_table(RING_CHUNKS, producer, segment, RowExclusiveLock);
 	bool is_findable = landmark != NULL;
 	bool is_landmark =
 		is_findable && landmark_advance(landmark, table, position, log->end.bytes <= PAYLOAD_SIZE);

@@ -100,7 +100,7 @@ segment_last_round(Relation receipts, Snapshot snapshot)
 static void
 append(int producer, int segment, int64 round, int32 part, MessageAddress first, Datum data)
 {
-	Relation table = ring_open_table("receipts", producer, segment, RowExclusiveLock);
+	Relation table = ring_open_table(RING_RECEIPTS, producer, segment, RowExclusiveLock);
 	bool is_page = part > PART_CURSOR;
 
 	rows_append(
@@ -154,7 +154,7 @@ receipts_delete_after(int producer, Snapshot snapshot, int64 round)
 {
 	for (int segment = 0; segment < RING_SIZE; segment++)
 	{
-		Relation table = ring_open_table("receipts", producer, segment, RowExclusiveLock);
+		Relation table = ring_open_table(RING_RECEIPTS, producer, segment, RowExclusiveLock);
 		RowScan scan;
 
 		rows_begin(&scan, table, "pkey", ForwardScanDirection, snapshot,

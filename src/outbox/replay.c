@@ -122,7 +122,7 @@ check_retained(int producer, int64 since_us)
 
 	/* These locks last until the request is visible, and from then on it holds retention back. */
 	for (int segment = 0; segment < RING_SIZE; segment++)
-		table_close(ring_open_table("chunks", producer, segment, AccessShareLock), NoLock);
+		table_close(ring_open_table(RING_CHUNKS, producer, segment, AccessShareLock), NoLock);
 
 	segments_read(producer, segments);
 	for (int segment = 0; segment < RING_SIZE; segment++)

@@ -8,42 +8,46 @@
 #include "outbox/ring.h"
 #include "outbox/shared.h"
 
-#define TABLE_NAME_FORMAT "%s_%d_%d"
-
-static Oid known_identities[MAX_PRODUCERS_PER_DATABASE];
-
-Relation
-ring_open_table(const char *kind, int producer, int segment, LOCKMODE lock)
-{
-	char name[NAMEDATALEN];
-
-	snprintf(name, sizeof(name), TABLE_NAME_FORMAT, kind, producer, segment);
-	return rows_open(name, lock);
-}
+/* Looking names up would be a tenth of what a small transaction costs. */
+static Oid known_tables[MAX_PRODUCERS_PER_DATABASE][RING_SIZE][RING_TABLE_COUNT];
 
 static void
-forget_identities(Datum argument, int cache, uint32 hash)
+forget_tables(Datum argument, int cache, uint32 hash)
 {
-	memset(known_identities, 0, sizeof(known_identities));
+	memset(known_tables, 0, sizeof(known_tables));
 }
 
-/* Every transaction that sends asks three times. */
+static Oid
+find_table(RingTable kind, int producer, int segment, bool missing_ok)
+{
+	static bool is_watching;
+	Oid *known = &known_tables[producer][segment][kind];
+	char name[NAMEDATALEN];
+
+	if (OidIsValid(*known))
+		return *known;
+	if (!is_watching)
+	{
+		CacheRegisterSyscacheCallback(NAMESPACENAME, forget_tables, (Datum) 0);
+		CacheRegisterSyscacheCallback(RELNAMENSP, forget_tables, (Datum) 0);
+		is_watching = true;
+	}
+	snprintf(name, sizeof(name), "%s_%d_%d", kind == RING_CHUNKS ? "chunks" : "receipts", producer,
+			 segment);
+	*known = missing_ok ? extension_relation_if_any(name) : extension_relation(name);
+	return *known;
+}
+
+Relation
+ring_open_table(RingTable kind, int producer, int segment, LOCKMODE lock)
+{
+	return rows_open_by_oid(find_table(kind, producer, segment, false), lock);
+}
+
 Oid
 ring_identity(int producer)
 {
-	static bool is_watching;
-	char name[NAMEDATALEN];
-
-	if (OidIsValid(known_identities[producer]))
-		return known_identities[producer];
-	if (!is_watching)
-	{
-		CacheRegisterSyscacheCallback(NAMESPACENAME, forget_identities, (Datum) 0);
-		CacheRegisterSyscacheCallback(RELNAMENSP, forget_identities, (Datum) 0);
-		is_watching = true;
-	}
-	snprintf(name, sizeof(name), TABLE_NAME_FORMAT, "chunks", producer, 0);
-	return known_identities[producer] = extension_relation_if_any(name);
+	return find_table(RING_CHUNKS, producer, 0, true);
 }
 
 Ring *
@@ -72,7 +76,8 @@ Relation
 ring_chunks(Ring *ring, int segment)
 {
 	if (ring->chunks[segment] == NULL)
-		ring->chunks[segment] = ring_open_table("chunks", ring->producer, segment, AccessShareLock);
+		ring->chunks[segment] =
+			ring_open_table(RING_CHUNKS, ring->producer, segment, AccessShareLock);
 	return ring->chunks[segment];
 }
 
@@ -81,7 +86,7 @@ ring_receipts(Ring *ring, int segment)
 {
 	if (ring->receipts[segment] == NULL)
 		ring->receipts[segment] =
-			ring_open_table("receipts", ring->producer, segment, AccessShareLock);
+			ring_open_table(RING_RECEIPTS, ring->producer, segment, AccessShareLock);
 	return ring->receipts[segment];
 }
 

@@ -10,6 +10,13 @@
 /* Writers take positions far above this; copies made for a replay lie below. */
 #define FIRST_WRITER_POSITION (INT64CONST(1) << 40)
 
+typedef enum RingTable
+{
+	RING_CHUNKS,
+	RING_RECEIPTS,
+	RING_TABLE_COUNT
+} RingTable;
+
 enum ChunkColumn
 {
 	CHUNK_POSITION,
@@ -32,8 +39,7 @@ extern void ring_close(Ring *ring);
 extern Relation ring_chunks(Ring *ring, int segment);
 extern Relation ring_receipts(Ring *ring, int segment);
 
-/* Kind is "chunks" or "receipts". */
-extern Relation ring_open_table(const char *kind, int producer, int segment, LOCKMODE lock);
+extern Relation ring_open_table(RingTable kind, int producer, int segment, LOCKMODE lock);
 
 /* Differs between installations of the extension; invalid if there is none. */
 extern Oid ring_identity(int producer);

@@ -18,13 +18,19 @@
 #define MAX_CONDITIONS 5
 
 Relation
-rows_open(const char *table, LOCKMODE lock)
+rows_open_by_oid(Oid table, LOCKMODE lock)
 {
-	Relation relation = table_open(extension_relation(table), lock);
+	Relation relation = table_open(table, lock);
 
 	if (RelationGetNumberOfAttributes(relation) > MAX_COLUMNS)
-		elog(ERROR, "table \"kproducer.%s\" has been altered", table);
+		elog(ERROR, "table \"kproducer.%s\" has been altered", RelationGetRelationName(relation));
 	return relation;
+}
+
+Relation
+rows_open(const char *table, LOCKMODE lock)
+{
+	return rows_open_by_oid(extension_relation(table), lock);
 }
 
 static RegProcedure

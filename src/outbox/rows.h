@@ -54,6 +54,7 @@ typedef struct RowScan
 } RowScan;
 
 extern Relation rows_open(const char *table, LOCKMODE lock);
+extern Relation rows_open_by_oid(Oid table, LOCKMODE lock);
 
 /* The index is the table's name and this suffix.  Conditions come in the order of its columns. */
 #define rows_begin(scan, table, index, direction, snapshot, ...)                                   \
