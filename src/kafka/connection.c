@@ -22,6 +22,7 @@ open_when_due(KafkaConnection *connection)
 	connection->state = KAFKA_CONNECTION_CONNECTING;
 	connection->used = false;
 	connection->opened_at = connection->active_at = client->now;
+	connection->round_trip_us = 0;
 	connection->throttled_until = client->now;
 	connection->session_ends_at = KAFKA_NEVER;
 	connection->setup_deadline =

@@ -82,7 +82,8 @@ struct KafkaConnection
 	bool used;	 /* has carried more than its handshake */
 	int64_t opened_at;
 	int64_t setup_deadline;
-	int64_t active_at; /* when it last became ready, or its oldest flight got on */
+	int64_t active_at;	   /* when it last became ready, or its oldest flight got on */
+	int64_t round_trip_us; /* its quickest answer since it was opened; 0 before the first */
 	int64_t throttled_until;
 	int64_t session_ends_at;
 

@@ -193,15 +193,18 @@ note_answer(KafkaConnection *connection, const KafkaFlight *flight, int32_t thro
 {
 	KafkaClient *client = connection->client;
 	KafkaNetworkMetrics *metrics = &connection->broker->metrics;
+	int64_t elapsed_us = client->now - flight->queued_at;
 
 	throttle_ms = (int32_t) min64(max64(throttle_ms, 0), MAX_THROTTLE_MS);
 	connection->active_at = client->now;
 	connection->throttled_until =
 		max64(connection->throttled_until, client->now + throttle_ms * US_PER_MS);
+	if (connection->round_trip_us == 0 || elapsed_us < connection->round_trip_us)
+		connection->round_trip_us = max64(elapsed_us, 1);
 	metrics->responses++;
 	if (flight->api == KAFKA_API_PRODUCE)
 	{
-		kafka_sample_add(&metrics->request_latency_us, client->now - flight->queued_at);
+		kafka_sample_add(&metrics->request_latency_us, elapsed_us);
 		kafka_sample_add(&metrics->throttle_time_ms, throttle_ms);
 	}
 	if (connection->used)

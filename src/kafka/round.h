@@ -185,8 +185,8 @@ extern void kafka_transaction_obtain_id(KafkaProducer *producer);
 extern void kafka_transaction_set_offset(KafkaProducer *producer, int64_t offset,
 										 const char *metadata);
 extern void kafka_transaction_poll(KafkaProducer *producer);
-extern bool kafka_transaction_admits(const KafkaProducer *producer,
-									 const KafkaPartition *partition);
+extern bool kafka_transaction_admits(const KafkaProducer *producer, const KafkaPartition *partition,
+									 const KafkaConnection *connection);
 extern void kafka_transaction_reset(KafkaProducer *producer);
 
 /* transaction_messages.c */

@@ -179,7 +179,7 @@ visit(KafkaPartition *partition)
 	KafkaBroker *leader = kafka_leader_of(partition->topic, partition->index);
 	KafkaConnection *connection = leader ? &leader->connections[KAFKA_LANE_DATA] : NULL;
 
-	if (!kafka_transaction_admits(producer, partition))
+	if (!kafka_transaction_admits(producer, partition, connection))
 	{
 		/* Connect while the coordinator is at work. */
 		if (connection && !connection->failing && connection->state == KAFKA_CONNECTION_CLOSED)

@@ -14,6 +14,8 @@
 /* Later versions of TxnOffsetCommit and EndTxn tell the broker that we follow KIP-890. */
 #define LAST_V1_REQUEST_VERSION 4
 
+#define OFFSET_HEAD_START_US (5 * US_PER_MS)
+
 static void
 start(KafkaProducer *producer, const KafkaRequestType *type)
 {
@@ -64,14 +66,21 @@ kafka_transaction_set_offset(KafkaProducer *producer, int64_t offset, const char
 
 /*
  * Under version 2 a Produce that finds the last transaction unfinished sleeps 20 ms in the broker.
- * The offset goes first because it is refused at once instead, and we retry it far sooner.
+ * The offset goes first because it is refused at once instead, and we retry it far sooner.  Far
+ * from the broker, its answer would take as long as that sleep, so there it only gets a head start.
  */
 bool
-kafka_transaction_admits(const KafkaProducer *producer, const KafkaPartition *partition)
+kafka_transaction_admits(const KafkaProducer *producer, const KafkaPartition *partition,
+						 const KafkaConnection *connection)
 {
-	if (producer->transaction.version == 1)
+	const KafkaTransaction *transaction = &producer->transaction;
+
+	if (transaction->version == 1)
 		return partition->enlisted;
-	return producer->transaction.version == 0 || producer->transaction.offset_accepted;
+	if (transaction->version == 0 || transaction->offset_accepted)
+		return true;
+	return connection && connection->round_trip_us >= 2 * OFFSET_HEAD_START_US &&
+		   kafka_is_due(producer->client, producer->began_at + OFFSET_HEAD_START_US);
 }
 
 void

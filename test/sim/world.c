@@ -59,7 +59,7 @@ draw_cluster(World *world)
 	model->release = (ModelRelease) draw(world, MODEL_RELEASE_COUNT);
 	model->broker_count = 1 + (int) draw(world, MODEL_MAX_BROKERS);
 	model->group_coordinator = (int) draw(world, model->broker_count);
-	model->latency_us = 50 << draw(world, 8);
+	model->latency_us = 50 << draw(world, 9);
 	model->marker_delay_us = 200 << draw(world, 8);
 	model->choppy = one_in(world, 4);
 	model->context = world;

@@ -230,6 +230,25 @@ retries_are_counted_and_backed_off(void **state)
 	session_destroy(session);
 }
 
+/* One for the offset and the records together, and one for the commit. */
+static void
+a_distant_round_takes_two_round_trips(void **state)
+{
+	const int rounds = 50;
+	Session *session = session_create(MODEL_KAFKA_4, 1, 1, KAFKA_EXACTLY_ONCE);
+
+	session->model.latency_us = 50 * US_PER_MS;
+	assert_true(session_round(started(session), 1, 100, 0));
+
+	int64_t start = session->model.now;
+
+	for (int round = 0; round < rounds; round++)
+		assert_true(session_round(session, 1, 100, 0));
+	assert_in_range((session->model.now - start) / rounds / US_PER_MS, 180, 250);
+	assert_delivered_from(session, 0);
+	session_destroy(session);
+}
+
 int
 main(void)
 {
@@ -239,6 +258,7 @@ main(void)
 		cmocka_unit_test(a_fault_in_any_batch_keeps_order),
 		cmocka_unit_test(the_offset_is_sent_again_only_if_it_changed),
 		cmocka_unit_test(rounds_follow_each_other_closely),
+		cmocka_unit_test(a_distant_round_takes_two_round_trips),
 		cmocka_unit_test(a_late_commit_cannot_end_the_next_transaction),
 		cmocka_unit_test(each_error_has_its_kind_of_failure),
 		cmocka_unit_test(an_idempotent_producer_raises_its_epoch_until_none_is_left),
