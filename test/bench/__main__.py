@@ -24,7 +24,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("scenarios", nargs="*", help="all of those below by default")
     parser.add_argument("--scale", type=float, default=1, help="multiplies sizes and durations")
-    parser.add_argument("--repeat", type=int, default=3, help="runs of which a figure is the median")
+    parser.add_argument(
+        "--repeat", type=int, default=3, help="runs of which a figure is the median"
+    )
     parser.add_argument("--only", help="contenders, such as kproducer,polling,librdkafka")
     parser.add_argument("--output", type=Path, required=True, help="folder for tables and chart")
     options = parser.parse_args()

@@ -28,4 +28,14 @@ SCENARIOS = {
 }
 
 # These repeat their own measurements, or take too long to repeat.
-RUN_ONCE = {"drain", "streaming", "oltp", "delay", "capture", "replication", "stored", "huge", "idle"}
+RUN_ONCE = {
+    "drain",
+    "streaming",
+    "oltp",
+    "delay",
+    "capture",
+    "replication",
+    "stored",
+    "huge",
+    "idle",
+}

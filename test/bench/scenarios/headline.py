@@ -30,7 +30,7 @@ def warm_up(rig: Rig, kind: type) -> None:
         with kind(rig) as pipeline:
             end_to_end(pipeline, Load(rig.scaled(WARM_UP_COUNTS[kind])))
         with kind(rig, {"linger.ms": 0}) as pipeline:
-            latency(pipeline, 10 * rig.scale)
+            latency(pipeline, 30 * rig.scale)
     rig.warm.add(kind)
 
 
@@ -88,7 +88,7 @@ def oltp(rig: Rig) -> None:
             db.sql("VACUUM ANALYZE accounts")
             sending = script.format(pipeline.send(":id::int", "repeat('x', 200)"))
             sent += pgbench(db, sending, 8, duration)[0]
-            for _ in range(3 * rig.repeat):  # the noisiest figure
+            for _ in range(5 * rig.repeat):  # the noisiest figure
                 pipeline.wait_delivered(sent + 1)
                 pipeline.pause()
                 _, baseline = pgbench(db, script.format("SELECT 1"), 8, duration)
