@@ -11,6 +11,7 @@
 #include "outbox/shared.h"
 #include "serialize/headers.h"
 #include "serialize/utf8.h"
+#include "unix_time.h"
 
 static const char *const state_names[] = {
 	[MESSAGE_PENDING] = "pending", [MESSAGE_DELIVERED] = "delivered", [MESSAGE_HELD] = "held"};
@@ -56,9 +57,9 @@ outbox_row(const char *producer, const HistoryEntry *entry, bool with_payload, R
 	row_set(row, OUTBOX_PRODUCER, CStringGetTextDatum(producer));
 	row_set(row, OUTBOX_TOPIC, bytes_datum(message->topic));
 	row_set(row, OUTBOX_STATE, CStringGetTextDatum(state_names[entry->state]));
-	if (message->timestamp_ms - US_FROM_1970_TO_2000 / 1000 < END_TIMESTAMP / 1000)
+	if (message->timestamp_ms - UNIX_TO_POSTGRES_US / 1000 < END_TIMESTAMP / 1000)
 		row_set(row, OUTBOX_EVENT_TIME,
-				TimestampTzGetDatum((message->timestamp_ms - US_FROM_1970_TO_2000 / 1000) * 1000));
+				TimestampTzGetDatum((message->timestamp_ms - UNIX_TO_POSTGRES_US / 1000) * 1000));
 
 	if (with_payload && !bytes_is_null(message->key))
 		row_set(row, OUTBOX_KEY, bytes_datum(message->key));

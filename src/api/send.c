@@ -1,26 +1,17 @@
 /* The path of every message into the outbox: interceptors, serializers, checks, staging. */
 #include "postgres.h"
 
-#include "port/pg_bitutils.h"
-
 #include "api/send.h"
 #include "api/send_callbacks.h"
 #include "api/send_route.h"
+#include "kafka/batch.h"
 #include "outbox/backlog.h"
 #include "outbox/stage.h"
 #include "serialize/topic.h"
 
 /* What the relay puts around a record that is alone in its batch. */
-#define BATCH_HEADER_SIZE 61
 #define RECORD_START_SIZE 3 /* attributes, and the deltas of timestamp and offset */
 #define ID_HEADER_SIZE 40
-#define SCHEMA_PREFIX_SIZE 5
-
-static inline int
-varint_size(int64 value)
-{
-	return value <= 0 ? 1 : (pg_leftmost_one_pos64(value) + 1) / 7 + 1;
-}
 
 static inline int64
 field_size(Bytes bytes, int64 schema)
@@ -38,7 +29,7 @@ size_in_kafka(const Message *message)
 				 varint_size(message->header_count + !message->has_id_header) +
 				 message->headers.len + (message->has_id_header ? 0 : ID_HEADER_SIZE);
 
-	return BATCH_HEADER_SIZE + varint_size(body) + body;
+	return KAFKA_BATCH_HEADER_SIZE + varint_size(body) + body;
 }
 
 static void

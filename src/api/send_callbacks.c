@@ -12,6 +12,7 @@
 #include "api/send_route.h"
 #include "api/settings/function.h"
 #include "serialize/headers.h"
+#include "unix_time.h"
 
 /* The columns of kproducer.message. */
 enum

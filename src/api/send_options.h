@@ -8,6 +8,7 @@
 #include "outbox/message.h"
 #include "serialize/headers.h"
 #include "serialize/types.h"
+#include "unix_time.h"
 
 static inline void
 set_topic(Message *message, NullableDatum topic)

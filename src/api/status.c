@@ -17,6 +17,7 @@
 #include "relay/halt.h"
 #include "relay/relay.h"
 #include "relay/roster.h"
+#include "unix_time.h"
 
 #define EXACT_TRANSACTIONS 20000
 
@@ -197,8 +198,7 @@ describe(const Producer *producer, Row *row)
 	if (roster.posts[WORKER_RELAY].pid != 0)
 		row_set(row, STATUS_PID, Int32GetDatum(roster.posts[WORKER_RELAY].pid));
 	if (backlog.messages > 0)
-		set_duration(row, STATUS_OLDEST_PENDING_AGE,
-					 now + US_FROM_1970_TO_2000 - backlog.oldest_us);
+		set_duration(row, STATUS_OLDEST_PENDING_AGE, now + UNIX_TO_POSTGRES_US - backlog.oldest_us);
 	if (backlog.messages == 0)
 		set_duration(row, STATUS_TIME_TO_CATCH_UP, 0);
 	else if (roster.state == RELAY_PUBLISHING && rate >= 1)

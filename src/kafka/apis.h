@@ -4,6 +4,9 @@
 
 #include <stdint.h>
 
+/* Of OffsetFetch: the first that has require_stable. */
+#define FIRST_STABLE_FETCH_VERSION 7
+
 typedef enum KafkaApi
 {
 	KAFKA_API_PRODUCE,

@@ -1,7 +1,6 @@
 /* Requests that need no producer: a group's offset, and the topic that it hangs on. */
 #include "kafka/cluster.h"
 
-#define FIRST_STABLE_FETCH_VERSION 7
 #define FIRST_DEFAULT_REPLICATION_VERSION 4
 
 struct KafkaCall
@@ -20,13 +19,13 @@ struct KafkaCall
 };
 
 void
-kafka_write_offset(WireWriter *writer, const char *topic, int64_t offset, const char *metadata,
-				   bool with_leader_epoch)
+kafka_write_offset(WireWriter *writer, const char *topic, int32_t partition, int64_t offset,
+				   const char *metadata, bool with_leader_epoch)
 {
 	wire_put_count(writer, 1);
 	wire_put_string(writer, topic);
 	wire_put_count(writer, 1);
-	wire_put_int32(writer, 0);
+	wire_put_int32(writer, partition);
 	wire_put_int64(writer, offset);
 	if (with_leader_epoch)
 		wire_put_int32(writer, -1);
@@ -54,19 +53,26 @@ kafka_read_offset_error(WireReader *reader)
 	return wire_get_int16(reader);
 }
 
-static void
-write_commit(KafkaRequest *request, WireWriter *writer)
+void
+kafka_write_offset_commit(WireWriter *writer, const char *group, const char *topic,
+						  int32_t partition, int64_t offset, const char *metadata)
 {
-	KafkaCall *call = request->owner;
-
-	wire_put_string(writer, call->group);
+	wire_put_string(writer, group);
 	wire_put_int32(writer, -1);	 /* GenerationId */
 	wire_put_string(writer, ""); /* MemberId */
 	if (writer->version >= 7)
 		wire_put_string(writer, NULL); /* GroupInstanceId */
 	if (writer->version <= 4)
 		wire_put_int64(writer, -1); /* RetentionTimeMs */
-	kafka_write_offset(writer, call->topic, call->offset, call->metadata, writer->version >= 6);
+	kafka_write_offset(writer, topic, partition, offset, metadata, writer->version >= 6);
+}
+
+static void
+write_commit(KafkaRequest *request, WireWriter *writer)
+{
+	KafkaCall *call = request->owner;
+
+	kafka_write_offset_commit(writer, call->group, call->topic, 0, call->offset, call->metadata);
 }
 
 static int
@@ -160,23 +166,29 @@ read_look_up(KafkaRequest *request, WireReader *reader)
 	return error;
 }
 
+void
+kafka_write_create_topic(WireWriter *writer, const KafkaClient *client, const char *topic,
+						 int replicas, bool validate_only)
+{
+	wire_put_count(writer, 1);
+	wire_put_string(writer, topic);
+	wire_put_int32(writer, 1); /* NumPartitions */
+	wire_put_int16(writer, writer->version >= FIRST_DEFAULT_REPLICATION_VERSION ? -1 : replicas);
+	wire_put_count(writer, 0); /* Assignments */
+	wire_put_count(writer, 0); /* Configs */
+	wire_put_end(writer);
+	wire_put_int32(writer, client->config.request_timeout_ms);
+	wire_put_int8(writer, validate_only);
+	wire_put_end(writer);
+}
+
 static void
 write_create(KafkaRequest *request, WireWriter *writer)
 {
 	KafkaCall *call = request->owner;
 
-	wire_put_count(writer, 1);
-	wire_put_string(writer, call->topic);
-	wire_put_int32(writer, 1); /* NumPartitions */
-	wire_put_int16(writer, writer->version >= FIRST_DEFAULT_REPLICATION_VERSION
-							   ? -1
-							   : (int) min64(call->broker_count, 3));
-	wire_put_count(writer, 0); /* Assignments */
-	wire_put_count(writer, 0); /* Configs */
-	wire_put_end(writer);
-	wire_put_int32(writer, request->client->config.request_timeout_ms);
-	wire_put_int8(writer, false); /* ValidateOnly */
-	wire_put_end(writer);
+	kafka_write_create_topic(writer, request->client, call->topic,
+							 (int) min64(call->broker_count, 3), false);
 }
 
 static int

@@ -77,9 +77,14 @@ extern KafkaConnection *kafka_any_connection(KafkaClient *client);
 
 /* calls.c */
 extern void kafka_calls_poll(KafkaClient *client);
-/* The end of OffsetCommit and TxnOffsetCommit, for partition 0 of one topic. */
-extern void kafka_write_offset(WireWriter *writer, const char *topic, int64_t offset,
-							   const char *metadata, bool with_leader_epoch);
+/* The end of OffsetCommit and TxnOffsetCommit. */
+extern void kafka_write_offset(WireWriter *writer, const char *topic, int32_t partition,
+							   int64_t offset, const char *metadata, bool with_leader_epoch);
+extern void kafka_write_offset_commit(WireWriter *writer, const char *group, const char *topic,
+									  int32_t partition, int64_t offset, const char *metadata);
+/* With one partition.  `replicas` is for brokers that cannot be asked for their default. */
+extern void kafka_write_create_topic(WireWriter *writer, const KafkaClient *client,
+									 const char *topic, int replicas, bool validate_only);
 extern int kafka_read_offset_error(WireReader *reader);
 
 /* metrics.c */

@@ -3,7 +3,6 @@
 
 /* Brokers check ACLs before they look for a partition, and stop when it is missing. */
 #define MISSING_PARTITION INT32_MAX
-#define FIRST_DEFAULT_REPLICATION_VERSION 4
 
 struct KafkaProbe
 {
@@ -44,16 +43,7 @@ read_metadata(KafkaProbe *probe, WireReader *reader)
 static void
 write_create(const KafkaProbe *probe, WireWriter *writer)
 {
-	wire_put_count(writer, 1);
-	wire_put_string(writer, probe->topic);
-	wire_put_int32(writer, 1); /* NumPartitions */
-	wire_put_int16(writer, writer->version >= FIRST_DEFAULT_REPLICATION_VERSION ? -1 : 1);
-	wire_put_count(writer, 0); /* Assignments */
-	wire_put_count(writer, 0); /* Configs */
-	wire_put_end(writer);
-	wire_put_int32(writer, probe->connection->client->config.request_timeout_ms);
-	wire_put_int8(writer, true); /* ValidateOnly */
-	wire_put_end(writer);
+	kafka_write_create_topic(writer, probe->connection->client, probe->topic, 1, true);
 }
 
 static int
@@ -76,31 +66,9 @@ read_create(KafkaProbe *probe, WireReader *reader)
 }
 
 static void
-write_missing_partition(const KafkaProbe *probe, WireWriter *writer)
-{
-	wire_put_count(writer, 1);
-	wire_put_string(writer, probe->topic);
-	wire_put_count(writer, 1);
-	wire_put_int32(writer, MISSING_PARTITION);
-}
-
-static void
 write_commit(const KafkaProbe *probe, WireWriter *writer)
 {
-	wire_put_string(writer, probe->key);
-	wire_put_int32(writer, -1);	 /* GenerationId */
-	wire_put_string(writer, ""); /* MemberId */
-	if (writer->version >= 7)
-		wire_put_string(writer, NULL); /* GroupInstanceId */
-	if (writer->version <= 4)
-		wire_put_int64(writer, -1); /* RetentionTimeMs */
-	write_missing_partition(probe, writer);
-	wire_put_int64(writer, 0);
-	if (writer->version >= 6)
-		wire_put_int32(writer, -1); /* CommittedLeaderEpoch */
-	wire_put_string(writer, "");
-	for (int depth = 0; depth < 3; depth++)
-		wire_put_end(writer);
+	kafka_write_offset_commit(writer, probe->key, probe->topic, MISSING_PARTITION, 0, "");
 }
 
 static int
@@ -135,7 +103,10 @@ write_enlist(const KafkaProbe *probe, WireWriter *writer)
 	wire_put_string(writer, probe->key);
 	wire_put_int64(writer, -1); /* ProducerId */
 	wire_put_int16(writer, -1); /* ProducerEpoch */
-	write_missing_partition(probe, writer);
+	wire_put_count(writer, 1);
+	wire_put_string(writer, probe->topic);
+	wire_put_count(writer, 1);
+	wire_put_int32(writer, MISSING_PARTITION);
 	wire_put_end(writer);
 	wire_put_end(writer);
 }

@@ -181,7 +181,7 @@ write_commit_offset(KafkaRequest *request, WireWriter *writer)
 		wire_put_string(writer, "");   /* MemberId */
 		wire_put_string(writer, NULL); /* GroupInstanceId */
 	}
-	kafka_write_offset(writer, producer->config.offset_topic, transaction->offset,
+	kafka_write_offset(writer, producer->config.offset_topic, 0, transaction->offset,
 					   transaction->metadata, writer->version >= 2);
 }
 

@@ -7,13 +7,13 @@
 #include "storage/fd.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
-#include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
 #include "outbox/log.h"
 #include "outbox/message_id.h"
 #include "outbox/ring.h"
 #include "outbox/shared.h"
+#include "unix_time.h"
 
 /* A chunk's row fills one heap page, and is never toasted. */
 #define CHUNK_ROW_OVERHEAD (MAXALIGN(SizeofHeapTupleHeader + 1) + 8 + 8 + 4 + 4 + VARHDRSZ)
@@ -75,7 +75,7 @@ static void
 assign_id(uint8 *id)
 {
 	static int64 time_ms;
-	int64 now_ms = (GetCurrentTimestamp() + US_FROM_1970_TO_2000) / 1000;
+	int64 now_ms = unix_now_us() / 1000;
 	uint64 serial = log_next_serial();
 
 	time_ms = Max(time_ms, now_ms);

@@ -8,6 +8,7 @@
 #define MESSAGE_MAX_TOPIC_LEN 249
 #define MESSAGE_MAX_SIZE (256 * 1024 * 1024)
 #define MESSAGE_TIME_OF_ID INT64_MIN
+#define SCHEMA_PREFIX_SIZE 5 /* a zero byte and the registry id */
 
 /* In the reason for a hold, what follows this may quote the payload, and is guarded like it. */
 #define QUOTES_PAYLOAD "\n"

@@ -12,6 +12,7 @@
 #include "outbox/replay.h"
 #include "outbox/segments.h"
 #include "outbox/shared.h"
+#include "unix_time.h"
 
 #define TABLE "replays"
 
@@ -131,7 +132,7 @@ check_retained(int producer, int64 since_us)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot replay messages that have been reclaimed"),
 				errdetail("History is retained from %s on.",
-						  timestamptz_to_str(reclaimed_until_us + 1 - US_FROM_1970_TO_2000)),
+						  timestamptz_to_str(reclaimed_until_us + 1 - UNIX_TO_POSTGRES_US)),
 				errhint("Replay from then, and raise \"retention.ms\" and \"retention.bytes\" to "
 						"keep more."));
 }
@@ -139,7 +140,7 @@ check_retained(int producer, int64 since_us)
 int64
 replay_request(int producer, Bytes topic, TimestampTz since)
 {
-	int64 since_us = Min(since, MAX_POSITION) + US_FROM_1970_TO_2000;
+	int64 since_us = Min(since, MAX_POSITION) + UNIX_TO_POSTGRES_US;
 	Cursor delivered;
 
 	check_retained(producer, since_us);
@@ -189,9 +190,8 @@ replay_copy(Ring *ring, int segment, const Cursor *delivered, int64 position)
 	LogMark size = log_mark(log);
 
 	log_store(log, ring->producer, segment, position,
-			  (ChunkHeader){.committed_us = GetCurrentTimestamp() + US_FROM_1970_TO_2000,
-							.messages = size.messages,
-							.bytes = size.bytes},
+			  (ChunkHeader){
+				  .committed_us = unix_now_us(), .messages = size.messages, .bytes = size.bytes},
 			  NULL);
 	log_close(log);
 

@@ -16,6 +16,7 @@
 #include "outbox/receipts.h"
 #include "outbox/segments.h"
 #include "outbox/shared.h"
+#include "unix_time.h"
 
 typedef struct Writer
 {
@@ -157,7 +158,7 @@ read_seed(int producer, Slot *seed)
 		seed->bytes = header.bytes_before + header.bytes;
 	}
 	last = Max(last, Max(receipt.high_water, receipt.first_position));
-	seed->next_position = Max(last + 1, GetCurrentTimestamp() + US_FROM_1970_TO_2000);
+	seed->next_position = Max(last + 1, unix_now_us());
 	seed->commit_lsn = end_of_inserted_wal();
 	if (!pg_strong_random(&seed->incarnation, sizeof(seed->incarnation)))
 		elog(ERROR, "could not generate a random number");
@@ -250,7 +251,7 @@ my_writer(void)
 int64
 slot_take_position(Slot *slot, ChunkHeader *header, int *segment)
 {
-	int64 now_us = GetCurrentTimestamp() + US_FROM_1970_TO_2000;
+	int64 now_us = unix_now_us();
 
 	pg_atomic_write_u32(&my_writer()->database, MyDatabaseId);
 

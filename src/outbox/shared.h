@@ -73,7 +73,4 @@ extern bool slot_await_progress(Slot *slot, TimestampTz deadline);
 /* A consistent copy of the fields that the mutex guards. */
 extern Slot slot_read(Slot *slot);
 
-#define US_FROM_1970_TO_2000                                                                       \
-	((int64) (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * SECS_PER_DAY * USECS_PER_SEC)
-
 #endif

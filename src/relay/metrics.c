@@ -11,6 +11,7 @@
 
 #include "kafka/metrics_reset.h"
 #include "relay/metrics.h"
+#include "unix_time.h"
 
 #define TRANCHE "kproducer metrics"
 #define MAX_SUBJECTS 2048
@@ -229,7 +230,7 @@ publish_producer(const Slot *slot, const KafkaProducer *producer, int64 metadata
 void
 metrics_note_delivery(int64 committed_us, int64 count)
 {
-	int64 waited_us = Max(GetCurrentTimestamp() + US_FROM_1970_TO_2000 - committed_us, 0);
+	int64 waited_us = Max(unix_now_us() - committed_us, 0);
 	int bucket = 0;
 
 	while (waited_us > latency_bounds_us[bucket])

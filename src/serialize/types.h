@@ -10,10 +10,6 @@
 #include "bytes.h"
 #include "compat.h"
 
-/* From 1970, where Kafka and Avro count from, to 2000, where PostgreSQL does. */
-#define UNIX_TO_POSTGRES_DAYS (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
-#define UNIX_TO_POSTGRES_US (UNIX_TO_POSTGRES_DAYS * USECS_PER_DAY)
-
 typedef struct TypedValue
 {
 	Datum datum;

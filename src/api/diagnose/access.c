@@ -10,7 +10,6 @@
 #define MAY_READ (1 << 3)
 #define MAY_WRITE (1 << 4)
 
-#define FIRST_STABLE_FETCH_VERSION 7
 #define COORDINATOR_RETRY_US (100 * US_PER_MS)
 #define SHELL_SAFE "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-:,=@/"
 

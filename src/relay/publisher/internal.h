@@ -137,6 +137,12 @@ doubled(int64_t value, int64_t least, int64_t most)
 /* publisher.c */
 extern void go_to(Publisher *publisher, PublisherStep step);
 
+/* recovery.c */
+extern void round_abandon(Publisher *publisher);
+extern void recovery_begin(Publisher *publisher, KafkaFailureKind kind, const char *message);
+extern void recovery_await_cursor(Publisher *publisher);
+extern void recovery_cancel(Publisher *publisher);
+
 /* round.c */
 extern void round_prepare(Publisher *publisher);
 extern void round_begin(Publisher *publisher);
