@@ -33,4 +33,12 @@ bytes_equal(Bytes a, Bytes b)
 	return a.len == b.len && (a.len <= 0 || memcmp(a.data, b.data, (size_t) a.len) == 0);
 }
 
+/* Starts loading a usual message's worth of memory, which need not be valid. */
+static inline void
+prefetch_message(const char *at, int distance)
+{
+	for (int line = 0; line < 5; line++)
+		__builtin_prefetch(at + distance + (ptrdiff_t) line * 64);
+}
+
 #endif

@@ -44,17 +44,18 @@ learn_argument_types(FmgrInfo *call)
 	return call->fn_extra = types;
 }
 
-static inline TypedValue
-typed_argument(FunctionCallInfo fcinfo, int number)
+static inline void
+get_argument(FunctionCallInfo fcinfo, int number, TypedValue *value)
 {
 	const ArgumentType *types = fcinfo->flinfo->fn_extra;
 
 	if (unlikely(types == NULL))
 		types = learn_argument_types(fcinfo->flinfo);
-	return (TypedValue){.datum = PG_GETARG_DATUM(number),
-						.type = types[number].type,
-						.typmod = types[number].typmod,
-						.isnull = PG_ARGISNULL(number)};
+	value->datum = PG_GETARG_DATUM(number);
+	value->type = types[number].type;
+	value->typmod = types[number].typmod;
+	value->table = InvalidOid;
+	value->isnull = PG_ARGISNULL(number);
 }
 
 static inline Datum
@@ -75,9 +76,9 @@ kafka_send(PG_FUNCTION_ARGS)
 {
 	SendRequest request;
 
-	request.message = EMPTY_MESSAGE;
-	request.key = typed_argument(fcinfo, ARGUMENT_KEY);
-	request.value = typed_argument(fcinfo, ARGUMENT_VALUE);
+	request.message = empty_message;
+	get_argument(fcinfo, ARGUMENT_KEY, &request.key);
+	get_argument(fcinfo, ARGUMENT_VALUE, &request.value);
 	set_topic(&request.message, fcinfo->args[ARGUMENT_TOPIC]);
 	set_headers(&request.message, fcinfo->args[ARGUMENT_HEADERS]);
 	set_partition(&request.message, fcinfo->args[ARGUMENT_PARTITION]);
@@ -90,9 +91,9 @@ kafka_send_keyless(PG_FUNCTION_ARGS)
 {
 	SendRequest request;
 
-	request.message = EMPTY_MESSAGE;
+	request.message = empty_message;
 	request.key = (TypedValue){.type = TEXTOID, .typmod = -1, .isnull = true};
-	request.value = typed_argument(fcinfo, 1);
+	get_argument(fcinfo, 1, &request.value);
 	set_topic(&request.message, fcinfo->args[ARGUMENT_TOPIC]);
 	return send_and_return_id(&request, (NullableDatum){.isnull = true});
 }

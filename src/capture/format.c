@@ -47,7 +47,7 @@ begin_request(const CapturedTable *table, const Event *event)
 {
 	SendRequest request = {
 		.producer = producer_by_name(table->definition->producer, false),
-		.message = EMPTY_MESSAGE,
+		.message = empty_message,
 		.key = {.type = BYTEAOID, .typmod = -1, .isnull = true},
 		.value = {.type = BYTEAOID, .typmod = -1, .isnull = true},
 		.captured = true,

@@ -151,6 +151,7 @@ kafka_batch_append(KafkaBatch *batch, const KafkaRecord *record, int64_t length)
 	at = kafka_store_bytes(varint_store(at, record->value.len), record->value);
 	at = kafka_store_bytes(varint_store(at, record->header_count), record->headers[0]);
 	at = kafka_store_bytes(at, record->headers[1]);
+	prefetch_message(at, 0);
 	batch->size = (int32_t) (at - batch->data);
 	batch->count++;
 	batch->max_timestamp = max64(batch->max_timestamp, record->timestamp_ms);

@@ -1,6 +1,8 @@
 /* Encoding and checked decoding of chunks and the messages in them. */
 #include "outbox/chunk.h"
 
+#include <lz4.h>
+
 #include "host.h"
 #include "outbox/message_id.h"
 #include "outbox/packing.h"
@@ -13,7 +15,8 @@ enum ChunkFlag
 	IS_FIRST = 1 << 0,
 	IS_LAST = 1 << 1,
 	PREPARED = 1 << 2,
-	ALL_CHUNK_FLAGS = (1 << 3) - 1
+	IS_COMPRESSED = 1 << 3,
+	ALL_CHUNK_FLAGS = (1 << 4) - 1
 };
 
 enum MessageFlag
@@ -29,17 +32,29 @@ enum MessageFlag
 	ALL_MESSAGE_FLAGS = (1 << 8) - 1
 };
 
+/* Where a message starts depends on the one before, so the processor cannot run ahead by itself. */
+#define PREFETCH_DISTANCE 768
+
 /* The size comes first, so that a message can be collected before it is decoded. */
 #define MAX_STORED_SIZE (MESSAGE_MAX_SIZE + MESSAGE_PREFIX_MAX_SIZE)
 
-size_t
-chunk_header_encode(const ChunkHeader *header, char *out)
+const Message empty_message = {.key = {NULL, -1},
+							   .value = {NULL, -1},
+							   .headers = {"", 0},
+							   .partition = -1,
+							   .hash = -1,
+							   .timestamp_ms = MESSAGE_TIME_OF_ID,
+							   .defect = {NULL, -1}};
+
+static size_t
+encode_header(const ChunkHeader *header, char *out)
 {
 	char *start = out;
 
 	out = pack_number(out, CHUNK_VERSION);
 	out = pack_number(out, (header->is_first ? IS_FIRST : 0) | (header->is_last ? IS_LAST : 0) |
-							   (header->prepared ? PREPARED : 0));
+							   (header->prepared ? PREPARED : 0) |
+							   (header->is_compressed ? IS_COMPRESSED : 0));
 	out = pack_number(out, header->incarnation);
 	out = pack_number(out, header->committed_us);
 	if (header->is_first)
@@ -57,6 +72,27 @@ chunk_header_encode(const ChunkHeader *header, char *out)
 	return out - start;
 }
 
+size_t
+chunk_encode(ChunkHeader *header, Bytes payload, char *out)
+{
+	/* Only then do two full chunks, with their headers, share a page. */
+	int limit = payload.len / 2 - CHUNK_HEADER_MAX_SIZE;
+	size_t size = encode_header(header, out);
+
+	if (header->is_compressed)
+	{
+		int len =
+			limit > 0 ? LZ4_compress_default(payload.data, out + size, payload.len, limit) : 0;
+
+		if (len > 0)
+			return size + len;
+		header->is_compressed = false;
+		size = encode_header(header, out);
+	}
+	memcpy(out + size, payload.data, payload.len);
+	return size + payload.len;
+}
+
 bool
 chunk_header_decode(Bytes *chunk, ChunkHeader *header)
 {
@@ -65,8 +101,10 @@ chunk_header_decode(Bytes *chunk, ChunkHeader *header)
 
 	int64_t flags = unpack_at_most(chunk, ALL_CHUNK_FLAGS);
 
-	*header = (ChunkHeader){
-		.is_first = flags & IS_FIRST, .is_last = flags & IS_LAST, .prepared = flags & PREPARED};
+	*header = (ChunkHeader){.is_first = flags & IS_FIRST,
+							.is_last = flags & IS_LAST,
+							.prepared = flags & PREPARED,
+							.is_compressed = flags & IS_COMPRESSED};
 	header->incarnation = unpack_number(chunk);
 	header->committed_us = unpack_at_most(chunk, MAX_POSITION);
 	if (header->is_first)
@@ -81,7 +119,7 @@ chunk_header_decode(Bytes *chunk, ChunkHeader *header)
 		header->first_ordinal = unpack_at_most(chunk, MAX_POSITION);
 		header->carried = (int32_t) unpack_at_most(chunk, INT32_MAX);
 	}
-	return header->carried <= chunk->len;
+	return !bytes_is_null(*chunk);
 }
 
 static size_t
@@ -226,7 +264,8 @@ void
 chunk_decoder_free(ChunkDecoder *decoder)
 {
 	host_free(decoder->pieces);
-	decoder->pieces = NULL;
+	host_free(decoder->decompressed);
+	decoder->pieces = decoder->decompressed = NULL;
 	decoder->pieces_size = 0;
 }
 
@@ -248,6 +287,19 @@ collect(ChunkDecoder *decoder, Bytes piece)
 	return true;
 }
 
+/* Null if the block is corrupt. */
+static Bytes
+decompress(ChunkDecoder *decoder, Bytes block)
+{
+	if (decoder->decompressed == NULL)
+		decoder->decompressed = host_alloc(CHUNK_PAYLOAD_MAX_SIZE);
+
+	int len =
+		LZ4_decompress_safe(block.data, decoder->decompressed, block.len, CHUNK_PAYLOAD_MAX_SIZE);
+
+	return len > 0 ? (Bytes){decoder->decompressed, len} : NULL_BYTES;
+}
+
 bool
 chunk_decoder_feed(ChunkDecoder *decoder, int64_t position, int32_t chunk, Bytes data)
 {
@@ -255,6 +307,10 @@ chunk_decoder_feed(ChunkDecoder *decoder, int64_t position, int32_t chunk, Bytes
 	bool was_reset = decoder->next.position == 0;
 
 	if (position <= 0 || !chunk_header_decode(&data, header) || header->is_first != (chunk == 0))
+		return false;
+	if (header->is_compressed)
+		data = decompress(decoder, data);
+	if (header->carried > data.len)
 		return false;
 
 	if (decoder->expects_chunk)
@@ -315,6 +371,7 @@ chunk_decoder_next(ChunkDecoder *decoder)
 
 	decoder->current.address = decoder->next;
 	decoder->next.ordinal++;
+	prefetch_message(decoder->payload.data, PREFETCH_DISTANCE);
 
 	Bytes body = take_body(&decoder->payload);
 

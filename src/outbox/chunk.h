@@ -3,7 +3,7 @@
  *
  * A transaction's messages make one run of bytes, cut into page-sized chunks wherever a chunk
  * fills.  A message leaves out its topic if the one before it in the same chunk has the same, so
- * reading can start at any chunk.
+ * reading can start at any chunk.  A chunk's payload may be an LZ4 block.
  */
 #ifndef OUTBOX_CHUNK_H
 #define OUTBOX_CHUNK_H
@@ -12,6 +12,7 @@
 #include "outbox/message.h"
 
 #define CHUNK_HEADER_MAX_SIZE 96
+#define CHUNK_PAYLOAD_MAX_SIZE 32768 /* the largest page that PostgreSQL can be built with */
 #define MESSAGE_PREFIX_MAX_SIZE (MESSAGE_MAX_TOPIC_LEN + 128)
 
 typedef struct ChunkHeader
@@ -19,6 +20,7 @@ typedef struct ChunkHeader
 	bool is_first;
 	bool is_last;
 	bool prepared;
+	bool is_compressed;
 	uint64_t incarnation;
 	int64_t committed_us;  /* since 1970; rises with the position */
 	int64_t first_ordinal; /* how many messages start in earlier chunks */
@@ -31,7 +33,11 @@ typedef struct ChunkHeader
 	int64_t bytes_before;
 } ChunkHeader;
 
-extern size_t chunk_header_encode(const ChunkHeader *header, char *out);
+/*
+ * Compresses the payload if header->is_compressed is set and that more than halves it; the field
+ * then says whether it did.  `out` needs room for the largest header and the plain payload.
+ */
+extern size_t chunk_encode(ChunkHeader *header, Bytes payload, char *out);
 
 /* Leaves the payload in *chunk. */
 extern bool chunk_header_decode(Bytes *chunk, ChunkHeader *header);
@@ -60,6 +66,7 @@ typedef struct ChunkDecoder
 	MessageAddress next; /* with the number of the latest chunk */
 	bool expects_chunk;	 /* the transaction goes on in the next one */
 	Bytes payload;
+	char *decompressed;
 	char topic[MESSAGE_MAX_TOPIC_LEN];
 	int32_t topic_len;
 	/* A message that spans chunks is collected here. */

@@ -9,15 +9,10 @@
 #include "utils/resowner.h"
 #include "utils/wait_event.h"
 
+#include "outbox/chunk_writer.h"
 #include "outbox/log.h"
 #include "outbox/message_id.h"
-#include "outbox/ring.h"
-#include "outbox/shared.h"
 #include "unix_time.h"
-
-/* A chunk's row fills one heap page, and is never toasted. */
-#define CHUNK_ROW_OVERHEAD (MAXALIGN(SizeofHeapTupleHeader + 1) + 8 + 8 + 4 + 4 + VARHDRSZ)
-#define PAYLOAD_SIZE ((int) (MaxHeapTupleSize - CHUNK_ROW_OVERHEAD - CHUNK_HEADER_MAX_SIZE))
 
 /* 32 MB.  Tests reach a lower limit sooner. */
 #ifdef KPRODUCER_TESTING
@@ -28,14 +23,6 @@
 
 /* Memory that goes back to the kernel after each transaction costs page faults in the next. */
 #define KEPT_PAGES 128
-
-typedef struct LogPage
-{
-	int64 first_ordinal;
-	int64 first_serial; /* no message that starts here has a lower one */
-	int32 carried;
-	char payload[PAYLOAD_SIZE];
-} LogPage;
 
 struct MessageLog
 {
@@ -50,7 +37,7 @@ struct MessageLog
 	List *pages; /* from first_page on */
 };
 
-static LogPage *kept_pages[KEPT_PAGES];
+static StagedChunk *kept_pages[KEPT_PAGES];
 static int kept_pages_in_use;
 static uint64 random_bits;
 static int64 next_serial;
@@ -87,13 +74,13 @@ assign_id(uint8 *id)
 	memcpy(id, halves, MESSAGE_ID_SIZE);
 }
 
-static LogPage *
+static StagedChunk *
 allocate_page(void)
 {
 	if (kept_pages_in_use == KEPT_PAGES)
-		return MemoryContextAlloc(TopTransactionContext, sizeof(LogPage));
+		return MemoryContextAlloc(TopTransactionContext, sizeof(StagedChunk));
 	if (kept_pages[kept_pages_in_use] == NULL)
-		kept_pages[kept_pages_in_use] = MemoryContextAlloc(TopMemoryContext, sizeof(LogPage));
+		kept_pages[kept_pages_in_use] = MemoryContextAlloc(TopMemoryContext, sizeof(StagedChunk));
 	return kept_pages[kept_pages_in_use++];
 }
 
@@ -106,7 +93,7 @@ add_page(MessageLog *log)
 	MemoryContextSwitchTo(caller);
 }
 
-static LogPage *
+static StagedChunk *
 page_in_memory(const MessageLog *log, int64 number)
 {
 	return list_nth(log->pages, (int) (number - log->first_page));
@@ -138,15 +125,15 @@ log_close(MessageLog *log)
 }
 
 static void
-transfer_page(MessageLog *log, LogPage *page, int64 number, bool write)
+transfer_page(MessageLog *log, StagedChunk *page, int64 number, bool write)
 {
-	off_t offset = (off_t) number * (off_t) sizeof(LogPage);
+	off_t offset = (off_t) number * (off_t) sizeof(StagedChunk);
 
 	errno = 0;
-	if ((write ? FileWrite(log->file, (char *) page, sizeof(LogPage), offset,
+	if ((write ? FileWrite(log->file, (char *) page, sizeof(StagedChunk), offset,
 						   WAIT_EVENT_BUFFILE_WRITE)
-			   : FileRead(log->file, (char *) page, sizeof(LogPage), offset,
-						  WAIT_EVENT_BUFFILE_READ)) != sizeof(LogPage))
+			   : FileRead(log->file, (char *) page, sizeof(StagedChunk), offset,
+						  WAIT_EVENT_BUFFILE_READ)) != sizeof(StagedChunk))
 		ereport(ERROR, errcode_for_file_access(),
 				errmsg("could not stage messages in temporary file \"%s\": %m",
 					   FilePathName(log->file)));
@@ -188,7 +175,7 @@ find_room(MessageLog *log, int64 carried, int64 serial)
 	if (number - log->first_page == list_length(log->pages))
 		add_page(log);
 
-	LogPage *page = page_in_memory(log, number);
+	StagedChunk *page = page_in_memory(log, number);
 
 	if (used == 0)
 	{
@@ -277,42 +264,16 @@ void
 log_store(MessageLog *log, int producer, int segment, int64 position, ChunkHeader header,
 		  Landmark *landmark)
 {
-	Relation table = ring_open_table(RING_CHUNKS, producer, segment, RowExclusiveLock);
-	bool is_findable = landmark != NULL;
-	bool is_landmark =
-		is_findable && landmark_advance(landmark, table, position, log->end.bytes <= PAYLOAD_SIZE);
-	PGAlignedBlock data;
-	LogPage spilled;
+	ChunkWriter writer = {ring_open_table(RING_CHUNKS, producer, segment, RowExclusiveLock),
+						  position, header, landmark};
+	StagedChunk spilled;
 
-	for (int64 number = 0, stored = 0; stored < log->end.bytes; number++)
+	for (int64 number = 0; number * PAYLOAD_SIZE < log->end.bytes; number++)
 	{
-		const LogPage *page = number < log->first_page ? &spilled : page_in_memory(log, number);
-		int32 len = (int32) Min(PAYLOAD_SIZE, log->end.bytes - stored);
-
 		CHECK_FOR_INTERRUPTS();
-		if (page == &spilled)
+		if (number < log->first_page)
 			transfer_page(log, &spilled, number, false);
-		stored += len;
-
-		header.is_first = number == 0;
-		header.is_last = stored == log->end.bytes;
-		header.first_ordinal = page->first_ordinal;
-		header.carried = page->carried;
-
-		size_t header_size = chunk_header_encode(&header, data.data + VARHDRSZ);
-
-		memcpy(data.data + VARHDRSZ + header_size, page->payload, len);
-		SET_VARSIZE(data.data, VARHDRSZ + header_size + len);
-
-		bool has_serial = is_findable && page->carried < len;
-
-		rows_append(
-			table,
-			&(Row){.values = {Int64GetDatum(position), Int64GetDatum(page->first_serial),
-							  Int32GetDatum((int32) number),
-							  BoolGetDatum(has_serial && is_landmark), PointerGetDatum(data.data)},
-				   .nulls = {[CHUNK_FIRST_SERIAL] = !has_serial}},
-			has_serial && is_landmark);
+		chunk_write(&writer, number < log->first_page ? &spilled : page_in_memory(log, number));
 	}
-	table_close(table, NoLock);
+	table_close(writer.table, NoLock);
 }

@@ -31,13 +31,7 @@ typedef struct Message
 	Bytes defect; /* not null: why this captured row is to be held, not sent */
 } Message;
 
-#define EMPTY_MESSAGE                                                                              \
-	((Message){.key = NULL_BYTES,                                                                  \
-			   .value = NULL_BYTES,                                                                \
-			   .headers = {"", 0},                                                                 \
-			   .partition = -1,                                                                    \
-			   .hash = -1,                                                                         \
-			   .timestamp_ms = MESSAGE_TIME_OF_ID,                                                 \
-			   .defect = NULL_BYTES})
+/* Copying this is quicker than the string instruction that compilers clear a literal with. */
+extern const Message empty_message;
 
 #endif

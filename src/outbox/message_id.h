@@ -1,6 +1,6 @@
 /*
  * A message id is a UUIDv7: milliseconds, twelve random bits, and a 62-bit serial number.  Each
- * backend counts serials up from a random start, so one index entry finds a whole chunk of ids.
+ * backend counts serials up from a random start, so one index entry finds many ids.
  */
 #ifndef OUTBOX_MESSAGE_ID_H
 #define OUTBOX_MESSAGE_ID_H

@@ -93,12 +93,12 @@ ring_receipts(Ring *ring, int segment)
 void
 report_corrupt_chunk(int64 position, int32 number)
 {
-	ereport(
-		ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-		errmsg("outbox chunk %d at position " INT64_FORMAT " is corrupt or missing", number,
-			   position),
-		errhint("Restore that row of the kproducer.chunks tables, or delete every row with that "
-				"position to give up the transaction's messages."));
+	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+			errmsg("outbox chunk %d at position " INT64_FORMAT " is corrupt or missing", number,
+				   position),
+			errhint("Pause the producer. Then restore that row of the kproducer.chunks tables, or "
+					"delete every "
+					"row with that position to give up the transaction's messages."));
 }
 
 void

@@ -70,7 +70,7 @@ def warm_free_memory() -> mmap.mmap:
     """Touch a third of the free memory, and give back all but a page in each 2 MB.
 
     A hypervisor may take away free blocks of that size, and whoever first writes to one again then
-    runs at half speed.  The pages that stay, until the result is closed, keep the rest in the guest.
+    runs at half speed.  Until the result is closed, the pages that stay keep the rest in place.
     """
     block = 2 << 20
     size = min(os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 3, 8 << 30) // block * block

@@ -1,5 +1,6 @@
 """Short ways to send, and to ask what has become of it."""
 
+import random
 from types import SimpleNamespace
 
 from .process import wait_until
@@ -19,6 +20,16 @@ def send_numbers(db, topic, first, last, keys=1, width=0):
         """SELECT count(kafka_send(%s, n %% %s, rpad(n::text, greatest(%s, length(n::text)))))
            FROM generate_series(%s::int, %s::int) AS n""",
         [topic, keys, width, first, last],
+    )
+
+
+def send_noise(db, topic, count, size):
+    """One transaction of random values, which take their full size in the outbox."""
+    values = [random.randbytes(size) for _ in range(min(count, 100))]
+    db.sql(
+        """SELECT count(kafka_send(%s, n, (%b::bytea[])[1 + n %% %s]))
+           FROM generate_series(1, %s::int) AS n""",
+        [topic, values, len(values), count],
     )
 
 

@@ -13,6 +13,7 @@ from harness.outbox import (
     outbox_bytes,
     pause,
     send,
+    send_noise,
     send_numbers,
     status,
     values,
@@ -125,7 +126,7 @@ def test_retention_by_size_keeps_recent_history(db, topic):
     db.configure({"retention.bytes": 1_000_000})
     query = "SELECT max(turn) >= %s FROM kproducer.segments"
     for turn in range(2, 7):
-        send_numbers(db, topic, 1, 600, width=1000)
+        send_noise(db, topic, 600, 1000)
         wait_until(lambda turn=turn: db.value(query, [turn]))
     wait_until(lambda: db.value("SELECT count(*) FROM kproducer.outbox") == 1200)
 
@@ -145,7 +146,7 @@ def test_stalled_producer_pins_only_its_own_history(db, kafka, topic):
     "damage",
     [
         "UPDATE {} SET data = '\\x09' WHERE chunk = 0",
-        "UPDATE {} SET data = substr(data, 1, 100) WHERE chunk = 1",
+        "UPDATE {} SET data = substr(data, 1, length(data) / 2) WHERE chunk = 1",
         "DELETE FROM {} WHERE chunk = 1",
         "DELETE FROM {} WHERE chunk = 2",
     ],
@@ -161,6 +162,7 @@ def test_corrupt_chunk_is_reported_and_never_skipped(db, kafka, topic, damage):
     await_status(db, state="failing", detail="corrupt")
     with pytest.raises(psycopg.errors.DataCorrupted):
         db.sql("SELECT * FROM kproducer.outbox")
+    pause(db)
     db.sql(f"""DELETE FROM {table} WHERE position IN (SELECT position FROM saved);
                INSERT INTO {table} TABLE saved; SELECT kproducer.resume()""")
     assert numbers(kafka, topic, 21) == list(range(1, 22))

@@ -8,7 +8,16 @@ import psycopg
 import pytest
 
 from harness import Api, wait_until
-from harness.outbox import await_status, numbers, pause, send, send_numbers, status, values
+from harness.outbox import (
+    await_status,
+    numbers,
+    outbox_bytes,
+    pause,
+    send,
+    send_numbers,
+    status,
+    values,
+)
 
 pytestmark = pytest.mark.exactly_once
 
@@ -51,6 +60,26 @@ def test_savepoints_of_any_depth_and_size(db, kafka, make_topic):
         assert values(kafka, topic) == [value for t, value, _ in kept if t == topic]
     found = db.sql("SELECT id FROM kproducer.outbox WHERE id = ANY(%s)", [[k[2] for k in kept]])
     assert len(found) == len(kept)
+
+
+def test_chunks_are_compressed_only_while_that_halves_them(db, kafka, topic):
+    chance = random.Random(1)
+    noise = [chance.randbytes(chance.choice([50, 200, 20_000])) for _ in range(300)]
+    repetitive = [b'{"state": "new", "number": %d}' % n * 6 for n in range(20_000)]
+    stored = [0]
+    for batch in (noise, repetitive, noise):
+        db.sql("SELECT count(kafka_send(%s, v)) FROM unnest(%b::bytea[]) AS v", [topic, batch])
+        stored.append(outbox_bytes(db))
+    assert stored[2] - stored[1] < sum(map(len, repetitive)) / 2
+    assert stored[3] - stored[2] < sum(map(len, noise)) * 1.05
+    db.flush()
+    records = kafka.read(topic)
+    assert [record.value for record in records] == noise + repetitive + noise
+    for record in records[::37]:
+        found = db.sql(
+            "SELECT value FROM kproducer.outbox WHERE id = %s", [record.header("id").decode()]
+        )
+        assert found == [(record.value,)]
 
 
 def test_exception_blocks_and_deferred_triggers(db, kafka, topic):

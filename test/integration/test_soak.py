@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness.outbox import await_status, memory_mb, outbox_bytes, send_numbers
+from harness.outbox import await_status, memory_mb, outbox_bytes, send_noise, send_numbers
 
 pytestmark = [pytest.mark.soak, pytest.mark.timeout(1800)]
 
@@ -13,9 +13,9 @@ def test_ten_million_messages_in_flat_memory_and_space(db, kafka, make_topic):
     topic = make_topic(partitions=6, config={"retention.bytes": 50_000_000})
     db.configure({"retention.bytes": 200_000_000})
     relay, memory, space = db.relay_pid(), [], []
-    for step in range(200):
+    for _ in range(200):
         due = time.monotonic() + 0.25
-        send_numbers(db, topic, step * 50_000, step * 50_000 + 49_999, keys=10_000, width=200)
+        send_noise(db, topic, 50_000, 200)
         db.flush()
         memory.append(memory_mb(relay))
         space.append(outbox_bytes(db) / 1e6)

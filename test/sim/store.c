@@ -103,7 +103,7 @@ store_load(Store *store, int message)
 	const SentMessage *sent = &workload->messages[message];
 	StoredMessage *stored = &store->current.stored;
 
-	*stored = (StoredMessage){.message = EMPTY_MESSAGE,
+	*stored = (StoredMessage){.message = empty_message,
 							  .address = {workload->transactions[sent->transaction].position,
 										  sent->ordinal, sent->ordinal / 4}};
 	wire_store((char *) stored->message.id + 8, message + 1, 8);

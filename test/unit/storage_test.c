@@ -32,7 +32,7 @@ some_bytes(void)
 static Message
 some_message(void)
 {
-	Message message = EMPTY_MESSAGE;
+	Message message = empty_message;
 
 	memcpy(message.id, filler + below(100), MESSAGE_ID_SIZE);
 	message.topic = bytes_of_string(below(2) ? "a" : "orders");
@@ -84,6 +84,7 @@ messages_survive_any_chunk_size_and_starting_chunk(void **state)
 	Message messages[MESSAGES];
 	int32_t starts[MESSAGES + 1] = {0};
 	ChunkDecoder decoder = {0};
+	int compressed = 0;
 
 	for (int run = 0; run < 500; run++)
 	{
@@ -111,13 +112,14 @@ messages_survive_any_chunk_size_and_starting_chunk(void **state)
 
 			ChunkHeader header = {.is_first = number == 0,
 								  .is_last = at + len == end,
+								  .is_compressed = below(2),
 								  .first_ordinal = started,
 								  .carried =
 									  starts[started] - at < len ? starts[started] - at : len};
-			int32_t header_size = (int32_t) chunk_header_encode(&header, chunk);
+			int32_t stored = (int32_t) chunk_encode(&header, (Bytes){log + at, len}, chunk);
 
-			memcpy(chunk + header_size, log + at, len);
-			assert_true(chunk_decoder_feed(&decoder, 7, number, (Bytes){chunk, header_size + len}));
+			compressed += header.is_compressed;
+			assert_true(chunk_decoder_feed(&decoder, 7, number, (Bytes){chunk, stored}));
 			while ((result = chunk_decoder_next(&decoder)) == CHUNK_MESSAGE)
 			{
 				assert_int_equal(decoder.current.address.ordinal, next);
@@ -128,22 +130,18 @@ messages_survive_any_chunk_size_and_starting_chunk(void **state)
 		}
 		assert_true(next == MESSAGES || next == -1);
 	}
+	assert_true(compressed > 100);
 	chunk_decoder_free(&decoder);
 }
 
-/* Outboxes that are already stored must stay readable. */
 static void
-chunk_format_1_is_stable(void **state)
+check_stored_chunk(Bytes chunk)
 {
-	static const char chunk[] = "\x01\x03\x09\x0a\x01\x19\x00\x00"
-								"\x18\x01"
-								"\x01\x90\x00\x00\x00\x02\x70\x00\x80\x00\x00\x00\x00\x00\x00\x2a"
-								"\x02\x03\x01tkvv";
 	ChunkDecoder decoder = {0};
 	const Message *message = &decoder.current.message;
 	char id[MESSAGE_ID_TEXT_LEN + 1] = {0};
 
-	assert_true(chunk_decoder_feed(&decoder, 1, 0, (Bytes){chunk, sizeof(chunk) - 1}));
+	assert_true(chunk_decoder_feed(&decoder, 1, 0, chunk));
 	assert_int_equal(chunk_decoder_next(&decoder), CHUNK_MESSAGE);
 	assert_true(bytes_equal(message->topic, bytes_of_string("t")));
 	assert_true(bytes_equal(message->key, bytes_of_string("k")));
@@ -153,6 +151,21 @@ chunk_format_1_is_stable(void **state)
 	message_id_format(message->id, id);
 	assert_string_equal(id, "01900000-0002-7000-8000-00000000002a");
 	assert_int_equal(chunk_decoder_next(&decoder), CHUNK_EXHAUSTED);
+	chunk_decoder_free(&decoder);
+}
+
+#define STORED_MESSAGE                                                                             \
+	"\x18\x01\x01\x90\x00\x00\x00\x02\x70\x00\x80\x00\x00\x00\x00\x00\x00\x2a\x02\x03\x01tkvv"
+
+/* Outboxes that are already stored must stay readable. */
+static void
+chunk_format_1_is_stable(void **state)
+{
+	static const char plain[] = "\x01\x03\x09\x0a\x01\x19\x00\x00" STORED_MESSAGE;
+	static const char lz4[] = "\x01\x0b\x09\x0a\x01\x19\x00\x00\xf0\x0a" STORED_MESSAGE;
+
+	check_stored_chunk((Bytes){plain, sizeof(plain) - 1});
+	check_stored_chunk((Bytes){lz4, sizeof(lz4) - 1});
 }
 
 static void
@@ -202,6 +215,6 @@ main(void)
 	};
 
 	for (size_t i = 0; i < sizeof(filler); i++)
-		filler[i] = (char) below(256);
+		filler[i] = (char) (i < 200 ? below(256) : 0); /* so that long values compress */
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
