@@ -34,6 +34,7 @@ RUN_ONCE = {
     "oltp",
     "delay",
     "capture",
+    "partitions",
     "replication",
     "stored",
     "huge",

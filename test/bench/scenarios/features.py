@@ -85,5 +85,5 @@ def tuning(rig: Rig) -> None:
         )
     for size in (16384, 65536, 524288, 1000000):
         with Kproducer(rig, {"batch.size": size}) as pipeline:
-            rate = backlog(pipeline, Load(rig.scaled(600_000))).drain_rate
+            rate = backlog(pipeline, Load(rig.scaled(1_000_000))).drain_rate
         add(f"batch.size={size}, drain, messages/s", pipeline.name, rate)

@@ -5,7 +5,7 @@ import json
 from harness import KafkaCluster, Proxy
 
 from ..pipelines import Kproducer, PollingRelay
-from ..rig import BROKER_JVM, BROKER_PROPERTIES, Meter, Rig
+from ..rig import BROKER_JVM, BROKER_PROPERTIES, Meter, Rig, payloads
 from ..workloads import Load, backlog, latency, pgbench
 
 PAYLOAD = "repeat('x', 200)"
@@ -76,25 +76,27 @@ def connections(rig: Rig) -> None:
 
 
 def _scripts(pipeline, count: int) -> dict[str, str]:
-    def in_plpgsql(key: str) -> str:
-        statement = pipeline.send(key, PAYLOAD)
+    def in_plpgsql(row: str) -> str:
+        statement = pipeline.send(f"{row}.n", f"{row}.body")
         return "PERFORM" + statement[6:] if statement.startswith("SELECT") else statement
 
-    loop = f"DO $$ BEGIN FOR n IN 1..{count} LOOP {{}}; END LOOP; END $$"
+    loop = "DO $$ DECLARE p record; BEGIN FOR p IN TABLE payloads LOOP {}; END LOOP; END $$"
+    literals = [(n, f"'{body}'") for n, body in enumerate(payloads(200, count))]
+    Load(count).prepare(pipeline.db)
     pipeline.db.sql(f"""
-        CREATE TABLE orders (id int);
+        CREATE TABLE orders (LIKE payloads);
         CREATE FUNCTION send() RETURNS trigger LANGUAGE plpgsql
-            AS $$ BEGIN {in_plpgsql("NEW.id")}; RETURN NULL; END $$;
+            AS $$ BEGIN {in_plpgsql("NEW")}; RETURN NULL; END $$;
         CREATE TRIGGER send AFTER INSERT ON orders FOR EACH ROW EXECUTE FUNCTION send();
-        PREPARE send(int) AS {pipeline.send("$1", PAYLOAD)}""")
+        PREPARE send(int, text) AS {pipeline.send("$1", "$2")}""")
     return {
-        "plain SQL": ";".join(pipeline.send(str(n), PAYLOAD) for n in range(count)),
-        "prepared statement": ";".join(f"EXECUTE send({n})" for n in range(count)),
-        "PL/pgSQL loop": loop.format(in_plpgsql("n")),
+        "plain SQL": ";".join(pipeline.send(str(n), body) for n, body in literals),
+        "prepared statement": ";".join(f"EXECUTE send({n}, {body})" for n, body in literals),
+        "PL/pgSQL loop": loop.format(in_plpgsql("p")),
         "exception block": loop.format(
-            f"BEGIN {in_plpgsql('n')}; EXCEPTION WHEN unique_violation THEN NULL; END"
+            f"BEGIN {in_plpgsql('p')}; EXCEPTION WHEN unique_violation THEN NULL; END"
         ),
-        "row trigger": f"INSERT INTO orders SELECT generate_series(1, {count})",
+        "row trigger": "INSERT INTO orders TABLE payloads",
     }
 
 
