@@ -42,6 +42,18 @@ pace(KafkaClient *client, KafkaPacing *pacing)
 		pacing->streak++;
 }
 
+static void
+include_due_topics(KafkaClient *client)
+{
+	for (int i = 0; i < client->metadata.topic_count; i++)
+	{
+		KafkaTopicMetadata *topic = client->metadata.topics[i];
+
+		if (topic->pacing.wanted && topic->pacing.not_before <= client->now)
+			topic->in_request = true;
+	}
+}
+
 /* Names only the topics that are wanted, so that one missing topic costs the others nothing. */
 static void
 write_request(KafkaRequest *request, WireWriter *writer)
@@ -50,12 +62,11 @@ write_request(KafkaRequest *request, WireWriter *writer)
 	const char **names = host_alloc(((size_t) metadata->topic_count + 1) * sizeof(char *));
 	int count = 0;
 
+	include_due_topics(request->client);
 	for (int i = 0; i < metadata->topic_count; i++)
 	{
 		KafkaTopicMetadata *topic = metadata->topics[i];
 
-		if (topic->pacing.wanted && topic->pacing.not_before <= request->client->now)
-			topic->in_request = true;
 		if (!topic->in_request)
 			continue;
 		topic->pacing.wanted = false;
@@ -149,6 +160,8 @@ kafka_metadata_poll(KafkaClient *client)
 		metadata->request.type = &type;
 		metadata->asked_at = client->now;
 		metadata->pacing.wanted = false;
+		/* Now too, so that they back off even if the request fails before it is written. */
+		include_due_topics(client);
 		kafka_request_start(client, &metadata->request);
 		kafka_cluster_clock_stop(client);
 	}
