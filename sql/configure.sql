@@ -89,6 +89,7 @@ SELECT try('client.id=a\nsasl.password=hunter2');
 SELECT try(E'linger.ms=1\nlinger.ms=2');
 SELECT try('acks=all', 'orders');
 SELECT try('batch.size=1', 'no such topic');
+SELECT try('compression.type', 'lz4');
 
 -- Malformed input
 SELECT kproducer.configure(NULL);
