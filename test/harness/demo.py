@@ -48,6 +48,11 @@ def commit_and_roll_back(db: Database, kafka: Kafka, topic: str) -> None:
         assert show_topic(kafka, topic) == [b"42"]
 
 
+def show_progress(db: Database, sent: int) -> None:
+    waiting = db.value("SELECT pending + held FROM kproducer.status")
+    print(f"  committed {sent:>9,}   in Kafka {sent - waiting:>9,}", flush=True)
+
+
 def many_messages(db: Database, kafka: Kafka, topic: str) -> None:
     heading(f"{MESSAGES:,} messages of 200 bytes, in transactions of 10,000")
     send = f"""SELECT count(kafka_send('{topic}', n, repeat('x', 200)))
@@ -56,10 +61,11 @@ def many_messages(db: Database, kafka: Kafka, topic: str) -> None:
     for sent in range(10_000, MESSAGES + 1, 10_000):
         db.sql(send, [sent - 9_999, sent])
         if sent % (MESSAGES // 10) == 0:
-            pending = db.value("SELECT pending FROM kproducer.status")
-            print(f"  committed {sent:>9,}   in Kafka {sent - pending:>9,}", flush=True)
-    db.flush(600)
+            show_progress(db, sent)
+    while not db.value("SELECT kproducer.flush('1 s')"):
+        show_progress(db, MESSAGES)
     seconds = time.perf_counter() - started
+    show_progress(db, MESSAGES)
     print(f"  All in Kafka after {seconds:.1f} s: {MESSAGES / seconds:,.0f} messages a second.")
     print("  Reading them back: ", end="", flush=True)
     keys = sorted(int(record.key) for record in kafka.read(topic, MESSAGES, timeout=600))
