@@ -66,14 +66,14 @@ def private_mb(pid: int) -> float:
     return int(status.split("RssAnon:")[1].split()[0]) / 1024
 
 
-def warm_free_memory() -> mmap.mmap:
-    """Touch a third of the free memory, and give back all but a page in each 2 MB.
+def warm_free_memory(most: int) -> mmap.mmap:
+    """Touch up to a third of the free memory, and give back all but a page in each 2 MB.
 
     A hypervisor may take away free blocks of that size, and whoever first writes to one again then
     runs at half speed.  Until the result is closed, the pages that stay keep the rest in place.
     """
     block = 2 << 20
-    size = min(os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 3, 8 << 30) // block * block
+    size = min(os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 3, most) // block * block
     area = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
     for start in range(0, size, block):
         area.madvise(mmap.MADV_DONTNEED, start + mmap.PAGESIZE, block - mmap.PAGESIZE)
@@ -112,7 +112,7 @@ class Rig(ExitStack):
         super().__init__()
         self.report, self.scale, self.repeat, self.contenders = report, scale, repeat, contenders
         self.warm: set[type] = set()
-        self.enter_context(warm_free_memory())
+        self.enter_context(warm_free_memory(8 << 30))
 
     def scaled(self, count: int, unit: int = 1000) -> int:
         return max(1, round(count * self.scale / unit)) * unit
@@ -169,6 +169,11 @@ class Rig(ExitStack):
                 time.sleep(0.1)
             if meter.cpu < 0.2 * meter.wall:
                 break
+
+    def level(self) -> None:
+        """Before a headline figure: no dirty pages from the last contender, and warm free ones."""
+        os.sync()
+        self.enter_context(warm_free_memory(2 << 30))
 
     @contextmanager
     def topics(self, count=1, partitions=PARTITIONS, kafka: Kafka | None = None):

@@ -43,7 +43,9 @@ class Load:
         key, source = "%(base)s::int + n", "FROM payloads p"
         if self.per_transaction > self.distinct:
             key += " + g"
-            source += f", generate_series(0, {self.per_transaction - 1}, {self.distinct}) g"
+            # Payloads in the inner loop, or neighbours would be equal and compress.
+            source = f"""FROM generate_series(0, {self.per_transaction - 1}, {self.distinct}) g,
+                              LATERAL (TABLE payloads OFFSET 0 * g) p"""
         statement = pipeline.send(key, self.value, source)
         connection = connection or pipeline.db.connect()
         for base in range(0, self.count, self.per_transaction):

@@ -39,6 +39,7 @@ def drain(rig: Rig) -> None:
     add = rig.report.add
     for _ in range(rig.repeat):
         for kind in contenders(rig):
+            rig.level()
             with kind(rig) as pipeline:
                 result = backlog(pipeline, Load(rig.scaled(COUNT)))
             add(DRAIN, kind.name, result.drain_rate)
@@ -47,10 +48,12 @@ def drain(rig: Rig) -> None:
             add("WAL per message, bytes", kind.name, result.wal_bytes)
             add("Relay's private memory, MB", kind.name, result.relay_mb)
         if rig.wants("librdkafka"):
+            rig.level()
             rate, cpu = from_memory(rig, Load(rig.scaled(COUNT)))
             add(DRAIN, "librdkafka, no database", rate)
             add(CPU, "librdkafka, no database", cpu)
         if rig.wants("ceiling"):
+            rig.level()
             add(DRAIN, "broker's ceiling", _ceiling(rig))
 
 
@@ -67,6 +70,7 @@ def streaming(rig: Rig) -> None:
     """from the first statement to the last record, with writer and relay running together"""
     for _ in range(rig.repeat):
         for kind in contenders(rig):
+            rig.level()
             with kind(rig) as pipeline:
                 rate = end_to_end(pipeline, Load(rig.scaled(COUNT)))
             rig.report.add(STREAMING, kind.name, rate)
