@@ -23,15 +23,15 @@ encode(ChunkHeader *header, Bytes payload, bytea *data)
 }
 
 void
-chunk_write(ChunkWriter *writer, const StagedChunk *chunk)
+chunk_write(ChunkWriter *writer, int32 number, const StagedChunk *chunk)
 {
 	ChunkHeader *header = &writer->header;
-	MessageAddress address = {.position = writer->position, .chunk = writer->written++};
-	int64 left = header->bytes - (int64) address.chunk * PAYLOAD_SIZE;
+	MessageAddress address = {.position = writer->position, .chunk = number};
+	int64 left = header->bytes - (int64) number * PAYLOAD_SIZE;
 	Bytes payload = {chunk->payload, (int32) Min(left, PAYLOAD_SIZE)};
 	PGAlignedBlock data;
 
-	header->is_first = address.chunk == 0;
+	header->is_first = number == 0;
 	header->is_last = left <= PAYLOAD_SIZE;
 	header->first_ordinal = chunk->first_ordinal;
 	header->carried = chunk->carried;
@@ -43,7 +43,7 @@ chunk_write(ChunkWriter *writer, const StagedChunk *chunk)
 
 	rows_append(writer->table,
 				&(Row){.values = {Int64GetDatum(address.position),
-								  Int64GetDatum(chunk->first_serial), Int32GetDatum(address.chunk),
+								  Int64GetDatum(chunk->first_serial), Int32GetDatum(number),
 								  BoolGetDatum(is_landmark), PointerGetDatum(data.data)},
 					   .nulls = {[CHUNK_FIRST_SERIAL] = !has_serial}},
 				is_landmark);

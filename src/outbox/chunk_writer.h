@@ -22,10 +22,9 @@ typedef struct ChunkWriter
 	int64 position;
 	ChunkHeader header; /* as the first chunk has it, with the transaction's size */
 	Landmark *landmark; /* this backend's last; NULL if the messages need not be found by id */
-	int32 written;
 } ChunkWriter;
 
 /* Every chunk but the last is full. */
-extern void chunk_write(ChunkWriter *writer, const StagedChunk *chunk);
+extern void chunk_write(ChunkWriter *writer, int32 number, const StagedChunk *chunk);
 
 #endif

@@ -80,8 +80,7 @@ walk_chunks(Search *search, MessageAddress landmark)
 	return goes_on;
 }
 
-/* Stops at a transaction of several chunks, so as not to read through it.  Returns how far it got.
- */
+/* Stops at a transaction of several chunks, to avoid reading it.  Returns how far it got. */
 static int64
 walk_transactions(Search *search, int64 after, int64 last)
 {

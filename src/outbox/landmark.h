@@ -12,8 +12,7 @@ typedef struct Landmark
 	Oid file; /* a truncation changes it */
 } Landmark;
 
-/* True if this chunk, the backend's next after `last`, has to be a landmark; `last` then names it.
- */
+/* True if the backend's next chunk has to be a landmark; `last` then names it. */
 extern bool landmark_advance(Landmark *last, Relation chunks, MessageAddress address,
 							 bool ends_transaction);
 

@@ -268,12 +268,13 @@ log_store(MessageLog *log, int producer, int segment, int64 position, ChunkHeade
 						  position, header, landmark};
 	StagedChunk spilled;
 
-	for (int64 number = 0; number * PAYLOAD_SIZE < log->end.bytes; number++)
+	for (int32 number = 0; (int64) number * PAYLOAD_SIZE < log->end.bytes; number++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (number < log->first_page)
 			transfer_page(log, &spilled, number, false);
-		chunk_write(&writer, number < log->first_page ? &spilled : page_in_memory(log, number));
+		chunk_write(&writer, number,
+					number < log->first_page ? &spilled : page_in_memory(log, number));
 	}
 	table_close(writer.table, NoLock);
 }

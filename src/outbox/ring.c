@@ -97,8 +97,7 @@ report_corrupt_chunk(int64 position, int32 number)
 			errmsg("outbox chunk %d at position " INT64_FORMAT " is corrupt or missing", number,
 				   position),
 			errhint("Pause the producer. Then restore that row of the kproducer.chunks tables, or "
-					"delete every "
-					"row with that position to give up the transaction's messages."));
+					"delete every row with that position to give up the transaction's messages."));
 }
 
 void

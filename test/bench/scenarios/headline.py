@@ -107,13 +107,19 @@ def oltp(rig: Rig) -> None:
             pipeline.check(sent, keyed=False)
 
 
-def delay(rig: Rig) -> None:
-    """from a statement to a read_committed consumer, at 1,000 transactions a second"""
-    runs = [(kind.name, kind, {}) for kind in contenders(rig)]
-    if rig.wants("kproducer"):
+def latency_runs(kinds: list[type]) -> list[tuple[str, type, dict]]:
+    """The name, kind and settings of each, and of kproducer at least once as well."""
+    runs = [(kind.name, kind, {}) for kind in kinds]
+    if Kproducer in kinds:
         runs.insert(
             1, ("kproducer, at least once", Kproducer, {"delivery.guarantee": "at_least_once"})
         )
+    return runs
+
+
+def delay(rig: Rig) -> None:
+    """from a statement to a read_committed consumer, at 1,000 transactions a second"""
+    runs = latency_runs(contenders(rig))
     for _ in range(rig.repeat):
         for name, kind, settings in runs:
             with kind(rig, settings) as pipeline:

@@ -7,6 +7,7 @@ from harness import KafkaCluster, Proxy
 from ..pipelines import Kproducer, PollingRelay
 from ..rig import BROKER_JVM, BROKER_PROPERTIES, Meter, Rig, payloads
 from ..workloads import Load, backlog, latency, pgbench
+from .headline import latency_runs
 
 PAYLOAD = "repeat('x', 200)"
 
@@ -132,12 +133,8 @@ def distance(rig: Rig) -> None:
         proxy.delay = 0.010
         settings = {"bootstrap.servers": proxy.bootstrap}
         _compare(rig, "20 ms away", 300_000, settings=settings)
-        runs = [(kind.name, kind, settings) for kind in _contenders(rig)]
-        if rig.wants("kproducer"):
-            at_least_once = settings | {"delivery.guarantee": "at_least_once"}
-            runs.insert(1, ("kproducer, at least once", Kproducer, at_least_once))
-        for name, kind, chosen in runs:
-            with kind(rig, chosen) as pipeline:
+        for name, kind, own in latency_runs(_contenders(rig)):
+            with kind(rig, settings | own) as pipeline:
                 p50, _ = latency(pipeline, max(1, 2 * rig.scale))
             rig.report.add("20 ms away, statement to consumer, p50 ms", name, p50)
 
