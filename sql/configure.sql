@@ -90,6 +90,8 @@ SELECT try(E'linger.ms=1\nlinger.ms=2');
 SELECT try('acks=all', 'orders');
 SELECT try('batch.size=1', 'no such topic');
 SELECT try('compression.type', 'lz4');
+SELECT try(E' compression.type \r\n', 'lz4');
+SELECT try(E'compression.type\u00a0', 'lz4');
 
 -- Malformed input
 SELECT kproducer.configure(NULL);

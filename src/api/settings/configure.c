@@ -190,16 +190,7 @@ Datum
 kproducer_configure_text(PG_FUNCTION_ARGS)
 {
 	begin_configure(fcinfo);
-
-	const char *input = text_to_cstring(PG_GETARG_TEXT_PP(0));
-
-	/* Called like set_config(), it would reset the setting for a topic named after the value. */
-	if (input[0] != '\0' && strspn(input, NAME_CHARACTERS) == strlen(input))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("settings must have the form name=value"),
-				errhint("Give name and value in the first argument, as in "
-						"kproducer.configure('linger.ms=5'). The second argument is a topic."));
-	return configure(fcinfo, properties_of_text(input));
+	return configure(fcinfo, properties_of_text(text_to_cstring(PG_GETARG_TEXT_PP(0))));
 }
 
 PG_FUNCTION_INFO_V1(kproducer_configure_jsonb);

@@ -161,5 +161,12 @@ properties_of_text(const char *text)
 	if (properties == NIL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("no settings are given"),
 				errdetail("The text is empty, or all of it is a comment."));
+
+	/* Called like set_config(), it would reset the setting for a topic named after the value. */
+	if (strcmp(content, ((Property *) linitial(properties))->name) == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("settings must have the form name=value"),
+				errhint("Give name and value in the first argument, as in "
+						"kproducer.configure('linger.ms=5'). The second argument is a topic."));
 	return properties;
 }
