@@ -9,25 +9,25 @@
 #include "outbox/stage.h"
 #include "serialize/topic.h"
 
-/* What the relay puts around a record that is alone in its batch. */
-#define RECORD_START_SIZE 3 /* attributes, and the deltas of timestamp and offset */
+/* What the relay adds to a record that is alone in its batch. */
+#define DELTAS_SIZE 2 /* of timestamp and offset */
 #define ID_HEADER_SIZE 40
 
-static inline int64
-field_size(Bytes bytes, int64 schema)
+static inline Bytes
+with_prefix(Bytes bytes, int64 schema)
 {
-	int64 len = Max(bytes.len, 0) + (schema != 0 ? SCHEMA_PREFIX_SIZE : 0);
-
-	return varint_size(len) + len;
+	return (Bytes){.len = bytes.len + (schema != 0 ? SCHEMA_PREFIX_SIZE : 0)};
 }
 
 static inline int64
 size_in_kafka(const Message *message)
 {
-	int64 body = RECORD_START_SIZE + field_size(message->key, message->key_schema) +
-				 field_size(message->value, message->value_schema) +
-				 varint_size(message->header_count + !message->has_id_header) +
-				 message->headers.len + (message->has_id_header ? 0 : ID_HEADER_SIZE);
+	KafkaRecord lengths = {
+		.key = with_prefix(message->key, message->key_schema),
+		.value = with_prefix(message->value, message->value_schema),
+		.headers = {message->headers, {.len = message->has_id_header ? 0 : ID_HEADER_SIZE}},
+		.header_count = message->header_count + !message->has_id_header};
+	int64 body = kafka_record_fixed_size(&lengths) + DELTAS_SIZE;
 
 	return KAFKA_BATCH_HEADER_SIZE + varint_size(body) + body;
 }
