@@ -1,18 +1,26 @@
 /*
  * A round costs the broker milliseconds of CPU however little it carries.  At low rates nobody
  * misses that CPU, and latency is what counts; at high rates it is the other way round.  So the
- * space between rounds grows with the cube of the rate, up to a bound.
+ * space between rounds grows with the cube of the rate, up to a bound.  Nor is there more to
+ * save once a round carries so much that its own cost is small beside that of its bytes.
  */
 #include "relay/publisher/pace.h"
 
 #define FULL_LOAD_PER_SECOND 4000.0
 #define FULL_LOAD_SPACING_US 100000.0
 #define NON_TRANSACTIONAL_COST 0.125
-#define RATE_WINDOW_US 200000.0
+#define RATE_WINDOW_US 25000.0
+#define AMPLE_BYTES (4.0 * 1024 * 1024)
 #define FINEST_GRAIN_US 100
 
+static double
+smaller(double a, double b)
+{
+	return a < b ? a : b;
+}
+
 int64_t
-pace_round(Pace *pace, int64_t messages, int64_t now_us)
+pace_round(Pace *pace, int64_t messages, int64_t bytes, int64_t now_us)
 {
 	double elapsed_us = (double) (now_us - pace->last_start_us);
 
@@ -20,18 +28,19 @@ pace_round(Pace *pace, int64_t messages, int64_t now_us)
 	if (pace->linger_ms >= 0)
 		return now_us + (int64_t) pace->linger_ms * 1000;
 
-	pace->messages_per_second =
-		(pace->messages_per_second * RATE_WINDOW_US + (double) messages * 1e6) /
-		(RATE_WINDOW_US + elapsed_us);
+	/* A burst counts for no more than a high rate would have brought, so it delays nothing. */
+	double counted = smaller((double) messages, 2 * FULL_LOAD_PER_SECOND * elapsed_us / 1e6);
 
-	/* The cap lets a burst be forgotten soon. */
-	if (pace->messages_per_second > 2 * FULL_LOAD_PER_SECOND)
-		pace->messages_per_second = 2 * FULL_LOAD_PER_SECOND;
+	pace->messages_per_second = (pace->messages_per_second * RATE_WINDOW_US + counted * 1e6) /
+								(RATE_WINDOW_US + elapsed_us);
 
 	double load = pace->messages_per_second / FULL_LOAD_PER_SECOND;
 	double share = load * load * load * (pace->transactional ? 1 : NON_TRANSACTIONAL_COST);
+	double spacing_us = FULL_LOAD_SPACING_US * smaller(share, 1);
 
-	return now_us + (int64_t) (FULL_LOAD_SPACING_US * (share < 1 ? share : 1));
+	if (spacing_us * (double) bytes > elapsed_us * AMPLE_BYTES)
+		spacing_us = elapsed_us * AMPLE_BYTES / (double) bytes;
+	return now_us + (int64_t) spacing_us;
 }
 
 void

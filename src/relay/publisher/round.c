@@ -117,7 +117,8 @@ plan_if_due(Publisher *publisher)
 		blocks_set_pass(publisher, publisher->pass);
 		return false;
 	}
-	publisher->next_round_at = pace_round(&publisher->pace, round->extent.messages, publisher->now);
+	publisher->next_round_at =
+		pace_round(&publisher->pace, round->extent.messages, round->extent.bytes, publisher->now);
 	go_to(publisher, STEP_AWAIT_DURABLE_MESSAGES);
 	return true;
 }
