@@ -29,7 +29,8 @@ enum MessageFlag
 	HAS_SCHEMAS = 1 << 5,
 	HAS_HASH = 1 << 6,
 	HAS_DEFECT = 1 << 7,
-	ALL_MESSAGE_FLAGS = (1 << 8) - 1
+	HAS_NEXT_ID = 1 << 8, /* its predecessor's, with the next serial */
+	ALL_MESSAGE_FLAGS = (1 << 9) - 1
 };
 
 /* Where a message starts depends on the one before, so the processor cannot run ahead by itself. */
@@ -128,11 +129,28 @@ size_of(Bytes bytes)
 	return bytes.len > 0 ? bytes.len : 0;
 }
 
+/* Returns the flags that say how the message differs from its predecessor. */
+static unsigned
+succeed(Predecessor *predecessor, const Message *message)
+{
+	bool is_next = predecessor->topic_len > 0 &&
+				   message_id_half(message->id) == message_id_half(predecessor->id) &&
+				   message_id_half(message->id + 8) == message_id_half(predecessor->id + 8) + 1;
+	unsigned flags = is_next ? HAS_NEXT_ID : 0;
+
+	memcpy(predecessor->id, message->id, MESSAGE_ID_SIZE);
+	if (bytes_equal(message->topic, (Bytes){predecessor->topic, predecessor->topic_len}))
+		return flags;
+	memcpy(predecessor->topic, message->topic.data, message->topic.len);
+	predecessor->topic_len = message->topic.len;
+	return flags | HAS_TOPIC;
+}
+
 size_t
-message_encode_prefix(const Message *message, bool with_topic, char *out)
+message_encode_prefix(const Message *message, Predecessor *predecessor, char *out)
 {
 	char fields[MESSAGE_PREFIX_MAX_SIZE];
-	unsigned flags = (with_topic ? HAS_TOPIC : 0) | (message->header_count ? HAS_HEADERS : 0) |
+	unsigned flags = succeed(predecessor, message) | (message->header_count ? HAS_HEADERS : 0) |
 					 (message->partition >= 0 ? HAS_PARTITION : 0) |
 					 (message->timestamp_ms != MESSAGE_TIME_OF_ID ? HAS_TIMESTAMP : 0) |
 					 (message->has_id_header ? HAS_ID_HEADER : 0) |
@@ -141,8 +159,12 @@ message_encode_prefix(const Message *message, bool with_topic, char *out)
 					 (bytes_is_null(message->defect) ? 0 : HAS_DEFECT);
 	char *end = pack_number(fields, flags);
 
-	memcpy(end, message->id, MESSAGE_ID_SIZE);
-	end = pack_number(end + MESSAGE_ID_SIZE, message->key.len + 1);
+	if (!(flags & HAS_NEXT_ID))
+	{
+		memcpy(end, message->id, MESSAGE_ID_SIZE);
+		end += MESSAGE_ID_SIZE;
+	}
+	end = pack_number(end, message->key.len + 1);
 	end = pack_number(end, message->value.len + 1);
 	if (flags & HAS_TOPIC)
 	{
@@ -177,22 +199,25 @@ message_encode_lone_prefix(const Message *message, char *out)
 {
 	char *after_version = pack_number(out, LONE_MESSAGE_VERSION);
 
-	return after_version - out + message_encode_prefix(message, true, after_version);
+	return after_version - out + message_encode_prefix(message, &(Predecessor){0}, after_version);
 }
 
-/* The topic is null if the message leaves it out. */
+/* *message holds the predecessor, if there is one.  Its topic is left null if it is the same. */
 static bool
-decode_body(Bytes in, Message *message)
+decode_body(Bytes in, bool has_predecessor, Message *message)
 {
 	int64_t flags = unpack_at_most(&in, ALL_MESSAGE_FLAGS);
-	Bytes id = unpack_bytes(&in, MESSAGE_ID_SIZE);
+	Bytes id = unpack_bytes(&in, flags & HAS_NEXT_ID ? 0 : MESSAGE_ID_SIZE);
 	int64_t key_len = unpack_at_most(&in, INT32_MAX) - 1;
 	int64_t value_len = unpack_at_most(&in, INT32_MAX) - 1;
 	int64_t headers_len = 0;
 
-	if (bytes_is_null(id))
+	if (bytes_is_null(id) || (!has_predecessor && (flags & (HAS_NEXT_ID | HAS_TOPIC)) != HAS_TOPIC))
 		return false;
-	memcpy(message->id, id.data, MESSAGE_ID_SIZE);
+	if (flags & HAS_NEXT_ID)
+		message_id_set_half(message->id + 8, message_id_half(message->id + 8) + 1);
+	else
+		memcpy(message->id, id.data, MESSAGE_ID_SIZE);
 	message->topic =
 		unpack_bytes(&in, flags & HAS_TOPIC ? unpack_at_most(&in, MESSAGE_MAX_TOPIC_LEN) : -1);
 	message->has_id_header = flags & HAS_ID_HEADER;
@@ -247,7 +272,7 @@ message_decode(Bytes stored, Message *message)
 
 	Bytes body = take_body(&stored);
 
-	return stored.len == 0 && decode_body(body, message) && !bytes_is_null(message->topic);
+	return stored.len == 0 && decode_body(body, false, message);
 }
 
 void
@@ -340,7 +365,7 @@ finish_message(ChunkDecoder *decoder, Bytes body)
 {
 	Message *message = &decoder->current.message;
 
-	if (!decode_body(body, message))
+	if (!decode_body(body, decoder->topic_len > 0, message))
 		return CHUNK_CORRUPT;
 	if (!bytes_is_null(message->topic))
 	{
@@ -349,7 +374,7 @@ finish_message(ChunkDecoder *decoder, Bytes body)
 	}
 	message->topic = (Bytes){decoder->topic, decoder->topic_len};
 	decoder->current.committed_us = decoder->header.committed_us;
-	return decoder->topic_len > 0 ? CHUNK_MESSAGE : CHUNK_CORRUPT;
+	return CHUNK_MESSAGE;
 }
 
 ChunkResult

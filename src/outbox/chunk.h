@@ -2,8 +2,8 @@
  * The stored form of messages.
  *
  * A transaction's messages make one run of bytes, cut into page-sized chunks wherever a chunk
- * fills.  A message leaves out its topic if the one before it in the same chunk has the same, so
- * reading can start at any chunk.  A chunk's payload may be an LZ4 block.
+ * fills.  A message leaves out its topic and its id if they follow from the one before it in the
+ * same chunk, so reading can start at any chunk.  A chunk's payload may be an LZ4 block.
  */
 #ifndef OUTBOX_CHUNK_H
 #define OUTBOX_CHUNK_H
@@ -42,8 +42,19 @@ extern size_t chunk_encode(ChunkHeader *header, Bytes payload, char *out);
 /* Leaves the payload in *chunk. */
 extern bool chunk_header_decode(Bytes *chunk, ChunkHeader *header);
 
-/* A stored message is its prefix, then its key, value, headers and defect. */
-extern size_t message_encode_prefix(const Message *message, bool with_topic, char *out);
+/* What a message need not repeat of the one before it. */
+typedef struct Predecessor
+{
+	int32_t topic_len; /* 0 if there is none */
+	uint8_t id[MESSAGE_ID_SIZE];
+	char topic[MESSAGE_MAX_TOPIC_LEN];
+} Predecessor;
+
+/*
+ * A stored message is its prefix, then its key, value, headers and defect.  It becomes the
+ * predecessor.
+ */
+extern size_t message_encode_prefix(const Message *message, Predecessor *predecessor, char *out);
 
 /* A message by itself, as held messages keep it, has a version and its topic in its prefix. */
 extern size_t message_encode_lone_prefix(const Message *message, char *out);

@@ -3,7 +3,6 @@
 
 #include "commands/tablespace.h"
 #include "miscadmin.h"
-#include "port/pg_bswap.h"
 #include "storage/fd.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
@@ -29,9 +28,8 @@ struct MessageLog
 	LogMark end;
 	char *write_at; /* both NULL if the last page has to be looked for */
 	char *write_limit;
-	int32 topic_len; /* of the last message, if that began in the last page; otherwise 0 */
-	char topic[MESSAGE_MAX_TOPIC_LEN];
-	File file; /* holds the pages before first_page; -1 until there are any */
+	Predecessor last; /* none, unless the last message began in the last page */
+	File file;		  /* holds the pages before first_page; -1 until there are any */
 	int64 first_page;
 	MemoryContextCallback at_end;
 	List *pages; /* from first_page on */
@@ -67,11 +65,8 @@ assign_id(uint8 *id)
 
 	time_ms = Max(time_ms, now_ms);
 	next_serial++;
-
-	uint64 halves[2] = {pg_hton64((uint64) time_ms << 16 | 0x7000 | random_bits),
-						pg_hton64(UINT64CONST(1) << 63 | serial)};
-
-	memcpy(id, halves, MESSAGE_ID_SIZE);
+	message_id_set_half(id, (uint64) time_ms << 16 | 0x7000 | random_bits);
+	message_id_set_half(id + 8, UINT64CONST(1) << 63 | serial);
 }
 
 static StagedChunk *
@@ -185,7 +180,7 @@ find_room(MessageLog *log, int64 carried, int64 serial)
 	}
 	log->write_at = page->payload + used;
 	log->write_limit = page->payload + PAYLOAD_SIZE;
-	log->topic_len = 0;
+	log->last.topic_len = 0;
 }
 
 static void
@@ -222,15 +217,7 @@ log_append_copy(MessageLog *log, const Message *message)
 	if (log->write_at == log->write_limit)
 		find_room(log, 0, message_id_serial(message->id));
 
-	bool with_topic = !bytes_equal(message->topic, (Bytes){log->topic, log->topic_len});
-
-	if (with_topic)
-	{
-		memcpy(log->topic, message->topic.data, message->topic.len);
-		log->topic_len = message->topic.len;
-	}
-
-	Bytes parts[] = {{prefix, (int32) message_encode_prefix(message, with_topic, prefix)},
+	Bytes parts[] = {{prefix, (int32) message_encode_prefix(message, &log->last, prefix)},
 					 message->key,
 					 message->value,
 					 message->headers,

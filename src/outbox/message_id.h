@@ -17,6 +17,14 @@ message_id_half(const uint8_t *b)
 		   (uint64_t) b[6] << 8 | b[7];
 }
 
+static inline void
+message_id_set_half(uint8_t *b, uint64_t half)
+{
+#pragma GCC unroll 8
+	for (int i = 0; i < 8; i++)
+		b[i] = (uint8_t) (half >> (56 - 8 * i));
+}
+
 static inline int64_t
 message_id_time_ms(const uint8_t *id)
 {

@@ -30,11 +30,19 @@ some_bytes(void)
 }
 
 static Message
-some_message(void)
+some_message(const Message *previous)
 {
 	Message message = empty_message;
 
 	memcpy(message.id, filler + below(100), MESSAGE_ID_SIZE);
+	if (previous && below(4) > 0)
+	{
+		message_id_set_half(message.id, message_id_half(previous->id) + (below(8) == 0));
+		message_id_set_half(message.id + 8,
+							message_id_half(previous->id + 8) + 1 + (below(8) == 0));
+	}
+	else if (below(2))
+		memset(message.id + 9, 0xff, 7); /* so that the next one carries */
 	message.topic = bytes_of_string(below(2) ? "a" : "orders");
 	message.key = some_bytes();
 	message.value = some_bytes();
@@ -50,10 +58,10 @@ some_message(void)
 }
 
 static size_t
-encode(const Message *message, char *out)
+encode(const Message *message, Predecessor *predecessor, char *out)
 {
 	const Bytes parts[] = {message->key, message->value, message->headers, message->defect};
-	size_t size = message_encode_prefix(message, true, out);
+	size_t size = message_encode_prefix(message, predecessor, out);
 
 	for (int i = 0; i < 4; i++)
 		if (parts[i].len > 0)
@@ -92,11 +100,15 @@ messages_survive_any_chunk_size_and_starting_chunk(void **state)
 		int32_t number = below(2) * below(5);
 		int started = 0;
 		int next = -1;
+		Predecessor predecessor = {0};
 
 		for (int i = 0; i < MESSAGES; i++)
 		{
-			messages[i] = some_message();
-			starts[i + 1] = starts[i] + (int32_t) encode(&messages[i], log + starts[i]);
+			messages[i] = some_message(i > 0 ? &messages[i - 1] : NULL);
+			starts[i + 1] =
+				starts[i] + (int32_t) encode(&messages[i], &predecessor, log + starts[i]);
+			if (starts[i + 1] / size != starts[i] / size)
+				predecessor.topic_len = 0;
 		}
 		chunk_decoder_reset(&decoder);
 		for (int32_t at = number * size, end = starts[MESSAGES]; at < end; at += size, number++)
@@ -168,6 +180,36 @@ chunk_format_1_is_stable(void **state)
 	check_stored_chunk((Bytes){lz4, sizeof(lz4) - 1});
 }
 
+/* An empty value without a key, whose topic and id follow from its predecessor's. */
+#define SUCCESSOR "\x04\x80\x02\x00\x01"
+
+static void
+a_message_can_follow_from_the_one_before(void **state)
+{
+	static const char pair[] = "\x01\x03\x09\x0a\x02\x1e\x00\x00" STORED_MESSAGE SUCCESSOR;
+	static const char alone[] = "\x01\x03\x09\x0a\x01\x07\x00\x00\x06\x81\x02\x00\x01\x01t";
+	ChunkDecoder decoder = {0};
+	Message second;
+	Predecessor predecessor = {0};
+	char out[MESSAGE_PREFIX_MAX_SIZE];
+
+	assert_true(chunk_decoder_feed(&decoder, 1, 0, (Bytes){pair, sizeof(pair) - 1}));
+	assert_int_equal(chunk_decoder_next(&decoder), CHUNK_MESSAGE);
+	message_encode_prefix(&decoder.current.message, &predecessor, out);
+	assert_int_equal(chunk_decoder_next(&decoder), CHUNK_MESSAGE);
+	second = decoder.current.message;
+	assert_int_equal(message_id_serial(second.id), 43);
+	assert_int_equal(second.timestamp_ms, 0x019000000002);
+	second.timestamp_ms = MESSAGE_TIME_OF_ID;
+	assert_int_equal(message_encode_prefix(&second, &predecessor, out), sizeof(SUCCESSOR) - 1);
+	assert_memory_equal(out, SUCCESSOR, sizeof(SUCCESSOR) - 1);
+
+	/* Not from one of another transaction. */
+	assert_true(chunk_decoder_feed(&decoder, 2, 0, (Bytes){alone, sizeof(alone) - 1}));
+	assert_int_equal(chunk_decoder_next(&decoder), CHUNK_CORRUPT);
+	chunk_decoder_free(&decoder);
+}
+
 static void
 placements_survive_a_page(void **state)
 {
@@ -211,6 +253,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(messages_survive_any_chunk_size_and_starting_chunk),
 		cmocka_unit_test(chunk_format_1_is_stable),
+		cmocka_unit_test(a_message_can_follow_from_the_one_before),
 		cmocka_unit_test(placements_survive_a_page),
 	};
 
