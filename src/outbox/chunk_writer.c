@@ -3,6 +3,7 @@
 
 #include "compat.h"
 #include "outbox/chunk_writer.h"
+#include "outbox/pages.h"
 
 StaticAssertDecl(PAYLOAD_SIZE <= CHUNK_PAYLOAD_MAX_SIZE, "a decoder has room for any payload");
 
@@ -41,6 +42,8 @@ chunk_write(ChunkWriter *writer, int32 number, const StagedChunk *chunk)
 	bool is_landmark =
 		has_serial && landmark_advance(writer->landmark, writer->table, address, header->is_last);
 
+	pages_make_room(writer->table, CHUNK_ROW_OVERHEAD + VARSIZE_ANY_EXHDR(data.data),
+					(left + PAYLOAD_SIZE - 1) / PAYLOAD_SIZE);
 	rows_append(writer->table,
 				&(Row){.values = {Int64GetDatum(address.position),
 								  Int64GetDatum(chunk->first_serial), Int32GetDatum(number),

@@ -122,6 +122,11 @@ static void
 insert_index_entry(Relation table, Oid index_oid, const Row *row, ItemPointer tid,
 				   bool meets_predicate)
 {
+	static Oid last_partial_index; /* which saves opening it only to find that out */
+
+	if (!meets_predicate && index_oid == last_partial_index && index_oid != table->rd_pkindex)
+		return;
+
 	Relation index = index_open(index_oid, RowExclusiveLock);
 	Form_pg_index form = index->rd_index;
 	Datum values[INDEX_MAX_KEYS];
@@ -136,8 +141,9 @@ insert_index_entry(Relation table, Oid index_oid, const Row *row, ItemPointer ti
 		values[i] = row->values[form->indkey.values[i] - 1];
 		nulls[i] = row->nulls[form->indkey.values[i] - 1];
 	}
-	if (form->indisready &&
-		(meets_predicate || heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL)))
+	if (!meets_predicate && !heap_attisnull(index->rd_indextuple, Anum_pg_index_indpred, NULL))
+		last_partial_index = index_oid;
+	else if (form->indisready)
 		index_insert(index, values, nulls, tid, table,
 					 form->indisunique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO, false, NULL);
 	index_close(index, NoLock);

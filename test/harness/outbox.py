@@ -25,7 +25,8 @@ def send_numbers(db, topic, first, last, keys=1, width=0):
 
 def send_noise(db, topic, count, size):
     """One transaction of random values, which take their full size in the outbox."""
-    values = [random.randbytes(size) for _ in range(min(count, 100))]
+    chance = random.Random(count * size)
+    values = [chance.randbytes(size) for _ in range(min(count, 100))]
     db.sql(
         """SELECT count(kafka_send(%s, n, (%b::bytea[])[1 + n %% %s]))
            FROM generate_series(1, %s::int) AS n""",
