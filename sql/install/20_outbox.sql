@@ -25,6 +25,9 @@ ALTER TABLE kproducer.receipts ALTER data SET STORAGE PLAIN;
 DO $$
 DECLARE
     suffix text;
+    -- No query is planned on a segment, and it is truncated before VACUUM could help it.
+    options CONSTANT text :=
+        'autovacuum_vacuum_insert_threshold = -1, autovacuum_analyze_threshold = 2147483647';
 BEGIN
     FOR suffix IN
         SELECT format('%s_%s', producer, segment)
@@ -32,7 +35,7 @@ BEGIN
     LOOP
         EXECUTE format($ddl$
             CREATE TABLE kproducer.chunks_%1$s
-                (LIKE kproducer.chunks INCLUDING STORAGE, PRIMARY KEY (position, chunk));
+                (LIKE kproducer.chunks INCLUDING STORAGE, PRIMARY KEY (position, chunk)) WITH (%2$s);
             CREATE INDEX chunks_%1$s_serial ON kproducer.chunks_%1$s (first_serial)
                 WHERE is_landmark;
             ALTER TABLE kproducer.chunks_%1$s ALTER data SET STATISTICS 0;
@@ -40,7 +43,7 @@ BEGIN
                 'Packed messages of one producer and segment; read kproducer.outbox instead';
 
             CREATE TABLE kproducer.receipts_%1$s
-                (LIKE kproducer.receipts INCLUDING STORAGE, PRIMARY KEY (round, part));
+                (LIKE kproducer.receipts INCLUDING STORAGE, PRIMARY KEY (round, part)) WITH (%2$s);
             CREATE INDEX receipts_%1$s_address ON kproducer.receipts_%1$s (position, ordinal);
             ALTER TABLE kproducer.receipts_%1$s ALTER data SET STATISTICS 0;
             COMMENT ON TABLE kproducer.receipts_%1$s IS
@@ -48,7 +51,7 @@ BEGIN
 
             SELECT pg_extension_config_dump('kproducer.chunks_%1$s', '');
             SELECT pg_extension_config_dump('kproducer.receipts_%1$s', '');
-        $ddl$, suffix);
+        $ddl$, suffix, options);
     END LOOP;
 END
 $$;

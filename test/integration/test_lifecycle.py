@@ -12,6 +12,7 @@ from harness.outbox import (
     numbers,
     pause,
     send,
+    send_noise,
     send_numbers,
     status,
     stays_unflushed,
@@ -166,12 +167,22 @@ def test_statistics_and_autovacuum_see_the_relay(make_pg, kafka, topic):
     settings = {"autovacuum_naptime": 1, "autovacuum_vacuum_insert_threshold": 2}
     db = make_pg(settings).admin
     db.sql("CREATE EXTENSION kproducer")
+    db.sql("ALTER TABLE kproducer.receipts_0_0 RESET (autovacuum_vacuum_insert_threshold)")
     db.configure({"bootstrap.servers": kafka.bootstrap})
+    send_noise(db, topic, 100, 8000)
+    db.close()  # a backend reports its statistics as it ends
     for n in range(3):
         db.sql("SELECT kproducer.wait(%s)", [send(db, topic, None, n)])
-    query = """SELECT n_tup_ins >= 6 AND autovacuum_count > 0 FROM pg_stat_user_tables
-               WHERE relname = 'receipts_0_0'"""
-    wait_until(lambda: db.value(query))
+    query = """SELECT n_tup_ins, autovacuum_count + autoanalyze_count FROM pg_stat_user_tables
+               WHERE relname = %s"""
+
+    def inserts_and_visits(table):
+        return db.sql(query, [table])[0]
+
+    wait_until(lambda: inserts_and_visits("receipts_0_0") >= (6, 0))
+    wait_until(lambda: inserts_and_visits("receipts_0_0")[1] > 0)
+    inserts, visits = inserts_and_visits("chunks_0_0")
+    assert inserts >= 100 and visits == 0
 
 
 def test_no_free_worker_slot(make_pg, kafka, topic):
