@@ -75,6 +75,7 @@ def warm_free_memory(most: int) -> mmap.mmap:
     block = 2 << 20
     size = min(os.sysconf("SC_AVPHYS_PAGES") * mmap.PAGESIZE // 3, most) // block * block
     area = mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_POPULATE)
+    area.madvise(mmap.MADV_DONTFORK)  # or the kernel refuses to fork after many of these
     for start in range(0, size, block):
         area.madvise(mmap.MADV_DONTNEED, start + mmap.PAGESIZE, block - mmap.PAGESIZE)
     return area
