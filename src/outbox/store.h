@@ -101,6 +101,7 @@ typedef struct Lane
 {
 	char topic[MESSAGE_MAX_TOPIC_LEN + 1];
 	int32_t lane;
+	int64_t after_number; /* a walk leaves out the messages up to this one */
 } Lane;
 
 typedef struct HeldMessage

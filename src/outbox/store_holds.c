@@ -125,11 +125,12 @@ store_release(Store *store, int64 release_number)
 }
 
 static void
-begin_lanes(Store *store, RowScan *scan, Condition topics, Condition lanes)
+begin_lanes(Store *store, RowScan *scan, Condition topics, Condition lanes, int64 after_number)
 {
 	rows_begin(scan, store->open.held, "lane", ForwardScanDirection, GetActiveSnapshot(),
 			   EQ(HELD_PRODUCER, Int32GetDatum(store->producer)),
-			   EQ(HELD_PARKED, BoolGetDatum(false)), topics, lanes);
+			   EQ(HELD_PARKED, BoolGetDatum(false)), topics, lanes,
+			   GT(HELD_NUMBER, Int64GetDatum(after_number)));
 }
 
 bool
@@ -139,10 +140,11 @@ store_next_lane(Store *store, Lane *lane)
 	Datum topic = CStringGetTextDatum(lane->topic);
 	RowScan scan;
 
-	begin_lanes(store, &scan, EQ(HELD_TOPIC, topic), GT(HELD_LANE, Int32GetDatum(lane->lane)));
+	begin_lanes(store, &scan, EQ(HELD_TOPIC, topic), GT(HELD_LANE, Int32GetDatum(lane->lane)), 0);
 	if (!rows_first(&scan))
 	{
-		begin_lanes(store, &scan, GT(HELD_TOPIC, topic), GE(HELD_LANE, Int32GetDatum(LANE_RECORD)));
+		begin_lanes(store, &scan, GT(HELD_TOPIC, topic), GE(HELD_LANE, Int32GetDatum(LANE_RECORD)),
+					0);
 		rows_first(&scan);
 	}
 	if (scan.tuple)
@@ -161,7 +163,7 @@ store_seek_held(Store *store, const Lane *lane)
 {
 	rows_end(&store->open.lane);
 	begin_lanes(store, &store->open.lane, EQ(HELD_TOPIC, CStringGetTextDatum(lane->topic)),
-				EQ(HELD_LANE, Int32GetDatum(lane->lane)));
+				EQ(HELD_LANE, Int32GetDatum(lane->lane)), lane->after_number);
 }
 
 const HeldMessage *

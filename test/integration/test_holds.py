@@ -135,6 +135,38 @@ def test_order_per_key_survives_a_release_under_load_and_crashes(pg, db, kafka, 
     writers.check(kafka)
 
 
+def test_long_release_under_an_old_snapshot_reads_each_message_a_few_times(
+    db, kafka, make_topic, missing_topic
+):
+    count = 100_000
+    send_numbers(db, missing_topic, 1, count, keys=10_000)
+    await_status(db, held=count, pending=0)
+    db.connect().execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    make_topic(missing_topic)
+    db.flush()
+    assert numbers(kafka, missing_topic) == list(range(1, count + 1))
+    db.sql("SELECT pg_terminate_backend(%s, 10000)", [db.relay_pid()])  # which reports as it ends
+    query = "SELECT idx_tup_read FROM pg_stat_user_indexes WHERE indexrelname = %s"
+    assert count <= db.value(query, ["held_messages_lane"]) < 8 * count
+
+
+def test_retry_during_a_long_release_keeps_the_order_of_its_key(
+    proxied_db, proxy, kafka, make_topic, missing_topic
+):
+    db, count = proxied_db, 50_000
+    send(db, missing_topic, "k", TOO_LARGE)
+    send_numbers(db, missing_topic, 1, count, keys=10_000)
+    send(db, missing_topic, "k", "last")
+    await_status(db, held=count + 2, pending=0)
+    db.configure({"batch.size": 8000})
+    proxy.delay = 0.005
+    make_topic(missing_topic, config={"max.message.bytes": 10_000})
+    wait_until(lambda: status(db).held < count)
+    raise_limit_and_retry(db, kafka, missing_topic)
+    sent = [record.value.decode() for record in kafka.read(missing_topic) if record.key == b"k"]
+    assert sent == [TOO_LARGE, "last"]
+
+
 def test_missing_partition_holds_only_its_own_keys(db, kafka, topic):
     db.sql("SELECT kafka_send(%s, 'a', 'first', partition => 1)", [topic])
     db.sql("SELECT kafka_send(%s, 'a', 'second', partition => 1)", [topic])

@@ -183,7 +183,7 @@ void
 store_seek_held(Store *store, const Lane *lane)
 {
 	store->lane = *lane;
-	store->current.number = 0;
+	store->current.number = lane->after_number;
 }
 
 const HeldMessage *

@@ -62,6 +62,7 @@ typedef struct Round
 	int64_t last_held_position;
 	int32_t released_lane; /* NO_LANE in a round of new messages */
 	Topic *released_topic;
+	int64_t last_taken; /* the number of the last message that it took out of that lane */
 	bool drains_lane;
 	uint8_t released_keys[8192]; /* a bit for each key that this round may have released */
 	CommitTimes commit_times;
@@ -114,6 +115,8 @@ struct Publisher
 	int refused_count;
 
 	Lane lane; /* where the pass over the lanes stands */
+	int rounds_on_lane;
+	int64_t stay_version; /* the pass stays on that lane if this is still the chains_version */
 	int64_t pass;
 	int64_t lanes_in_pass;
 	bool released_in_pass;

@@ -14,6 +14,7 @@
 #define PASS_INTERVAL_PER_LANE MILLISECONDS(1)
 
 #define MAX_RELEASES_PER_ROUND 8192
+#define MAX_ROUNDS_ON_LANE 32
 #define MAX_RELEASES_PER_PROBE 16
 #define PROBE_TIMEOUT_MS 1000
 
@@ -104,11 +105,15 @@ release_lane(Publisher *publisher, Topic *topic, bool is_probe)
 	memset(round->released_keys, 0, sizeof(round->released_keys));
 	round->released_topic = topic;
 	round->released_lane = publisher->lane.lane;
+	round->last_taken = publisher->lane.after_number;
 
 	store_seek_held(publisher->store, &publisher->lane);
 	while ((held = store_next_held(publisher->store)) && limit-- > 0 &&
 		   !ledger_is_full(&publisher->ledger) && release_message(publisher, topic, held))
+	{
+		round->last_taken = held->number;
 		publisher->released_in_pass = true;
+	}
 	round->drains_lane = held == NULL;
 
 	if (!round->is_begun)
@@ -184,6 +189,26 @@ try_lane(Publisher *publisher)
 	return store_lock_holds(publisher->store) && release_lane(publisher, topic, block->is_doubtful);
 }
 
+/*
+ * Until VACUUM has removed them, finding a lane's head means passing all that it has released.  So
+ * a long lane gets several rounds, each going on from the last.
+ */
+static bool
+choose_lane(Publisher *publisher)
+{
+	bool stays = publisher->stay_version == publisher->chains_version;
+
+	publisher->stay_version = 0;
+	if (stays)
+		return true;
+	publisher->lane.after_number = 0;
+	publisher->rounds_on_lane = 0;
+	if (!store_next_lane(publisher->store, &publisher->lane))
+		return false;
+	publisher->lanes_in_pass++;
+	return true;
+}
+
 static void
 end_pass(Publisher *publisher)
 {
@@ -213,12 +238,11 @@ release_if_due(Publisher *publisher)
 	}
 	for (int i = 0; i < LANES_PER_STEP && publisher->now >= publisher->release_at; i++)
 	{
-		if (!store_next_lane(publisher->store, &publisher->lane))
+		if (!choose_lane(publisher))
 		{
 			end_pass(publisher);
 			break;
 		}
-		publisher->lanes_in_pass++;
 		if (try_lane(publisher))
 			return true;
 	}
@@ -233,6 +257,11 @@ release_committed(Publisher *publisher)
 	Block *block = topic_find_block(topic, publisher->round.released_lane);
 
 	topic->chains_version = 0;
+	if (!publisher->round.drains_lane && ++publisher->rounds_on_lane < MAX_ROUNDS_ON_LANE)
+	{
+		publisher->lane.after_number = publisher->round.last_taken;
+		publisher->stay_version = publisher->chains_version;
+	}
 	if (block && publisher->round.drains_lane)
 		topic_unblock(publisher, topic, block);
 	else if (block && publisher->ledger.added > 0)
