@@ -1,6 +1,7 @@
 /*
- * heap_insert() grows a table by writing one page of zeroes to its file, which costs more than all
- * the rest of storing a chunk.  Reserving the space for many costs about as much as writing two.
+ * heap_insert() grows a table by writing one page of zeroes to its file, which is a third of the
+ * cost of storing a chunk.  Reserving the space for many pages costs about as much as writing a
+ * few.
  */
 #include "postgres.h"
 
@@ -23,6 +24,9 @@
 #define USED_PER_PAGE_ON_TRUST 4
 #define MOST_ON_TRUST 16
 
+/* Some file systems cannot reserve space, and a try costs more than a page. */
+#define TURNS_BETWEEN_VAIN_TRIES 64
+
 #define PAGE_ROOM (BLCKSZ - SizeOfPageHeaderData)
 
 /* The pages that this backend has added to the table that it wrote last. */
@@ -34,6 +38,7 @@ typedef struct Supply
 	BlockNumber end;
 	Size room; /* in the one before next */
 	int64 bytes_used;
+	int turns_to_skip;
 } Supply;
 
 static Supply supply;
@@ -108,7 +113,10 @@ add_pages(Relation table, uint32 wanted)
 	uint32 count = extend(table, wanted, buffers);
 
 	if (count == 0)
+	{
+		supply.turns_to_skip = TURNS_BETWEEN_VAIN_TRIES;
 		return;
+	}
 	supply.next = BufferGetBlockNumber(buffers[0]);
 	supply.end = supply.next + count;
 	for (uint32 i = 0; i < count; i++)
@@ -124,7 +132,9 @@ turn_page(Relation table, int64 pages_to_come)
 	/* VACUUM may have cut off the empty pages since the last transaction. */
 	if (supply.next < supply.end && supply.next >= RelationGetNumberOfBlocks(table))
 		supply.end = supply.next;
-	if (supply.next == supply.end && wanted >= FEWEST_AT_ONCE)
+	if (supply.turns_to_skip > 0)
+		supply.turns_to_skip--;
+	else if (supply.next == supply.end && wanted >= FEWEST_AT_ONCE)
 		add_pages(table, (uint32) wanted);
 	if (supply.next == supply.end)
 		return;
