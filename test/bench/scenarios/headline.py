@@ -91,6 +91,7 @@ def oltp(rig: Rig) -> None:
             db.sql("INSERT INTO accounts SELECT generate_series(1, 100000), 0")
             db.sql("VACUUM ANALYZE accounts")
             sending = script.format(pipeline.send(":id::int", "repeat('x', 200)"))
+            rig.level()
             sent += pgbench(db, sending, 8, duration)[0]
             for _ in range(5 * rig.repeat):  # the noisiest figure
                 pipeline.wait_delivered(sent + 1)
