@@ -173,15 +173,11 @@ def test_statistics_and_autovacuum_see_the_relay(make_pg, kafka, topic):
     db.close()  # a backend reports its statistics as it ends
     for n in range(3):
         db.sql("SELECT kproducer.wait(%s)", [send(db, topic, None, n)])
-    query = """SELECT n_tup_ins, autovacuum_count + autoanalyze_count FROM pg_stat_user_tables
-               WHERE relname = %s"""
-
-    def inserts_and_visits(table):
-        return db.sql(query, [table])[0]
-
-    wait_until(lambda: inserts_and_visits("receipts_0_0") >= (6, 0))
-    wait_until(lambda: inserts_and_visits("receipts_0_0")[1] > 0)
-    inserts, visits = inserts_and_visits("chunks_0_0")
+    query = """SELECT n_tup_ins >= 6 AND autovacuum_count > 0 FROM pg_stat_user_tables
+               WHERE relname = 'receipts_0_0'"""
+    wait_until(lambda: db.value(query))
+    [(inserts, visits)] = db.sql("""SELECT n_tup_ins, autovacuum_count + autoanalyze_count
+                                    FROM pg_stat_user_tables WHERE relname = 'chunks_0_0'""")
     assert inserts >= 100 and visits == 0
 
 
