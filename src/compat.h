@@ -54,9 +54,6 @@
 
 #if PG_VERSION_NUM >= 160000
 #define HAVE_BULK_EXTENSION
-#endif
-
-#if PG_VERSION_NUM >= 160000
 #define owns_database(database) object_ownercheck(DatabaseRelationId, database, GetUserId())
 #else
 #define owns_database(database) pg_database_ownercheck(database, GetUserId())

@@ -62,7 +62,6 @@ typedef struct Round
 	int64_t last_held_position;
 	int32_t released_lane; /* NO_LANE in a round of new messages */
 	Topic *released_topic;
-	int64_t last_taken; /* the number of the last message that it took out of that lane */
 	bool drains_lane;
 	uint8_t released_keys[8192]; /* a bit for each key that this round may have released */
 	CommitTimes commit_times;

@@ -6,18 +6,14 @@
  */
 #include "relay/publisher/pace.h"
 
+#include <math.h>
+
 #define FULL_LOAD_PER_SECOND 4000.0
 #define FULL_LOAD_SPACING_US 100000.0
 #define NON_TRANSACTIONAL_COST 0.125
 #define RATE_WINDOW_US 25000.0
 #define AMPLE_BYTES (4.0 * 1024 * 1024)
 #define FINEST_GRAIN_US 100
-
-static double
-smaller(double a, double b)
-{
-	return a < b ? a : b;
-}
 
 int64_t
 pace_round(Pace *pace, int64_t messages, int64_t bytes, int64_t now_us)
@@ -29,14 +25,14 @@ pace_round(Pace *pace, int64_t messages, int64_t bytes, int64_t now_us)
 		return now_us + (int64_t) pace->linger_ms * 1000;
 
 	/* A burst counts for no more than a high rate would have brought, so it delays nothing. */
-	double counted = smaller((double) messages, 2 * FULL_LOAD_PER_SECOND * elapsed_us / 1e6);
+	double counted = fmin((double) messages, 2 * FULL_LOAD_PER_SECOND * elapsed_us / 1e6);
 
 	pace->messages_per_second = (pace->messages_per_second * RATE_WINDOW_US + counted * 1e6) /
 								(RATE_WINDOW_US + elapsed_us);
 
 	double load = pace->messages_per_second / FULL_LOAD_PER_SECOND;
 	double share = load * load * load * (pace->transactional ? 1 : NON_TRANSACTIONAL_COST);
-	double spacing_us = FULL_LOAD_SPACING_US * smaller(share, 1);
+	double spacing_us = FULL_LOAD_SPACING_US * fmin(share, 1);
 
 	if (spacing_us * (double) bytes > elapsed_us * AMPLE_BYTES)
 		spacing_us = elapsed_us * AMPLE_BYTES / (double) bytes;

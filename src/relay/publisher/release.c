@@ -105,13 +105,12 @@ release_lane(Publisher *publisher, Topic *topic, bool is_probe)
 	memset(round->released_keys, 0, sizeof(round->released_keys));
 	round->released_topic = topic;
 	round->released_lane = publisher->lane.lane;
-	round->last_taken = publisher->lane.after_number;
 
 	store_seek_held(publisher->store, &publisher->lane);
 	while ((held = store_next_held(publisher->store)) && limit-- > 0 &&
 		   !ledger_is_full(&publisher->ledger) && release_message(publisher, topic, held))
 	{
-		round->last_taken = held->number;
+		publisher->lane.after_number = held->number;
 		publisher->released_in_pass = true;
 	}
 	round->drains_lane = held == NULL;
@@ -258,10 +257,7 @@ release_committed(Publisher *publisher)
 
 	topic->chains_version = 0;
 	if (!publisher->round.drains_lane && ++publisher->rounds_on_lane < MAX_ROUNDS_ON_LANE)
-	{
-		publisher->lane.after_number = publisher->round.last_taken;
 		publisher->stay_version = publisher->chains_version;
-	}
 	if (block && publisher->round.drains_lane)
 		topic_unblock(publisher, topic, block);
 	else if (block && publisher->ledger.added > 0)
