@@ -44,7 +44,8 @@ DATA_built = sql/kproducer--$(EXTVERSION).sql
 EXTRA_CLEAN = $(OBJS:.o=.d) results regression.diffs regression.out
 PG_CPPFLAGS := -I$(top)src -DKPRODUCER_VERSION='"$(EXTVERSION)"' $(EXTRA_CPPFLAGS) \
 	$(shell pkg-config --silence-errors --cflags $(LIBRARIES))
-PG_CFLAGS = -Wno-declaration-after-statement -fno-semantic-interposition -MMD -MP
+# A small transaction runs our code cold, so it pays for every page of it that a call touches.
+PG_CFLAGS = -Wno-declaration-after-statement -fno-semantic-interposition -fno-plt -flto=auto -MMD -MP
 SHLIB_LINK := -Wl,--version-script=$(top)src/exports.map \
 	$(shell pkg-config --silence-errors --libs $(LIBRARIES))
 
