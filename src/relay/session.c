@@ -11,6 +11,7 @@
 #include "compat.h"
 #include "outbox/store_server.h"
 #include "relay/halt.h"
+#include "relay/machine_load.h"
 #include "relay/metrics.h"
 #include "relay/options.h"
 #include "relay/relay.h"
@@ -77,7 +78,7 @@ session_open(Store *store, const Producer *producer, const Activation *activatio
 	Session *session = MemoryContextAllocZero(context, sizeof(Session));
 	const char *servers = setting_text(producer->settings, SETTING_BOOTSTRAP_SERVERS);
 	PublisherConfig config = publisher_options(producer);
-	PublisherHost host = {session, topic_config, schema_id, warn, delivered};
+	PublisherHost host = {session, topic_config, schema_id, warn, delivered, machine_load};
 
 	session->context = context;
 	session->store = store;

@@ -30,6 +30,12 @@ delivered(void *context, int64_t committed_us, int64_t count)
 {
 }
 
+static double
+machine_load(int64_t now_us)
+{
+	return (double) (now_us / 1000000 % 2);
+}
+
 /* The relay's last poll runs to its end, but what it does after its death must stay unseen. */
 static const Server *polling;
 static KafkaTransport network;
@@ -44,7 +50,7 @@ static void
 start_relay(Server *server)
 {
 	World *world = server->world;
-	PublisherHost host = {server, topic_config, schema_id, warn, delivered};
+	PublisherHost host = {server, topic_config, schema_id, warn, delivered, machine_load};
 	PublisherConfig config = world->config;
 	KafkaTransport transport = network = model_transport(&world->model);
 

@@ -14,9 +14,19 @@
 typedef struct Stream
 {
 	Pace pace;
+	double machine_load;
 	int64_t now_us;
 	int64_t spacing_us; /* that the last round asked for */
 } Stream;
+
+static void
+take_round(Stream *stream, int64_t wait_us, int64_t messages, int64_t size)
+{
+	stream->now_us += wait_us;
+	stream->spacing_us =
+		pace_round(&stream->pace, messages, messages * size, stream->machine_load, stream->now_us) -
+		stream->now_us;
+}
 
 /* Sends at a steady rate, and returns the number of rounds. */
 static int
@@ -28,11 +38,8 @@ flow(Stream *stream, int64_t per_second, int64_t size, int64_t duration_us)
 	for (int64_t end_us = stream->now_us + duration_us; stream->now_us < end_us; rounds++)
 	{
 		int64_t wait_us = stream->spacing_us > least_us ? stream->spacing_us : least_us;
-		int64_t messages = per_second * wait_us / SECOND_US;
 
-		stream->now_us += wait_us;
-		stream->spacing_us =
-			pace_round(&stream->pace, messages, messages * size, stream->now_us) - stream->now_us;
+		take_round(stream, wait_us, per_second * wait_us / SECOND_US, size);
 	}
 	return rounds;
 }
@@ -40,30 +47,56 @@ flow(Stream *stream, int64_t per_second, int64_t size, int64_t duration_us)
 static void
 spacing_follows_the_load_quickly(void **state)
 {
-	Stream stream = {{.linger_ms = -1, .transactional = true}};
+	Stream stream = {{.linger_ms = -1, .transactional = true}, .machine_load = 1};
 
 	flow(&stream, 1000, 200, SECOND_US);
 	assert_in_range(stream.spacing_us, 0, ROUND_US);
-	assert_in_range(flow(&stream, 10000, 200, SECOND_US), 10, 15);
-	assert_int_equal(stream.spacing_us, 100000);
+	assert_in_range(flow(&stream, 10000, 200, SECOND_US), 5, 10);
+	assert_int_equal(stream.spacing_us, 200000);
 	flow(&stream, 100, 200, SECOND_US / 5);
 	assert_in_range(stream.spacing_us, 0, ROUND_US);
+}
+
+static int64_t
+spacing_at_a_high_rate(double machine_load, bool transactional)
+{
+	Stream stream = {{.linger_ms = -1, .transactional = transactional}, machine_load};
+
+	flow(&stream, 20000, 200, SECOND_US);
+	return stream.spacing_us;
+}
+
+static void
+only_a_busy_machine_waits_long(void **state)
+{
+	assert_int_equal(spacing_at_a_high_rate(-3, true), 6000);
+	assert_int_equal(spacing_at_a_high_rate(0.5, true), 6000);
+	assert_in_range(spacing_at_a_high_rate(0.6, true), 12000, 18000);
+	assert_int_equal(spacing_at_a_high_rate(0.75, true), 200000);
+	assert_int_equal(spacing_at_a_high_rate(3, true), 200000);
+}
+
+static void
+rounds_without_a_transaction_wait_less(void **state)
+{
+	assert_int_equal(spacing_at_a_high_rate(0, false), 750);
+	assert_int_equal(spacing_at_a_high_rate(1, false), 25000);
 }
 
 static void
 a_burst_hardly_delays_what_follows(void **state)
 {
-	Stream stream = {{.linger_ms = -1, .transactional = true}};
+	Stream stream = {{.linger_ms = -1, .transactional = true}, .machine_load = 1};
 
 	flow(&stream, 1000, 200, SECOND_US);
-	stream.now_us += ROUND_US;
-	assert_in_range(pace_round(&stream.pace, 1000, 200000, stream.now_us) - stream.now_us, 0, 6000);
+	take_round(&stream, ROUND_US, 1000, 200);
+	assert_in_range(stream.spacing_us, 0, 6000);
 }
 
 static void
 ample_rounds_do_not_wait(void **state)
 {
-	Stream stream = {{.linger_ms = -1, .transactional = true}};
+	Stream stream = {{.linger_ms = -1, .transactional = true}, .machine_load = 1};
 
 	flow(&stream, 1000000, 200, SECOND_US);
 	assert_in_range(stream.spacing_us, 20000, 22000);
@@ -72,7 +105,7 @@ ample_rounds_do_not_wait(void **state)
 static void
 a_set_linger_holds_at_any_load(void **state)
 {
-	Stream stream = {{.linger_ms = 50, .transactional = true}};
+	Stream stream = {{.linger_ms = 50, .transactional = true}, .machine_load = 1};
 
 	flow(&stream, 1000000, 200, SECOND_US);
 	assert_int_equal(stream.spacing_us, 50000);
@@ -83,6 +116,8 @@ main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(spacing_follows_the_load_quickly),
+		cmocka_unit_test(only_a_busy_machine_waits_long),
+		cmocka_unit_test(rounds_without_a_transaction_wait_less),
 		cmocka_unit_test(a_burst_hardly_delays_what_follows),
 		cmocka_unit_test(ample_rounds_do_not_wait),
 		cmocka_unit_test(a_set_linger_holds_at_any_load),

@@ -14,7 +14,8 @@ typedef struct Pace
 } Pace;
 
 /* Notes a round's start, and returns the earliest time for the next. */
-extern int64_t pace_round(Pace *pace, int64_t messages, int64_t bytes, int64_t now_us);
+extern int64_t pace_round(Pace *pace, int64_t messages, int64_t bytes, double machine_load,
+						  int64_t now_us);
 
 #define COMMIT_GROUPS 64
 

@@ -35,6 +35,8 @@ typedef struct PublisherHost
 	void (*warn)(void *context, const char *message);
 	/* Called after a round for its messages, grouped by when they were committed. */
 	void (*delivered)(void *context, int64_t committed_us, int64_t count);
+	/* From 0 for an idle machine to 1. */
+	double (*machine_load)(int64_t now_us);
 } PublisherHost;
 
 typedef enum PublisherStep

@@ -118,7 +118,8 @@ plan_if_due(Publisher *publisher)
 		return false;
 	}
 	publisher->next_round_at =
-		pace_round(&publisher->pace, round->extent.messages, round->extent.bytes, publisher->now);
+		pace_round(&publisher->pace, round->extent.messages, round->extent.bytes,
+				   publisher->host.machine_load(publisher->now), publisher->now);
 	go_to(publisher, STEP_AWAIT_DURABLE_MESSAGES);
 	return true;
 }
