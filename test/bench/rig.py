@@ -22,10 +22,11 @@ from harness.registry import Registry
 from . import ceiling
 
 PARTITIONS = 6
-# Small enough for the warm-up to touch all buffers, and with WAL files kept for reuse.
+WAL_FILES = 256
+# Small enough for the warm-up to touch all buffers.
 SERVER_SETTINGS = {
     "shared_buffers": "512MB",
-    "min_wal_size": "4GB",
+    "min_wal_size": f"{WAL_FILES * 16}MB",
     "max_wal_size": "16GB",
     "jit": "off",
 }
@@ -121,15 +122,23 @@ class Rig(ExitStack):
     def wants(self, contender: str) -> bool:
         return not self.contenders or any(word in contender.lower() for word in self.contenders)
 
+    def _start_postgres(self, settings: dict) -> Postgres:
+        """With WAL files to reuse, as on a server that has run for a while."""
+        cluster = self.enter_context(Postgres(settings, defaults=SERVER_SETTINGS))
+        for _ in range(self.scaled(WAL_FILES, unit=1)):
+            cluster.admin.sql("SELECT pg_current_xact_id()")
+            cluster.admin.sql("SELECT pg_switch_wal()")
+        cluster.admin.sql("CHECKPOINT")
+        return cluster
+
     @cached_property
     def postgres(self) -> Postgres:
-        return self.enter_context(Postgres(defaults=SERVER_SETTINGS))
+        return self._start_postgres({})
 
     @cached_property
     def logical_postgres(self) -> Postgres:
         """Without kproducer.  Only Debezium needs, and pays for, logical WAL."""
-        settings = {"wal_level": "logical", "shared_preload_libraries": ""}
-        return self.enter_context(Postgres(settings, defaults=SERVER_SETTINGS))
+        return self._start_postgres({"wal_level": "logical", "shared_preload_libraries": ""})
 
     @cached_property
     def authority(self) -> Identity:

@@ -151,6 +151,12 @@ class Postgres:
         assert done.returncode == 0, f"{program} failed:\n{done.stdout}{done.stderr}"
         return done.stdout
 
+    def spawn(self, program: str, *arguments) -> subprocess.Popen:
+        """Like `run`, in the background.  Its output goes to a log in `folder`."""
+        command, log = [self.bindir / program, *arguments], self.folder / f"{program}.log"
+        environment = self.client_environment()
+        return spawn(command, log, cwd=self.folder, env=environment, **server_account())
+
     def start(self) -> "Postgres":
         environment = {**self.client_environment(), **self.environment}
         command = [self.bindir / "postgres"]

@@ -1,20 +1,23 @@
 """Default settings, 200-byte values with a key and an id header, six partitions."""
 
 from .. import ceiling, clients
-from ..pipelines import DebeziumRouter, Kproducer, PollingRelay
+from ..accounts import Clients, PooledClients
+from ..pipelines import DebeziumRouter, Kproducer, Pipeline, PollingRelay
 from ..rig import PARTITIONS, Meter, Rig, payloads
-from ..workloads import Load, backlog, end_to_end, from_memory, latency, pgbench
+from ..workloads import Load, backlog, end_to_end, from_memory, latency
 
 DRAIN = "Drain a backlog, messages/s"
 CPU = "Relay CPU per message, µs"
 ENQUEUE = "Enqueue, 1,000 a transaction, messages/s"
 STREAMING = "First statement to last record, messages/s"
+SHARE = "pgbench, of the rate without a message, share"
 P50 = "Statement to consumer at 1,000 a second, p50 ms"
 CHART = [DRAIN, STREAMING, ENQUEUE, CPU, P50]
 
 COUNT = 1_000_000
 WARM_UP_COUNTS = {Kproducer: 3_000_000, DebeziumRouter: 300_000}
-PGBENCH_SECONDS = 2
+TURN_SECONDS = 2
+WARM_UP_TURNS = 4
 
 
 def contenders(rig: Rig) -> list[type]:
@@ -76,36 +79,34 @@ def streaming(rig: Rig) -> None:
             rig.report.add(STREAMING, kind.name, rate)
 
 
-def oltp(rig: Rig) -> None:
+def oltp(rig: Rig, group: type[Clients] = PooledClients) -> None:
     """pgbench, 8 clients, an UPDATE and a message, beside SELECT 1 in place of the message"""
-    script = """\\set id random(1, 100000)
-        BEGIN;
-        UPDATE accounts SET balance = balance + 1 WHERE id = :id;
-        {};
-        COMMIT;"""
-    duration = f"-T{max(1, round(PGBENCH_SECONDS * rig.scale))}"
     for kind in contenders(rig):
         with kind(rig) as pipeline:
-            db, sent = pipeline.db, 0
-            db.sql("CREATE TABLE accounts (id int PRIMARY KEY, balance int) WITH (fillfactor = 80)")
-            db.sql("INSERT INTO accounts SELECT generate_series(1, 100000), 0")
-            db.sql("VACUUM ANALYZE accounts")
-            sending = script.format(pipeline.send(":id::int", "repeat('x', 200)"))
-            rig.level()
-            sent += pgbench(db, sending, 8, duration)[0]
-            for _ in range(5 * rig.repeat):  # the noisiest figure
-                pipeline.wait_delivered(sent + 1)
-                pipeline.pause()
-                _, baseline = pgbench(db, script.format("SELECT 1"), 8, duration)
-                pipeline.resume()
-                with Meter(*pipeline.pids()) as meter:
-                    count, rate = pgbench(db, sending, 8, duration)
-                    pipeline.wait_delivered((sent := sent + count) + 1)
-                add = rig.report.add
-                add("pgbench, transactions/s", kind.name, rate)
-                add("pgbench, of the rate without a message, share", kind.name, rate / baseline)
-                add("Relay CPU per message there, µs", kind.name, meter.cpu / count * 1e6)
-            pipeline.check(sent, keyed=False)
+            cluster = pipeline.db.cluster
+            plain = cluster.create_database(extension=False)
+            pipeline.callback(cluster.drop_database, plain)
+            statement = pipeline.send(":id::int", "repeat('x', 200)")
+            with group(plain, "SELECT 1") as baseline, group(pipeline.db, statement) as senders:
+                _take_turns(rig, pipeline, baseline, senders)
+
+
+def _take_turns(rig: Rig, pipeline: Pipeline, baseline: Clients, senders: Clients) -> None:
+    add, seconds, sent = rig.report.add, rig.scaled(TURN_SECONDS, unit=1), 0
+    pipeline.db.sql("CHECKPOINT")
+    rig.level()
+    for turn in range(-WARM_UP_TURNS, 5 * rig.repeat):  # the noisiest figure
+        pipeline.pause()
+        _, baseline_rate = baseline.turn(seconds)
+        pipeline.resume()
+        with Meter(*pipeline.pids()) as meter:
+            count, rate = senders.turn(seconds)
+            pipeline.wait_delivered((sent := sent + count) + 1)
+        if turn >= 0:
+            add("pgbench, transactions/s", pipeline.name, rate)
+            add(SHARE, pipeline.name, rate / baseline_rate)
+            add("Relay CPU per message there, µs", pipeline.name, meter.cpu / count * 1e6)
+    pipeline.check(sent, keyed=False)
 
 
 def latency_runs(kinds: list[type]) -> list[tuple[str, type, dict]]:

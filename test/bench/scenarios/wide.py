@@ -4,10 +4,11 @@ import json
 
 from harness import KafkaCluster, Proxy
 
+from ..accounts import Clients
 from ..pipelines import Kproducer, PollingRelay
 from ..rig import BROKER_JVM, BROKER_PROPERTIES, Meter, Rig, payloads
 from ..workloads import Load, backlog, latency, pgbench
-from .headline import latency_runs
+from .headline import contenders, latency_runs, oltp
 
 PAYLOAD = "repeat('x', 200)"
 
@@ -74,6 +75,21 @@ def connections(rig: Rig) -> None:
                 pipeline.wait_delivered((sent := sent + count) + 1)
                 rig.report.add(f"{label}, transactions/s", kind.name, rate)
             pipeline.check(sent, keyed=False)
+
+
+def reconnecting(rig: Rig) -> None:
+    """like oltp, on connections that last for one turn"""
+    oltp(rig, Clients)
+
+
+def rates(rig: Rig) -> None:
+    """like delay, at rates where linger.ms=auto spaces the rounds"""
+    for kind in contenders(rig):
+        for rate in (2000, 4000, 8000):
+            with kind(rig) as pipeline:
+                p50, p99 = latency(pipeline, max(1, 6 * rig.scale), rate)
+            rig.report.add(f"{rate:,} transactions a second, p50 ms", kind.name, p50)
+            rig.report.add(f"{rate:,} transactions a second, p99 ms", kind.name, p99)
 
 
 def _scripts(pipeline, count: int) -> dict[str, str]:
