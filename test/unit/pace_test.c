@@ -94,12 +94,15 @@ a_burst_hardly_delays_what_follows(void **state)
 }
 
 static void
-ample_rounds_do_not_wait(void **state)
+a_bulk_load_waits_for_ample_rounds_and_no_longer(void **state)
 {
-	Stream stream = {{.linger_ms = -1, .transactional = true}, .machine_load = 1};
+	for (int machine_load = 0; machine_load <= 1; machine_load++)
+	{
+		Stream stream = {{.linger_ms = -1, .transactional = true}, machine_load};
 
-	flow(&stream, 1000000, 200, SECOND_US);
-	assert_in_range(stream.spacing_us, 20000, 22000);
+		flow(&stream, 1000000, 200, SECOND_US);
+		assert_in_range(stream.spacing_us, 20000, 22000);
+	}
 }
 
 static void
@@ -119,7 +122,7 @@ main(void)
 		cmocka_unit_test(only_a_busy_machine_waits_long),
 		cmocka_unit_test(rounds_without_a_transaction_wait_less),
 		cmocka_unit_test(a_burst_hardly_delays_what_follows),
-		cmocka_unit_test(ample_rounds_do_not_wait),
+		cmocka_unit_test(a_bulk_load_waits_for_ample_rounds_and_no_longer),
 		cmocka_unit_test(a_set_linger_holds_at_any_load),
 	};
 

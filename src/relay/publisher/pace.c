@@ -16,6 +16,7 @@
 #define EASY_BOUND_US 6000.0
 #define HEAVY_MACHINE_LOAD 0.72
 #define HEAVY_BOUND_US 200000.0
+#define BULK_BYTES_PER_SECOND 100e6
 
 #define NON_TRANSACTIONAL_COST 0.125
 #define AMPLE_BYTES (4.0 * 1024 * 1024)
@@ -45,8 +46,11 @@ pace_round(Pace *pace, int64_t messages, int64_t bytes, double machine_load, int
 	pace->messages_per_second = (pace->messages_per_second * RATE_WINDOW_US + counted * 1e6) /
 								(RATE_WINDOW_US + elapsed_us);
 
+	/* A bulk load makes the machine busy, but may be over before the average shows that. */
+	bool is_bulk = (double) bytes * 1e6 >= BULK_BYTES_PER_SECOND * elapsed_us;
+	double longest_us = is_bulk ? HEAVY_BOUND_US : bound_us(machine_load);
 	double rate = pace->messages_per_second / HIGH_RATE_PER_SECOND;
-	double spacing_us = fmin(HIGH_RATE_SPACING_US * rate * rate * rate, bound_us(machine_load)) *
+	double spacing_us = fmin(HIGH_RATE_SPACING_US * rate * rate * rate, longest_us) *
 						(pace->transactional ? 1 : NON_TRANSACTIONAL_COST);
 
 	if (spacing_us * (double) bytes > elapsed_us * AMPLE_BYTES)
