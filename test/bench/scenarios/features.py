@@ -84,6 +84,7 @@ def tuning(rig: Rig) -> None:
             100 * meter.cpu / meter.wall,
         )
     for size in (16384, 65536, 524288, 1000000):
+        rig.level()
         with Kproducer(rig, {"batch.size": size}) as pipeline:
             rate = backlog(pipeline, Load(rig.scaled(1_000_000))).drain_rate
         add(f"batch.size={size}, drain, messages/s", pipeline.name, rate)
