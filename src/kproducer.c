@@ -8,16 +8,16 @@
 #include "storage/shmem.h"
 #include "utils/guc.h"
 
-#include "api/settings/redact.h"
+#include "settings/redact.h"
 #include "capture/nesting.h"
-#include "compat.h"
-#include "outbox/catalog.h"
-#include "outbox/stage.h"
+#include "pg/compat.h"
+#include "pg/catalog.h"
+#include "outbox/write/stage.h"
 #include "relay/control.h"
 #include "relay/launcher.h"
 #include "relay/metrics.h"
 #include "relay/relay.h"
-#include "relay/roster.h"
+#include "outbox/roster.h"
 
 KPRODUCER_MODULE_MAGIC;
 

@@ -5,7 +5,7 @@
 #include "utils/timestamp.h"
 
 #include "api/arguments.h"
-#include "outbox/catalog.h"
+#include "pg/catalog.h"
 #include "outbox/shared.h"
 
 const Producer *

@@ -5,7 +5,7 @@
 #include "datatype/timestamp.h"
 #include "fmgr.h"
 
-#include "api/settings/producers.h"
+#include "settings/producers.h"
 
 /* The producer that an optional argument names, or else the default one. */
 extern const Producer *producer_argument(FunctionCallInfo fcinfo, int number);

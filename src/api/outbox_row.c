@@ -7,11 +7,11 @@
 #include "utils/timestamp.h"
 
 #include "api/outbox_row.h"
-#include "outbox/catalog.h"
+#include "pg/catalog.h"
 #include "outbox/shared.h"
 #include "serialize/headers.h"
 #include "serialize/utf8.h"
-#include "unix_time.h"
+#include "pg/unix_time.h"
 
 static const char *const state_names[] = {
 	[MESSAGE_PENDING] = "pending", [MESSAGE_DELIVERED] = "delivered", [MESSAGE_HELD] = "held"};

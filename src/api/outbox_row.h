@@ -2,7 +2,7 @@
 #ifndef API_OUTBOX_ROW_H
 #define API_OUTBOX_ROW_H
 
-#include "outbox/history.h"
+#include "outbox/read/history.h"
 
 enum OutboxColumn
 {

@@ -24,9 +24,9 @@
 #include "utils/uuid.h"
 
 #include "api/outbox_row.h"
-#include "api/settings/producers.h"
-#include "compat.h"
-#include "outbox/catalog.h"
+#include "settings/producers.h"
+#include "pg/compat.h"
+#include "pg/catalog.h"
 
 #define ASSUMED_ROWS 10000
 

@@ -5,12 +5,12 @@
 #include "utils/inval.h"
 
 #include "api/arguments.h"
-#include "compat.h"
+#include "pg/compat.h"
 #include "outbox/activation.h"
-#include "outbox/catalog.h"
+#include "pg/catalog.h"
 #include "relay/control.h"
 #include "relay/halt.h"
-#include "relay/link.h"
+#include "connect/link.h"
 #include "relay/options.h"
 
 #define ANSWER_TIMEOUT_US 2000000

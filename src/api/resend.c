@@ -6,8 +6,8 @@
 #include "utils/uuid.h"
 
 #include "api/arguments.h"
-#include "outbox/decisions.h"
-#include "outbox/replay.h"
+#include "outbox/held/decisions.h"
+#include "outbox/read/replay.h"
 #include "relay/control.h"
 #include "serialize/topic.h"
 

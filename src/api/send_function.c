@@ -4,8 +4,8 @@
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 
-#include "api/send.h"
-#include "api/send_options.h"
+#include "send/send.h"
+#include "send/options.h"
 
 enum
 {

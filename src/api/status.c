@@ -8,16 +8,16 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "api/settings/producers.h"
+#include "settings/producers.h"
 #include "outbox/activation.h"
-#include "outbox/backlog.h"
-#include "outbox/catalog.h"
-#include "outbox/decisions.h"
-#include "outbox/receipts.h"
+#include "outbox/write/backlog.h"
+#include "pg/catalog.h"
+#include "outbox/held/decisions.h"
+#include "outbox/read/receipts.h"
 #include "relay/halt.h"
 #include "relay/relay.h"
-#include "relay/roster.h"
-#include "unix_time.h"
+#include "outbox/roster.h"
+#include "pg/unix_time.h"
 
 #define EXACT_TRANSACTIONS 20000
 

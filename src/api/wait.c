@@ -13,11 +13,11 @@
 
 #include "api/arguments.h"
 #include "api/outbox_row.h"
-#include "outbox/held.h"
-#include "outbox/receipts.h"
-#include "outbox/replay.h"
-#include "outbox/stage.h"
-#include "relay/roster.h"
+#include "outbox/held/held.h"
+#include "outbox/read/receipts.h"
+#include "outbox/read/replay.h"
+#include "outbox/write/stage.h"
+#include "outbox/roster.h"
 
 /* A topic that the broker is still creating can hold its first messages for a moment. */
 #define SELF_RETRY_PATIENCE_MS 3000

@@ -17,7 +17,7 @@
 #include "utils/ruleutils.h"
 
 #include "capture/condition.h"
-#include "outbox/message.h"
+#include "format/message.h"
 #include "capture/owner.h"
 
 struct Condition

@@ -15,7 +15,7 @@
 #include "capture/ddl.h"
 #include "capture/store.h"
 #include "capture/triggers.h"
-#include "outbox/catalog.h"
+#include "pg/catalog.h"
 
 typedef struct Object
 {

@@ -4,7 +4,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "api/send.h"
+#include "send/send.h"
 #include "capture/options.h"
 #include "capture/table.h"
 

@@ -7,7 +7,7 @@
 
 #include "capture/progress.h"
 #include "capture/store.h"
-#include "outbox/catalog.h"
+#include "pg/catalog.h"
 
 /* The columns of kproducer.capture_backfill. */
 enum

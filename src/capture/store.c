@@ -15,7 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "capture/store.h"
-#include "outbox/catalog.h"
+#include "pg/catalog.h"
 
 static const struct
 {

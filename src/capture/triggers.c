@@ -16,7 +16,7 @@
 #include "capture/options.h"
 #include "capture/owner.h"
 #include "capture/triggers.h"
-#include "outbox/catalog.h"
+#include "pg/catalog.h"
 
 #define NAME_PREFIX "_kproducer_"
 #define TRUNCATE_SUFFIX "_truncate"

@@ -10,7 +10,7 @@
 
 #include "net/keystore.h"
 #include "net/tls_context.h"
-#include "small_file.h"
+#include "pg/small_file.h"
 
 #define JKS_MAGIC "\xfe\xed\xfe\xed"
 #define JCEKS_MAGIC "\xce\xce\xce\xce"

@@ -8,7 +8,7 @@
 #include "storage/fd.h"
 #include "utils/memutils.h"
 
-#include "compat.h"
+#include "pg/compat.h"
 #include "net/loop.h"
 
 /* WaitEventSetWait counts milliseconds.  Waits shorter than this use a timer that is exact. */

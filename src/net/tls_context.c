@@ -8,7 +8,7 @@
 
 #include "net/keystore.h"
 #include "net/tls_context.h"
-#include "small_file.h"
+#include "pg/small_file.h"
 
 #define LIST_SEPARATORS ",: \t"
 

@@ -12,7 +12,7 @@
 #include "utils/builtins.h"
 
 #include "outbox/activation.h"
-#include "outbox/rows.h"
+#include "pg/rows.h"
 #include "outbox/shared.h"
 
 enum ActivationColumn

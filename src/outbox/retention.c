@@ -13,10 +13,10 @@
 #include "storage/procarray.h"
 #include "utils/timestamp.h"
 
-#include "outbox/acknowledged.h"
-#include "outbox/held.h"
-#include "outbox/receipts.h"
-#include "outbox/replay.h"
+#include "outbox/read/acknowledged.h"
+#include "outbox/held/held.h"
+#include "outbox/read/receipts.h"
+#include "outbox/read/replay.h"
 #include "outbox/retention.h"
 #include "outbox/segments.h"
 

@@ -4,7 +4,7 @@
 #include "utils/inval.h"
 #include "utils/syscache.h"
 
-#include "outbox/catalog.h"
+#include "pg/catalog.h"
 #include "outbox/ring.h"
 #include "outbox/shared.h"
 

@@ -2,8 +2,8 @@
 #ifndef OUTBOX_RING_H
 #define OUTBOX_RING_H
 
-#include "outbox/chunk.h"
-#include "outbox/rows.h"
+#include "format/chunk.h"
+#include "pg/rows.h"
 
 #define RING_SIZE 4
 

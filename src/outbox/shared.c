@@ -10,13 +10,13 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "compat.h"
-#include "outbox/catalog.h"
+#include "pg/compat.h"
+#include "pg/catalog.h"
 #include "outbox/durability.h"
-#include "outbox/receipts.h"
+#include "outbox/read/receipts.h"
 #include "outbox/segments.h"
 #include "outbox/shared.h"
-#include "unix_time.h"
+#include "pg/unix_time.h"
 
 typedef struct Writer
 {

@@ -8,7 +8,7 @@
 #include "storage/latch.h"
 #include "storage/spin.h"
 
-#include "outbox/chunk.h"
+#include "format/chunk.h"
 
 #define MAX_PRODUCERS_PER_DATABASE 8
 

@@ -10,11 +10,11 @@
 #include "utils/inval.h"
 #include "utils/memutils.h"
 
-#include "outbox/catalog.h"
+#include "pg/catalog.h"
 #include "outbox/durability.h"
-#include "outbox/held.h"
-#include "outbox/receipts.h"
-#include "outbox/replay.h"
+#include "outbox/held/held.h"
+#include "outbox/read/receipts.h"
+#include "outbox/read/replay.h"
 #include "outbox/store_server.h"
 
 Store *

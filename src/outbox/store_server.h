@@ -2,9 +2,9 @@
 #ifndef OUTBOX_STORE_SERVER_H
 #define OUTBOX_STORE_SERVER_H
 
-#include "outbox/reader.h"
+#include "outbox/read/reader.h"
 #include "outbox/shared.h"
-#include "outbox/store.h"
+#include "format/store.h"
 
 struct Store
 {

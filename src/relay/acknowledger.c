@@ -16,12 +16,12 @@
 #include "utils/typcache.h"
 
 #include "api/outbox_row.h"
-#include "api/settings/function.h"
-#include "api/settings/producers.h"
-#include "compat.h"
-#include "outbox/acknowledged.h"
-#include "outbox/catalog.h"
-#include "outbox/receipts.h"
+#include "settings/function.h"
+#include "settings/producers.h"
+#include "pg/compat.h"
+#include "outbox/read/acknowledged.h"
+#include "pg/catalog.h"
+#include "outbox/read/receipts.h"
 #include "relay/launcher.h"
 #include "relay/worker.h"
 

@@ -15,10 +15,10 @@
 #include "utils/resowner.h"
 #include "utils/syscache.h"
 
-#include "compat.h"
+#include "pg/compat.h"
 #include "outbox/activation.h"
 #include "relay/control.h"
-#include "relay/roster.h"
+#include "outbox/roster.h"
 
 #define STOP_POLL_MS 10
 #define STOP_POLLS 400

@@ -19,10 +19,10 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
-#include "outbox/catalog.h"
+#include "pg/compat.h"
+#include "pg/catalog.h"
 #include "relay/launcher.h"
-#include "relay/roster.h"
+#include "outbox/roster.h"
 
 #define RESTART_DELAY_MS 100
 #define MOST_RESTART_DELAY_MS 3000

@@ -9,9 +9,9 @@
 #include "storage/shmem.h"
 #include "utils/timestamp.h"
 
-#include "kafka/metrics_reset.h"
+#include "kafka/producer/metrics_reset.h"
 #include "relay/metrics.h"
-#include "unix_time.h"
+#include "pg/unix_time.h"
 
 #define TRANCHE "kproducer metrics"
 #define MAX_SUBJECTS 2048

@@ -3,7 +3,7 @@
 #ifndef RELAY_METRICS_H
 #define RELAY_METRICS_H
 
-#include "kafka/metrics.h"
+#include "kafka/producer/metrics.h"
 #include "nodes/pg_list.h"
 #include "outbox/shared.h"
 

@@ -2,8 +2,8 @@
 #ifndef RELAY_OPTIONS_H
 #define RELAY_OPTIONS_H
 
-#include "api/settings/producers.h"
-#include "relay/publisher/publisher.h"
+#include "settings/producers.h"
+#include "publisher/publisher.h"
 
 extern LeaseConfig lease_options(const Producer *producer);
 extern PublisherConfig publisher_options(const Producer *producer);

@@ -9,8 +9,8 @@
 #include "tcop/tcopprot.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
-#include "outbox/acknowledged.h"
+#include "pg/compat.h"
+#include "outbox/read/acknowledged.h"
 #include "outbox/activation.h"
 #include "outbox/retention.h"
 #include "outbox/store_server.h"

@@ -7,7 +7,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "outbox/rows.h"
+#include "pg/rows.h"
 #include "relay/report.h"
 
 /* A leader election or a standby's usual lag is over sooner, and is not worth a word. */

@@ -2,8 +2,8 @@
 #ifndef RELAY_REPORT_H
 #define RELAY_REPORT_H
 
-#include "relay/publisher/publisher.h"
-#include "relay/roster.h"
+#include "publisher/publisher.h"
+#include "outbox/roster.h"
 
 extern void report_init(Slot *slot, const char *producer_name);
 

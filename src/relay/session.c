@@ -8,7 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "compat.h"
+#include "pg/compat.h"
 #include "outbox/store_server.h"
 #include "relay/halt.h"
 #include "relay/machine_load.h"

@@ -3,8 +3,8 @@
 #define RELAY_SESSION_H
 
 #include "outbox/activation.h"
-#include "relay/link.h"
-#include "relay/publisher/publisher.h"
+#include "connect/link.h"
+#include "publisher/publisher.h"
 
 typedef struct Session Session;
 

@@ -13,8 +13,8 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "api/settings/producers.h"
-#include "outbox/catalog.h"
+#include "settings/producers.h"
+#include "pg/catalog.h"
 #include "relay/launcher.h"
 #include "relay/worker.h"
 

@@ -2,8 +2,8 @@
 #ifndef RELAY_WORKER_H
 #define RELAY_WORKER_H
 
-#include "compat.h"
-#include "relay/roster.h"
+#include "pg/compat.h"
+#include "outbox/roster.h"
 
 /*
  * Takes up the post and connects.  If the producer exists, calls `prepare` inside a transaction

@@ -4,7 +4,7 @@
 
 #include "lib/stringinfo.h"
 
-#include "bytes.h"
+#include "base/bytes.h"
 
 #define MAX_VARINT_LEN 10
 

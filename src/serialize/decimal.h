@@ -4,7 +4,7 @@
 
 #include "utils/numeric.h"
 
-#include "bytes.h"
+#include "base/bytes.h"
 
 typedef struct Decimal
 {

@@ -5,7 +5,7 @@
 #include "lib/stringinfo.h"
 #include "utils/jsonb.h"
 
-#include "outbox/message.h"
+#include "format/message.h"
 
 /*
  * Both append to a buffer that holds only this message's headers, and set the message's headers,

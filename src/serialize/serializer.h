@@ -4,7 +4,7 @@
 
 #include "catalog/pg_type.h"
 
-#include "api/settings/settings.h"
+#include "settings/settings.h"
 #include "serialize/charset.h"
 
 typedef struct Serializer

@@ -3,7 +3,7 @@
 
 #include "mb/pg_wchar.h"
 
-#include "outbox/message.h"
+#include "format/message.h"
 #include "serialize/topic.h"
 
 static bool

@@ -2,7 +2,7 @@
 #ifndef SERIALIZE_TOPIC_H
 #define SERIALIZE_TOPIC_H
 
-#include "bytes.h"
+#include "base/bytes.h"
 
 /* A sentence that says why Kafka would refuse the name, or NULL. */
 extern const char *topic_name_problem(Bytes topic);

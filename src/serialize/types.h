@@ -7,8 +7,8 @@
 #include "fmgr.h"
 #include "utils/builtins.h"
 
-#include "bytes.h"
-#include "compat.h"
+#include "base/bytes.h"
+#include "pg/compat.h"
 
 typedef struct TypedValue
 {

@@ -1,9 +1,9 @@
 /* Stored chunks, held messages and placement pages.  The input is chunks, each after its length. */
 #include <stdlib.h>
 
-#include "host.h"
-#include "outbox/chunk.h"
-#include "outbox/placement.h"
+#include "base/host.h"
+#include "format/chunk.h"
+#include "format/placement.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,7 +1,7 @@
 /* A cursor from Kafka may be anything.  One that is accepted must be safe to work with. */
 #include <stdlib.h>
 
-#include "outbox/cursor.h"
+#include "format/cursor.h"
 
 #define PREFIX "kproducer/1:"
 

@@ -3,7 +3,7 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "api/settings/jaas.h"
+#include "settings/import/jaas.h"
 
 static Jaas *
 parse(const char *text)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "api/settings/properties.h"
+#include "settings/import/properties.h"
 
 static void
 read_all(char *text)

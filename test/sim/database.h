@@ -5,7 +5,7 @@
 #ifndef SIM_DATABASE_H
 #define SIM_DATABASE_H
 
-#include "outbox/store.h"
+#include "format/store.h"
 #include "support/model.h"
 
 #define MAX_TRANSACTIONS 100

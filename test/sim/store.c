@@ -1,7 +1,7 @@
-/* outbox/store.h on the simulated database: transactions, messages and receipts. */
+/* format/store.h on the simulated database: transactions, messages and receipts. */
 #include <stdlib.h>
 
-#include "outbox/placement.h"
+#include "format/placement.h"
 #include "sim/database.h"
 
 #define SCHEMA_PREFIX_SIZE 5

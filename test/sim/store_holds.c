@@ -1,4 +1,4 @@
-/* outbox/store.h on the simulated database: held messages. */
+/* format/store.h on the simulated database: held messages. */
 #include <stdlib.h>
 
 #include "sim/database.h"

@@ -5,7 +5,7 @@
 #ifndef SIM_WORLD_H
 #define SIM_WORLD_H
 
-#include "relay/publisher/publisher.h"
+#include "publisher/publisher.h"
 #include "sim/database.h"
 
 #define CURSOR_TOPIC "cursor"

@@ -5,10 +5,10 @@
 #ifndef TEST_MODEL_H
 #define TEST_MODEL_H
 
-#include "kafka/apis.h"
-#include "kafka/errors.h"
-#include "kafka/producer.h"
-#include "kafka/wire.h"
+#include "kafka/protocol/apis.h"
+#include "kafka/protocol/errors.h"
+#include "kafka/producer/producer.h"
+#include "kafka/protocol/wire.h"
 
 #define MODEL_MAX_BROKERS 3
 #define MODEL_MAX_TOPICS 8

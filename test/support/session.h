@@ -2,7 +2,7 @@
 #ifndef TEST_SESSION_H
 #define TEST_SESSION_H
 
-#include "kafka/metrics.h"
+#include "kafka/producer/metrics.h"
 #include "support/model.h"
 
 #define SESSION_MAX_TAGS 10000

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "outbox/cursor.h"
+#include "format/cursor.h"
 
 #define POSITIONS 24
 #define ORDINALS 3

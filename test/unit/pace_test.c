@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-#include "relay/publisher/pace.h"
+#include "publisher/pace.h"
 
 #define ROUND_US 2000
 #define SECOND_US 1000000

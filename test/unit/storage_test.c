@@ -7,9 +7,9 @@
 
 #include <cmocka.h>
 
-#include "outbox/chunk.h"
-#include "outbox/message_id.h"
-#include "outbox/placement.h"
+#include "format/chunk.h"
+#include "format/message_id.h"
+#include "format/placement.h"
 
 #define MESSAGES 20
 

@@ -4,7 +4,7 @@
 #include "lib/stringinfo.h"
 
 #include "api/diagnose/diagnosis.h"
-#include "kafka/producer.h"
+#include "kafka/producer/producer.h"
 
 /* Bits of authorized operations, which are all clear but the sign if the broker does not tell. */
 #define MAY_READ (1 << 3)

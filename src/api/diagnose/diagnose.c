@@ -11,9 +11,9 @@
 #include "utils/wait_event.h"
 
 #include "api/diagnose/diagnosis.h"
-#include "compat.h"
-#include "relay/credentials/answer.h"
-#include "relay/link_transport.h"
+#include "pg/compat.h"
+#include "connect/credentials/answer.h"
+#include "connect/link_transport.h"
 
 #define MAX_TOPIC_LEN 249
 

@@ -1,11 +1,11 @@
 /* One run of kproducer.diagnose(). */
-#ifndef API_DIAGNOSIS_H
-#define API_DIAGNOSIS_H
+#ifndef API_DIAGNOSE_DIAGNOSIS_H
+#define API_DIAGNOSE_DIAGNOSIS_H
 
 #include "nodes/execnodes.h"
 
-#include "kafka/probe.h"
-#include "relay/link.h"
+#include "kafka/client/probe.h"
+#include "connect/link.h"
 
 typedef struct Diagnosis
 {

@@ -2,7 +2,7 @@
 #include "postgres.h"
 
 #include "api/diagnose/diagnosis.h"
-#include "relay/link_transport.h"
+#include "connect/link_transport.h"
 
 typedef enum Stage
 {

@@ -1,6 +1,6 @@
 /* The metrics that SQL shows, and how each is read from a Series. */
-#ifndef API_METRICS_H
-#define API_METRICS_H
+#ifndef API_METRICS_METRICS_H
+#define API_METRICS_METRICS_H
 
 #include "relay/metrics.h"
 

@@ -7,7 +7,7 @@
 #include "utils/timestamp.h"
 
 #include "api/metrics/metrics.h"
-#include "api/settings/producers.h"
+#include "settings/producers.h"
 #include "outbox/ring.h"
 
 #define SOME(datum) ((NullableDatum){.value = (datum)})

@@ -1,6 +1,6 @@
 /* A key or a row as one of Kafka Connect's structs. */
-#ifndef CAPTURE_DEBEZIUM_STRUCT_H
-#define CAPTURE_DEBEZIUM_STRUCT_H
+#ifndef CAPTURE_FORMATS_DEBEZIUM_STRUCT_H
+#define CAPTURE_FORMATS_DEBEZIUM_STRUCT_H
 
 #include "capture/formats/debezium_types.h"
 #include "capture/format.h"

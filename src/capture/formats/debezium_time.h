@@ -1,6 +1,6 @@
 /* Dates and times as Debezium writes them.  Text comes without quotes. */
-#ifndef CAPTURE_DEBEZIUM_TIME_H
-#define CAPTURE_DEBEZIUM_TIME_H
+#ifndef CAPTURE_FORMATS_DEBEZIUM_TIME_H
+#define CAPTURE_FORMATS_DEBEZIUM_TIME_H
 
 #include "lib/stringinfo.h"
 #include "utils/date.h"

@@ -1,6 +1,6 @@
 /* How Debezium represents each SQL type, in values and in Kafka Connect's schemas. */
-#ifndef CAPTURE_DEBEZIUM_TYPES_H
-#define CAPTURE_DEBEZIUM_TYPES_H
+#ifndef CAPTURE_FORMATS_DEBEZIUM_TYPES_H
+#define CAPTURE_FORMATS_DEBEZIUM_TYPES_H
 
 #include "lib/stringinfo.h"
 

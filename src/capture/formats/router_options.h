@@ -1,6 +1,6 @@
 /* The properties of Debezium's outbox event router. */
-#ifndef CAPTURE_ROUTER_OPTIONS_H
-#define CAPTURE_ROUTER_OPTIONS_H
+#ifndef CAPTURE_FORMATS_ROUTER_OPTIONS_H
+#define CAPTURE_FORMATS_ROUTER_OPTIONS_H
 
 #include "utils/relcache.h"
 

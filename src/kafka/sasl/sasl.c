@@ -1,4 +1,4 @@
-#include "host.h"
+#include "base/host.h"
 #include "kafka/sasl/method.h"
 
 #define MAX_CHALLENGE_BYTES 8192

@@ -1,10 +1,10 @@
 /* The client's side of the SASL mechanisms that Kafka brokers offer. */
-#ifndef KAFKA_SASL_H
-#define KAFKA_SASL_H
+#ifndef KAFKA_SASL_SASL_H
+#define KAFKA_SASL_SASL_H
 
 #include <time.h>
 
-#include "kafka/transport.h"
+#include "kafka/client/transport.h"
 
 #define SASL_RANDOM_BYTES 24
 

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "host.h"
+#include "base/host.h"
 #include "kafka/sasl/scratch.h"
 
 typedef struct ScratchBlock

@@ -2,7 +2,7 @@
 #ifndef KAFKA_SASL_SCRATCH_H
 #define KAFKA_SASL_SCRATCH_H
 
-#include "bytes.h"
+#include "base/bytes.h"
 
 typedef struct Scratch
 {

@@ -3,7 +3,7 @@
 
 #include "miscadmin.h"
 
-#include "serialize/parse_json.h"
+#include "pg/parse_json.h"
 #include "serialize/schema/avro.h"
 
 #define MAX_DECIMAL_PRECISION 10000

@@ -1,7 +1,7 @@
 /* SQL values and the parts of a JSON document, seen alike by the Avro writer. */
 #include "postgres.h"
 
-#include "serialize/parse_json.h"
+#include "pg/parse_json.h"
 #include "serialize/scalars.h"
 #include "serialize/schema/avro_value.h"
 #include "serialize/utf8.h"

@@ -2,7 +2,7 @@
 #ifndef SERIALIZE_SCHEMA_ENCODER_H
 #define SERIALIZE_SCHEMA_ENCODER_H
 
-#include "api/settings/settings.h"
+#include "settings/settings.h"
 #include "serialize/failure.h"
 
 typedef struct SchemaEncoder SchemaEncoder;

@@ -10,7 +10,7 @@
 
 #include "serialize/scalars.h"
 #include "serialize/schema/instants.h"
-#include "unix_time.h"
+#include "pg/unix_time.h"
 
 static bool
 take_character(const char **text, char wanted)

@@ -5,7 +5,7 @@
 #include "utils/json.h"
 
 #include "serialize/buffer.h"
-#include "serialize/parse_json.h"
+#include "pg/parse_json.h"
 #include "serialize/schema/json_schema.h"
 #include "serialize/text.h"
 #include "serialize/utf8.h"

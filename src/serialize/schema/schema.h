@@ -1,8 +1,8 @@
 /* A schema in one of the registry's formats, and the table that keeps those in use. */
-#ifndef SERIALIZE_SCHEMA_H
-#define SERIALIZE_SCHEMA_H
+#ifndef SERIALIZE_SCHEMA_SCHEMA_H
+#define SERIALIZE_SCHEMA_SCHEMA_H
 
-#include "api/settings/settings.h"
+#include "settings/settings.h"
 
 /* The number that a Protobuf field has been given. */
 typedef struct FieldNumber

@@ -20,7 +20,7 @@
 #include "utils/timestamp.h"
 #include "utils/uuid.h"
 
-#include "outbox/catalog.h"
+#include "pg/catalog.h"
 #include "serialize/schema/schema.h"
 #include "serialize/types.h"
 

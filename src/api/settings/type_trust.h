@@ -1,9 +1,0 @@
-/* Keeps a sender's own code from running with the rights of a polymorphic function's owner. */
-#ifndef API_SETTINGS_TYPE_TRUST_H
-#define API_SETTINGS_TYPE_TRUST_H
-
-#include "api/settings/function_lookup.h"
-
-extern void check_type_is_trusted(const SettingFunction *function, Oid type, NullableDatum value);
-
-#endif

@@ -1,0 +1,25 @@
+/* Ids of stored schemas, asked of the schema registry without blocking and remembered. */
+#ifndef CONNECT_REGISTRY_H
+#define CONNECT_REGISTRY_H
+
+#include "base/bytes.h"
+
+typedef struct Registry Registry;
+
+typedef enum RegistryAnswer
+{
+	REGISTRY_KNOWN,
+	REGISTRY_ASKING,	 /* for at most a second: try again after the next wait */
+	REGISTRY_UNAVAILABLE /* *reason says why; later calls ask again, with back-off */
+} RegistryAnswer;
+
+/* Called inside a transaction, once per message, so a known id must be quick to find. */
+extern RegistryAnswer registry_schema_id(Registry *registry, Bytes topic, bool is_key,
+										 int64_t schema, int32_t *id, const char **reason);
+
+/* The link must outlive the registry. */
+struct Link;
+extern Registry *registry_create(struct Link *link, int producer_number);
+extern void registry_destroy(Registry *registry);
+
+#endif

@@ -1,0 +1,65 @@
+/* Numbers and strings in the outbox's stored formats, which do not depend on the platform. */
+#ifndef FORMAT_PACKING_H
+#define FORMAT_PACKING_H
+
+#include "base/bytes.h"
+
+#define PACKED_NUMBER_MAX_SIZE 10
+
+/* Seven bits to a byte, low bits first. */
+static inline char *
+pack_number(char *out, uint64_t number)
+{
+	for (; number >= 0x80; number >>= 7)
+		*out++ = (char) (number | 0x80);
+	*out++ = (char) number;
+	return out;
+}
+
+/* The unpack functions consume their input.  Bad input makes it null, and it stays so. */
+static inline uint64_t
+unpack_number(Bytes *in)
+{
+	uint64_t number = 0;
+
+	for (int shift = 0; shift < 64 && in->len > 0; shift += 7)
+	{
+		uint8_t byte = (uint8_t) *in->data++;
+
+		in->len--;
+		number |= (uint64_t) (byte & 0x7f) << shift;
+		if (byte < 0x80)
+			return number;
+	}
+	*in = NULL_BYTES;
+	return 0;
+}
+
+static inline int64_t
+unpack_at_most(Bytes *in, int64_t max)
+{
+	uint64_t number = unpack_number(in);
+
+	if (number <= (uint64_t) max)
+		return (int64_t) number;
+	*in = NULL_BYTES;
+	return 0;
+}
+
+/* A length of -1 gives null. */
+static inline Bytes
+unpack_bytes(Bytes *in, int64_t len)
+{
+	if (len > in->len)
+		*in = NULL_BYTES;
+	if (len < 0 || bytes_is_null(*in))
+		return NULL_BYTES;
+
+	Bytes bytes = {in->data, (int32_t) len};
+
+	in->data += len;
+	in->len -= (int32_t) len;
+	return bytes;
+}
+
+#endif

@@ -1,0 +1,147 @@
+/*
+ * One producer's outbox, as its relay sees it.
+ *
+ * This header includes no server header: the simulator runs the publisher on a store of its own.
+ *
+ * The first call opens a database transaction, and store_commit() ends it; pointers that were
+ * returned are invalid from then on.  Commits are not flushed, so a crash loses the latest ones,
+ * back to the last point that store_is_durable() confirmed.
+ */
+#ifndef FORMAT_STORE_H
+#define FORMAT_STORE_H
+
+#include "format/chunk.h"
+
+typedef struct Store Store;
+
+extern void store_commit(Store *store);
+
+/*
+ * An incarnation lasts from a server's start to its stop.  Its first position is above every
+ * stored one, and above the high-water mark and first position of the last receipt.
+ */
+extern uint64_t store_incarnation(Store *store, int64_t *first_position);
+
+/* Commits, and makes store_is_durable() wait for that commit. */
+extern void store_commit_durably(Store *store);
+
+/* Whether WAL and synchronous standbys have those commits, and all that a survey saw committed. */
+extern bool store_is_durable(Store *store);
+
+/* Finding what has committed */
+
+typedef struct Survey
+{
+	int64_t next_position;	  /* all below had been handed out before the snapshot */
+	const int64_t *in_flight; /* ascending: those whose writers were still at work then */
+	int in_flight_count;
+} Survey;
+
+typedef struct SurveyedTransaction
+{
+	int64_t position;
+	bool committed; /* in the survey's snapshot; otherwise it may yet */
+	ChunkHeader header;
+} SurveyedTransaction;
+
+/*
+ * Takes a snapshot, and has the relay woken by the next commit.  False if the settings that the
+ * relay runs on are older than that snapshot.
+ */
+extern bool store_survey(Store *store, Survey *survey);
+
+/* Walks, in order, the transactions in a range that have written and are not known to be aborted.
+ */
+extern void store_seek_transactions(Store *store, int64_t first_position, int64_t last_position);
+extern const SurveyedTransaction *store_next_transaction(Store *store);
+
+/* Walks the committed messages of a span.  A message is valid until the next is asked for. */
+extern void store_seek_messages(Store *store, const Span *span);
+extern const StoredMessage *store_next_message(Store *store);
+
+/* Receipts */
+
+extern void store_last_receipt(Store *store, Cursor *cursor); /* cursor_of_nothing if none */
+extern void store_write_receipt(Store *store, const Cursor *cursor);
+extern void store_write_placements(Store *store, int64_t round, MessageAddress first, Bytes page);
+
+/* A seal says that all of a round's holds and releases are stored. */
+extern void store_write_seal(Store *store, int64_t round);
+extern bool store_has_seal(Store *store, int64_t round);
+
+/* Undoes the placements, seals, holds and releases that are numbered above the cursor's. */
+extern void store_roll_back(Store *store, const Cursor *cursor);
+
+/*
+ * If a replay has been asked for, copies its messages, as far as `delivered` covers them, to the
+ * given position, which no writer uses, and deletes the request.
+ */
+extern bool store_copy_replay(Store *store, const Cursor *delivered, int64_t position);
+
+/*
+ * Held messages
+ *
+ * They queue in lanes, by what they wait for.  Those of one topic and non-null key form a chain,
+ * which lies in one lane.  A refused message and the rest of its chain are parked: they are not
+ * released until the user acts.
+ */
+
+#define LANE_RECORD (-2) /* waits for nothing, once it is not parked */
+#define LANE_TOPIC (-1)	 /* other lanes are partitions */
+
+typedef struct Hold
+{
+	int32_t lane;
+	bool refused;
+	bool parked;
+	const char *error;
+} Hold;
+
+typedef struct Lane
+{
+	char topic[MESSAGE_MAX_TOPIC_LEN + 1];
+	int32_t lane;
+	int64_t after_number; /* a walk leaves out the messages up to this one */
+} Lane;
+
+typedef struct HeldMessage
+{
+	int64_t number;
+	StoredMessage stored;
+} HeldMessage;
+
+extern void store_hold(Store *store, int64_t number, const StoredMessage *stored, const Hold *hold);
+
+/* If the key has a chain: how a message that joins it is held. */
+extern bool store_find_chain(Store *store, Bytes topic, Bytes key, Hold *hold);
+
+/* The CRC-32C of each key that has a chain, once, up to `max` of them.  Returns how many. */
+extern int store_chained_keys(Store *store, Bytes topic, uint32_t *hashes, int max);
+
+/* Whether the user has retried or discarded anything since the last store_unpark(). */
+extern bool store_holds_changed(Store *store);
+
+/* Keeps retry and discard out until the commit; false if one is at work.  The next four need it. */
+extern bool store_lock_holds(Store *store);
+
+/* Unparks the messages that no longer have a refused one before them in their chain. */
+extern void store_unpark(Store *store);
+
+/* Marks a held message as refused, and parks it and the rest of its chain. */
+extern void store_park(Store *store, int64_t number, const char *error);
+
+/* Moves a held message's whole chain to another lane. */
+extern void store_move_chain(Store *store, int64_t number, int32_t lane, const char *error);
+
+/* Takes the message that store_next_held() last returned out of its lane and chain. */
+extern void store_release(Store *store, int64_t release_number);
+
+/* Advances to the next lane with a message that is not parked.  An empty topic name starts. */
+extern bool store_next_lane(Store *store, Lane *lane);
+
+/* Walks a lane's messages that are not parked, oldest first.  Seek again after parking or moving.
+ */
+extern void store_seek_held(Store *store, const Lane *lane);
+extern const HeldMessage *store_next_held(Store *store);
+
+#endif

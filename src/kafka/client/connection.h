@@ -1,0 +1,142 @@
+/* Brokers, and the connections that carry requests to them. */
+#ifndef KAFKA_CLIENT_CONNECTION_H
+#define KAFKA_CLIENT_CONNECTION_H
+
+#include "kafka/protocol/apis.h"
+#include "kafka/protocol/errors.h"
+#include "kafka/producer/metrics.h"
+#include "kafka/protocol/wire.h"
+
+/* After this long without an answer the client starts to look for another way. */
+#define KAFKA_SLOW_US US_PER_SECOND
+
+/* A broker serves each connection one request at a time, so each kind of traffic has its own. */
+typedef enum KafkaLane
+{
+	KAFKA_LANE_CONTROL,
+	KAFKA_LANE_TRANSACTION,
+	KAFKA_LANE_DATA,
+	KAFKA_LANE_COUNT
+} KafkaLane;
+
+typedef enum KafkaConnectionState
+{
+	KAFKA_CONNECTION_CLOSED,
+	KAFKA_CONNECTION_CONNECTING,
+	KAFKA_CONNECTION_HANDSHAKING,
+	KAFKA_CONNECTION_READY,
+	KAFKA_CONNECTION_BROKEN /* moves no more bytes, and is closed before the poll ends */
+} KafkaConnectionState;
+
+typedef struct KafkaBroker KafkaBroker;
+typedef struct KafkaConnection KafkaConnection;
+
+/* Exactly one of these is called for a flight, unless it is disowned first. */
+typedef struct KafkaFlightHandler
+{
+	/* With a null reader for a request that expects no answer.  If it leaves the reader failed, it
+	 * must have changed nothing: the connection is then closed and the flight lost. */
+	void (*answered)(void *owner, KafkaConnection *connection, WireReader *reader);
+	void (*lost)(void *owner, KafkaConnection *connection);
+} KafkaFlightHandler;
+
+/* A request, from being queued on a connection until its answer. */
+typedef struct KafkaFlight
+{
+	struct KafkaFlight *next;
+	KafkaConnection *connection;
+	KafkaApi api;
+	int32_t correlation_id;
+	WireWriter writer;
+	size_t written;
+	bool expects_answer;
+	int64_t queued_at;
+	int64_t timeout_us;
+	const KafkaFlightHandler *handler; /* NULL if nobody cares */
+	void *owner;
+} KafkaFlight;
+
+struct KafkaConnection
+{
+	KafkaClient *client;
+	KafkaBroker *broker;
+	KafkaConnectionState state;
+	void *stream;
+
+	KafkaFlight *first;
+	KafkaFlight *last;
+	KafkaFlight *unwritten; /* the first that is not wholly written */
+	int flight_count;
+	int32_t next_correlation_id;
+	char *input;
+	size_t input_len;
+	size_t input_capacity;
+
+	int16_t versions[KAFKA_API_COUNT]; /* the highest that both sides speak, or -1 */
+	int16_t transaction_version;	   /* the finalized feature of that name */
+	void *sasl_exchange;
+	bool sasl_waiting;
+	Bytes sasl_challenge;
+
+	bool wanted; /* to be opened, though no request waits for it */
+	bool used;	 /* has carried more than its handshake */
+	int64_t opened_at;
+	int64_t setup_deadline;
+	int64_t active_at;	   /* when it last became ready, or its oldest flight got on */
+	int64_t round_trip_us; /* its quickest answer since it was opened; 0 before the first */
+	int64_t throttled_until;
+	int64_t session_ends_at;
+
+	bool failing; /* it failed, and has not been ready since */
+	int failures; /* since the last answer to a real request */
+	int64_t reconnect_at;
+	char error[KAFKA_TEXT_SIZE];
+};
+
+struct KafkaBroker
+{
+	int32_t id; /* negative for a bootstrap address */
+	char *host;
+	int32_t port;
+	char *name;	 /* for messages */
+	bool listed; /* in the latest metadata */
+	KafkaConnection connections[KAFKA_LANE_COUNT];
+	KafkaNetworkMetrics metrics;
+};
+
+/* True if a request can be queued now.  If not, opens the connection and arranges to be polled. */
+extern bool kafka_connection_acquire(KafkaConnection *connection);
+
+/* Queues a request.  The caller writes its body to the flight's writer before it returns. */
+extern KafkaFlight *kafka_connection_send(KafkaConnection *connection, KafkaApi api, int version,
+										  const KafkaFlightHandler *handler, void *owner);
+
+/* Its handler is not called, and bytes that were lent to it are no longer used. */
+extern void kafka_flight_disown(KafkaFlight *flight);
+
+extern void kafka_connection_fail(KafkaConnection *connection, const char *format, ...)
+	KAFKA_PRINTF(2, 3);
+
+/* Since when it has waited to be set up or answered, or KAFKA_NEVER. */
+extern int64_t kafka_connection_waiting_since(const KafkaConnection *connection);
+extern bool kafka_connection_is_slow(const KafkaConnection *connection);
+
+/* The steps of a poll: input and timeouts, output, and asking for the next poll. */
+extern void kafka_connection_receive(KafkaConnection *connection);
+extern void kafka_connection_transmit(KafkaConnection *connection);
+extern void kafka_connection_schedule(KafkaConnection *connection);
+
+/* Closes it at once.  Never call this from a handler. */
+extern void kafka_connection_close(KafkaConnection *connection);
+
+/* flight.c: moving requests and responses */
+extern void kafka_flights_read(KafkaConnection *connection);
+extern void kafka_flights_write(KafkaConnection *connection);
+extern void kafka_flights_lose(KafkaConnection *connection);
+
+/* handshake.c: from a usable stream to a ready connection */
+extern void kafka_handshake_begin(KafkaConnection *connection);
+extern void kafka_handshake_resume(KafkaConnection *connection);
+extern void kafka_handshake_end(KafkaConnection *connection);
+
+#endif

@@ -1,0 +1,114 @@
+/* The Metadata request, and the cache of what it says about topics. */
+#ifndef KAFKA_CLIENT_METADATA_H
+#define KAFKA_CLIENT_METADATA_H
+
+#include "kafka/client/request.h"
+
+#define KAFKA_TOPIC_ID_SIZE 16
+
+typedef struct KafkaEndpoint
+{
+	int32_t id;
+	Bytes host;
+	int32_t port;
+} KafkaEndpoint;
+
+typedef struct KafkaLeader
+{
+	int32_t id;	   /* -1 for none */
+	int32_t epoch; /* -1 if unknown */
+	bool doubted;  /* it failed us, so even an older epoch is believed */
+} KafkaLeader;
+
+typedef struct KafkaTopicDescription
+{
+	int error;
+	Bytes name;
+	Bytes id; /* null before version 10 */
+	KafkaLeader *leaders;
+	int32_t partition_count;
+	int32_t authorized_operations; /* a bit for each ACL operation, if they were asked for */
+} KafkaTopicDescription;
+
+/* Its strings point into the response. */
+typedef struct KafkaMetadataResponse
+{
+	int error;
+	Bytes cluster_id;
+	int32_t controller_id;
+	KafkaEndpoint *brokers;
+	int32_t broker_count;
+	KafkaTopicDescription *topics;
+	int32_t topic_count;
+} KafkaMetadataResponse;
+
+/* metadata_message.c */
+extern void kafka_write_metadata_request(WireWriter *writer, const char *const *topics, int count,
+										 bool auto_create, bool authorized_operations);
+extern void kafka_read_metadata_response(WireReader *reader, KafkaMetadataResponse *response);
+extern void kafka_free_metadata_response(KafkaMetadataResponse *response);
+extern void kafka_read_endpoint(WireReader *reader, KafkaEndpoint *endpoint); /* without a rack */
+
+/* Spaces out repeated look-ups of one thing. */
+typedef struct KafkaPacing
+{
+	bool wanted;
+	int streak;
+	int64_t not_before;
+} KafkaPacing;
+
+typedef struct KafkaTopicMetadata
+{
+	char *name;
+	bool known; /* a broker has answered, if only with an error */
+	int error;
+	int misses; /* consecutive answers with an error */
+	KafkaLeader *leaders;
+	int32_t partition_count; /* 0 unless it is known to exist */
+	char id[KAFKA_TOPIC_ID_SIZE];
+	uint32_t incarnation; /* counts the times that it turned out to be another topic */
+
+	KafkaPacing pacing;
+	int persistence; /* how many more times to ask while it has an error */
+	bool in_request;
+	uint64_t asked;	   /* counts requests that named it */
+	uint64_t answered; /* the value of "asked" that the last answer belongs to */
+	int64_t used_at;
+} KafkaTopicMetadata;
+
+typedef struct KafkaMetadata
+{
+	KafkaRequest request;
+	int64_t asked_at;
+	bool answered;
+	int64_t answered_at;
+	int64_t expires_at;
+	uint32_t expiries;
+	KafkaPacing pacing; /* of look-ups for the brokers' sake */
+	char *cluster_id;
+	uint32_t cluster_changes;
+	KafkaTopicMetadata **topics; /* sorted by name */
+	int topic_count;
+	int topic_capacity;
+} KafkaMetadata;
+
+/* metadata.c */
+extern KafkaTopicMetadata *kafka_metadata_find(const KafkaClient *client, Bytes name);
+/* The entry is the caller's, and starts zeroed. */
+extern void kafka_metadata_add(KafkaClient *client, KafkaTopicMetadata *topic, const char *name);
+extern void kafka_metadata_remove(KafkaClient *client, KafkaTopicMetadata *topic);
+extern void kafka_metadata_forget(KafkaTopicMetadata *topic);
+/* Takes in the answer to the cache's own request. */
+extern int kafka_metadata_read(KafkaRequest *request, WireReader *reader);
+
+/* metadata_refresh.c */
+
+/* Each leads to one look-up, after a back-off if there has just been one. */
+extern void kafka_metadata_want_brokers(KafkaClient *client);
+extern void kafka_metadata_want(KafkaClient *client, KafkaTopicMetadata *topic);
+/* Goes on for a few seconds while the topic is missing or denied. */
+extern void kafka_metadata_await(KafkaClient *client, KafkaTopicMetadata *topic);
+
+extern void kafka_metadata_poll(KafkaClient *client);
+
+#endif

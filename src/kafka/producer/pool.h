@@ -1,0 +1,32 @@
+/* The memory of all batches: blocks in power-of-two sizes, reused, within one limit. */
+#ifndef KAFKA_PRODUCER_POOL_H
+#define KAFKA_PRODUCER_POOL_H
+
+#include "kafka/protocol/util.h"
+
+#define KAFKA_POOL_MIN_BLOCK 512
+#define KAFKA_POOL_RANKS 14 /* up to 4 MB */
+
+typedef struct KafkaPool
+{
+	int64_t limit;	/* on used and cached together */
+	int64_t used;	/* in blocks that are handed out */
+	int64_t cached; /* in blocks that wait for reuse */
+	void *free_blocks[KAFKA_POOL_RANKS];
+} KafkaPool;
+
+/* The size to ask for to get at least so many bytes; within the limit if they are. */
+extern int64_t kafka_pool_block_size(const KafkaPool *pool, int64_t needed);
+
+static inline bool
+kafka_pool_has_room(const KafkaPool *pool, int64_t size)
+{
+	return pool->used + size <= pool->limit;
+}
+
+/* Whoever takes a block that there is no room for gives back as much straight away. */
+extern void *kafka_pool_take(KafkaPool *pool, int64_t size);
+extern void kafka_pool_give(KafkaPool *pool, void *block, int64_t size);
+extern void kafka_pool_release_cached(KafkaPool *pool);
+
+#endif

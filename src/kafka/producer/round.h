@@ -1,0 +1,200 @@
+/* The inside of a KafkaProducer, for the files of this folder. */
+#ifndef KAFKA_PRODUCER_ROUND_H
+#define KAFKA_PRODUCER_ROUND_H
+
+#include "kafka/producer/batch.h"
+#include "kafka/client/cluster.h"
+
+typedef struct KafkaPartition
+{
+	KafkaTopic *topic;
+	int32_t index;
+	KafkaBatch *open;
+	int64_t usual_space; /* of recent batches: the next starts this large, to spare it a move */
+
+	uint64_t epoch_serial; /* the producer's, when the sequence last started from 0 */
+	int32_t next_sequence;
+
+	/* Sealed batches in sequence order, until they are acknowledged. */
+	KafkaBatch *first;
+	KafkaBatch *last;
+	int queued;
+	int in_flight;
+	KafkaConnection *connection; /* that carries those in flight */
+
+	/* Several batches may fly only while this leader is known to check our sequence. */
+	int32_t proven_leader;
+	int64_t proven_until;
+
+	bool in_round;
+	bool enlisted; /* by AddPartitionsToTxn */
+	uint32_t topic_incarnation;
+
+	/* Since the last acknowledgement: */
+	int64_t waiting_since; /* by the cluster's clock, or KAFKA_NEVER */
+	uint64_t lookups_before_waiting;
+	int failures;
+	int error;
+	char *error_text;
+	int32_t failed_leader;
+	int64_t retry_at;
+
+	int64_t shunned_until; /* by records that may go anywhere */
+} KafkaPartition;
+
+struct KafkaTopic
+{
+	KafkaTopicMetadata metadata; /* first, for kafka_topic_of() */
+	KafkaProducer *producer;
+	KafkaTopicConfig config;
+	int handles;
+	uint64_t epoch_serial; /* the producer's, when it last sealed a batch */
+
+	KafkaPartition **partitions; /* each made on first use */
+	int32_t partition_capacity;
+
+	int32_t batch_limit; /* batch.size, or less since a broker found a batch too large */
+	uint32_t limit_lowered_at;
+
+	int32_t sticky_partition; /* -1 when it is time to choose */
+	int64_t sticky_bytes;
+	uint32_t turn; /* of the round robin */
+
+	/* Looking for a partition beyond those known: */
+	uint64_t beyond_lookup; /* the look-up that settles it, or 0 */
+	int64_t beyond_believed_until;
+
+	char *unavailable;
+	KafkaRecordMetrics metrics;
+};
+
+typedef struct KafkaTransaction
+{
+	int version;		  /* of the protocol (KIP-890): 1 or 2, or 0 without transactions */
+	KafkaRequest control; /* to the transaction coordinator, one at a time */
+	KafkaRequest offset_request;
+	int64_t offset;
+	char *metadata;
+	bool offset_unsent;
+	bool offset_accepted; /* some offset of this round, so the transaction is open */
+	bool group_added;
+	int enlisted;  /* so many of the round's partitions are added */
+	int enlisting; /* and so many will be, once the request in progress succeeds */
+} KafkaTransaction;
+
+typedef struct KafkaProduceRequest KafkaProduceRequest;
+
+struct KafkaProducer
+{
+	KafkaClient *client;
+	KafkaProducerConfig config;
+	KafkaProducerCallbacks callbacks;
+	KafkaProducerState state;
+	KafkaFailure failure;
+	char failure_text[KAFKA_TEXT_SIZE];
+	char trouble[KAFKA_TEXT_SIZE];
+
+	int64_t id; /* -1 for none */
+	int16_t epoch;
+	uint64_t epoch_serial;	  /* counts the times that sequences started afresh */
+	uint32_t cluster_changes; /* the metadata's, when the id was obtained */
+	int closed_topics;
+
+	KafkaPool pool;
+	KafkaCompressor compressor;
+
+	/* The round: */
+	KafkaPartition **partitions;
+	int partition_count;
+	int partition_capacity;
+	int queued; /* sealed batches */
+	uint64_t next_serial;
+	bool starved; /* an append found the pool full */
+	int32_t delivery_timeout_ms;
+	int64_t began_at; /* like the next, KAFKA_NEVER until a poll tells the time */
+	int64_t committing_at;
+	KafkaProduceRequest *requests;
+	KafkaBatch **ready; /* the sender's scratch list */
+	int ready_capacity;
+	KafkaTransaction transaction;
+
+	KafkaProducerMetrics metrics;
+};
+
+static inline KafkaTopic *
+kafka_topic_of(KafkaTopicMetadata *metadata)
+{
+	return (KafkaTopic *) metadata;
+}
+
+/* producer.c */
+extern void kafka_producer_fail(KafkaProducer *producer, KafkaFailureKind kind, int error,
+								const char *message);
+/* Takes the kind of failure from the error's class. */
+extern void kafka_producer_fail_with(KafkaProducer *producer, int error, const char *message);
+extern void kafka_producer_refuse(KafkaProducer *producer, const KafkaRefusal *refusal);
+extern void kafka_producer_adopt(KafkaProducer *producer, int64_t id, int16_t epoch);
+extern void kafka_producer_finish_round(KafkaProducer *producer);
+
+/* topic.c */
+extern KafkaPartition *kafka_topic_partition(KafkaTopic *topic, int32_t index);
+extern KafkaAppendResult kafka_topic_check(KafkaTopic *topic, int32_t partition);
+extern void kafka_topic_describe_error(const KafkaTopic *topic, char *text);
+extern void kafka_topic_reset_limit(KafkaTopic *topic);
+/* NULL while the partition has no leader that we know. */
+extern KafkaBroker *kafka_leader_of(const KafkaTopic *topic, int32_t index);
+extern void kafka_topics_sweep(KafkaProducer *producer, bool all);
+extern int kafka_compare_partitions(const KafkaPartition *a, const KafkaPartition *b);
+
+/* partitioner.c: for records that may go anywhere */
+extern int32_t kafka_choose_partition(KafkaTopic *topic);
+extern void kafka_note_placed(KafkaTopic *topic, int32_t partition, int64_t size);
+
+/* accumulator.c */
+extern void kafka_partition_remove(KafkaPartition *partition, KafkaBatch *batch);
+extern void kafka_partition_split(KafkaPartition *partition, KafkaBatch *batch);
+extern void kafka_accumulator_clear(KafkaProducer *producer);
+
+/* sender.c */
+extern void kafka_sender_poll(KafkaProducer *producer);
+
+/* produce.c */
+extern void kafka_produce_send(KafkaProducer *producer, KafkaConnection *connection,
+							   KafkaBatch **batches, int count);
+extern void kafka_produce_abandon_all(KafkaProducer *producer);
+
+/* outcome.c: what becomes of a batch that has been in flight */
+typedef struct KafkaBatchOutcome
+{
+	KafkaBatch *batch;
+	bool answered;
+	int error;
+	int64_t base_offset;
+	Bytes message;
+	WireReader record_errors;
+	int32_t record_error_count;
+	KafkaLeader new_leader;
+} KafkaBatchOutcome;
+
+extern void kafka_batch_answered(KafkaBatchOutcome *outcome, const KafkaConnection *connection);
+extern void kafka_batch_lost(KafkaBatch *batch, const KafkaConnection *connection);
+extern void kafka_partition_clear_error(KafkaPartition *partition);
+
+/* transaction.c */
+extern void kafka_transaction_obtain_id(KafkaProducer *producer);
+extern void kafka_transaction_set_offset(KafkaProducer *producer, int64_t offset,
+										 const char *metadata);
+extern void kafka_transaction_poll(KafkaProducer *producer);
+extern bool kafka_transaction_admits(const KafkaProducer *producer, const KafkaPartition *partition,
+									 const KafkaConnection *connection);
+extern void kafka_transaction_reset(KafkaProducer *producer);
+
+/* transaction_messages.c */
+extern const KafkaRequestType kafka_init_idempotent_request;
+extern const KafkaRequestType kafka_init_transactional_request;
+extern const KafkaRequestType kafka_add_offsets_request;
+extern const KafkaRequestType kafka_add_partitions_request;
+extern const KafkaRequestType kafka_commit_offset_request;
+extern const KafkaRequestType kafka_end_transaction_request;
+
+#endif

@@ -1,0 +1,260 @@
+/* Which batches go out next, and when to give a partition up. */
+#include <stdlib.h>
+
+#include "kafka/producer/round.h"
+
+/* A leader recognises a repeated batch only among the last five. */
+#define IDEMPOTENCE_WINDOW 5
+/* What a batch adds to a request besides itself and its topic's name. */
+#define BATCH_FRAMING 16
+/* A new topic may be unknown to one broker for a moment. */
+#define MISSES_BEFORE_REFUSAL 3
+#define SHUN_US (10 * US_PER_SECOND)
+
+static void
+refuse_queue(KafkaPartition *partition, KafkaRefusalScope scope, int error, const char *message)
+{
+	KafkaTopic *topic = partition->topic;
+
+	for (KafkaBatch *batch = partition->first; batch; batch = batch->next)
+	{
+		topic->metrics.records_refused += batch->count;
+		topic->producer->metrics.records.records_refused += batch->count;
+	}
+	kafka_producer_refuse(topic->producer, &(KafkaRefusal){scope, topic, partition->index, 0,
+														   (int16_t) error, message});
+}
+
+/* False if the partition is no longer in the metadata that its batches were made for. */
+static bool
+check_topic(KafkaPartition *partition)
+{
+	KafkaTopic *topic = partition->topic;
+	KafkaTopicMetadata *metadata = &topic->metadata;
+	char text[KAFKA_TEXT_SIZE];
+
+	metadata->used_at = topic->producer->client->now;
+	if (partition->topic_incarnation != metadata->incarnation ||
+		(metadata->partition_count > 0 && partition->index >= metadata->partition_count))
+	{
+		kafka_format(text, "topic \"%s\" was deleted and created again", metadata->name);
+		kafka_producer_fail(topic->producer, KAFKA_FAILURE_ABORTABLE, KAFKA_INCONSISTENT_TOPIC_ID,
+							text);
+		return false;
+	}
+
+	KafkaAppendResult found = kafka_topic_check(topic, -1);
+
+	if (found == KAFKA_APPEND_TOPIC_DENIED ||
+		(found == KAFKA_APPEND_NO_TOPIC && metadata->misses >= MISSES_BEFORE_REFUSAL))
+	{
+		kafka_topic_describe_error(topic, text);
+		refuse_queue(partition, KAFKA_REFUSED_TOPIC, metadata->error, text);
+	}
+	return found == KAFKA_APPENDED;
+}
+
+static int
+describe_wait(const KafkaPartition *partition, const KafkaConnection *connection, char *text)
+{
+	const char *name = partition->topic->metadata.name;
+
+	if (connection == NULL)
+	{
+		kafka_format(text, "partition %d of topic \"%s\" has no leader", partition->index, name);
+		return KAFKA_LEADER_NOT_AVAILABLE;
+	}
+	if (connection->failing)
+	{
+		kafka_format(text, "partition %d of topic \"%s\": %s", partition->index, name,
+					 connection->error);
+		return KAFKA_NETWORK_EXCEPTION;
+	}
+	if (partition->error_text)
+	{
+		kafka_format(text, "%s", partition->error_text);
+		return partition->error;
+	}
+	kafka_format(text, "partition %d of topic \"%s\": %s is slow to answer", partition->index, name,
+				 connection->broker->name);
+	return KAFKA_REQUEST_TIMED_OUT;
+}
+
+static void
+give_up(KafkaPartition *partition, KafkaConnection *connection, bool out_of_retries)
+{
+	KafkaProducer *producer = partition->topic->producer;
+	char cause[KAFKA_TEXT_SIZE];
+	char text[KAFKA_TEXT_SIZE];
+	int error = describe_wait(partition, connection, cause);
+
+	if (out_of_retries)
+		kafka_format(text, "not delivered after %d retries: %s", producer->config.retries, cause);
+	else
+		kafka_format(text, "not delivered within %d ms: %s", producer->delivery_timeout_ms, cause);
+	partition->shunned_until = producer->client->now + SHUN_US;
+	refuse_queue(partition, KAFKA_REFUSED_PARTITION, error, text);
+	/* A silent leader counts as unavailable until it answers on a new connection. */
+	if (connection && error == KAFKA_REQUEST_TIMED_OUT && partition->error_text == NULL)
+		kafka_connection_fail(connection, "no answer within %d ms", producer->delivery_timeout_ms);
+}
+
+/* Times a partition's wait for its next acknowledgement, and looks for a new leader meanwhile. */
+static void
+supervise(KafkaPartition *partition, KafkaConnection *connection)
+{
+	KafkaProducer *producer = partition->topic->producer;
+	KafkaClient *client = producer->client;
+	KafkaTopicMetadata *metadata = &partition->topic->metadata;
+	int64_t clock = kafka_cluster_clock(client);
+	int64_t timeout_us = producer->delivery_timeout_ms * US_PER_MS;
+
+	/* Being throttled is the quota's doing, not the partition's. */
+	if (partition->waiting_since == KAFKA_NEVER ||
+		(connection && connection->throttled_until > client->now))
+	{
+		partition->waiting_since =
+			clock + (connection ? max64(connection->throttled_until - client->now, 0) : 0);
+		partition->lookups_before_waiting = metadata->asked;
+	}
+
+	int64_t began = client->now - (clock - partition->waiting_since);
+	bool slow = kafka_is_due(client, began + min64(KAFKA_SLOW_US, timeout_us / 4));
+
+	if (slow || connection == NULL || connection->failing || partition->error_text)
+	{
+		if (producer->trouble[0] == '\0')
+			describe_wait(partition, connection, producer->trouble);
+		if (connection && connection->failing)
+			metadata->leaders[partition->index].doubted = true;
+		kafka_metadata_want(client, metadata);
+	}
+	if (partition->failures > producer->config.retries)
+		give_up(partition, connection, true);
+	else if (kafka_is_due(client, began + timeout_us) && client->clock_stopped_at == KAFKA_NEVER &&
+			 metadata->answered > partition->lookups_before_waiting)
+		give_up(partition, connection, false);
+	else if (partition->in_flight > 0 && connection && partition->connection != connection &&
+			 kafka_connection_is_slow(partition->connection))
+		kafka_connection_fail(partition->connection, "it is silent, and no longer the leader");
+}
+
+/*
+ * A leader that has no state for our id accepts any first sequence, so a second batch could
+ * overtake a first that failed.  Batches therefore go one at a time until this leader has lately
+ * acknowledged one, and again after any error.
+ */
+static KafkaBatch *
+next_to_send(KafkaPartition *partition, KafkaConnection *connection)
+{
+	KafkaClient *client = connection->client;
+	KafkaBatch *batch = partition->first;
+
+	if (partition->in_flight == 0)
+	{
+		bool backing_off = partition->error_text &&
+						   partition->failed_leader == connection->broker->id &&
+						   !kafka_is_due(client, partition->retry_at);
+
+		return backing_off ? NULL : batch;
+	}
+	if (partition->connection != connection || partition->proven_until < client->now ||
+		partition->proven_leader != connection->broker->id ||
+		partition->in_flight >= IDEMPOTENCE_WINDOW)
+		return NULL;
+	for (int i = 0; i < partition->in_flight; i++, batch = batch->next)
+		if (!batch->in_flight || batch->attempts > 1)
+			return NULL;
+	return batch && batch->attempts == 0 ? batch : NULL;
+}
+
+static KafkaBatch *
+visit(KafkaPartition *partition)
+{
+	KafkaProducer *producer = partition->topic->producer;
+
+	if (!check_topic(partition))
+		return NULL;
+
+	KafkaBroker *leader = kafka_leader_of(partition->topic, partition->index);
+	KafkaConnection *connection = leader ? &leader->connections[KAFKA_LANE_DATA] : NULL;
+
+	if (!kafka_transaction_admits(producer, partition, connection))
+	{
+		/* Connect while the coordinator is at work. */
+		if (connection && !connection->failing && connection->state == KAFKA_CONNECTION_CLOSED)
+			connection->wanted = true;
+		return NULL;
+	}
+	supervise(partition, connection);
+	if (connection == NULL || connection->flight_count >= producer->client->config.max_in_flight)
+		return NULL;
+
+	KafkaBatch *batch = next_to_send(partition, connection);
+
+	if (batch == NULL || connection->unwritten)
+		return NULL;
+	partition->connection = connection;
+	return batch;
+}
+
+static int
+by_broker_then_age(const void *a, const void *b)
+{
+	const KafkaBatch *x = *(KafkaBatch *const *) a;
+	const KafkaBatch *y = *(KafkaBatch *const *) b;
+	int order =
+		compare64(x->partition->connection->broker->id, y->partition->connection->broker->id);
+
+	return order != 0 ? order : compare64((int64_t) x->serial, (int64_t) y->serial);
+}
+
+/* One request to each broker.  The oldest batches go first, so no partition starves. */
+static void
+send_ready(KafkaProducer *producer, int count)
+{
+	KafkaBatch **ready = producer->ready;
+
+	qsort(ready, (size_t) count, sizeof(void *), by_broker_then_age);
+	for (int start = 0, end = 0; start < count; start = end)
+	{
+		KafkaConnection *connection = ready[start]->partition->connection;
+		int64_t size = 0;
+		int taken = 0;
+
+		for (; end < count && ready[end]->partition->connection == connection; end++)
+		{
+			size += ready[end]->wire.len + BATCH_FRAMING +
+					(int64_t) strlen(ready[end]->partition->topic->metadata.name);
+			taken += taken == 0 || size <= producer->config.max_request_size;
+		}
+		if (kafka_connection_acquire(connection))
+			kafka_produce_send(producer, connection, ready + start, taken);
+	}
+}
+
+void
+kafka_sender_poll(KafkaProducer *producer)
+{
+	int count = 0;
+
+	producer->trouble[0] = '\0';
+	for (int i = 0; i < producer->partition_count; i++)
+	{
+		KafkaPartition *partition = producer->partitions[i];
+		KafkaBatch *batch = NULL;
+
+		/* AddPartitionsToTxn can be stuck on a deleted topic before any batch is sealed. */
+		if (partition->first)
+			batch = visit(partition);
+		else
+			check_topic(partition);
+		if (batch == NULL)
+			continue;
+		producer->ready =
+			kafka_grow(producer->ready, count, &producer->ready_capacity, sizeof(void *));
+		producer->ready[count++] = batch;
+	}
+	if (count > 0 && producer->state != KAFKA_PRODUCER_FAILED)
+		send_ready(producer, count);
+}

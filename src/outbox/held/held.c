@@ -1,0 +1,168 @@
+/* Rows entering and leaving the tables of held and of released messages. */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "lib/stringinfo.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "outbox/held/held.h"
+
+void
+held_see_own_changes(void)
+{
+	CommandCounterIncrement();
+	UpdateActiveSnapshotCommandId();
+}
+
+void
+held_decode(const Row *row, HeldMessage *held)
+{
+	held->number = DatumGetInt64(row->values[HELD_NUMBER]);
+	held->stored.address = (MessageAddress){.position = DatumGetInt64(row->values[HELD_POSITION])};
+	held->stored.committed_us = DatumGetInt64(row->values[HELD_COMMITTED_US]);
+	if (!message_decode(datum_bytes(row->values[HELD_MESSAGE]), &held->stored.message))
+		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+				errmsg("held message number " INT64_FORMAT " is corrupt", held->number),
+				errhint("Restore or delete that row of kproducer." HELD_TABLE "."));
+}
+
+static Datum
+encode_message(const Message *message)
+{
+	char prefix[MESSAGE_PREFIX_MAX_SIZE];
+	Bytes parts[] = {{prefix, (int32) message_encode_lone_prefix(message, prefix)},
+					 message->key,
+					 message->value,
+					 message->headers,
+					 message->defect};
+	StringInfoData out;
+
+	initStringInfo(&out);
+	appendStringInfoSpaces(&out, VARHDRSZ);
+	for (size_t i = 0; i < lengthof(parts); i++)
+		if (parts[i].len > 0)
+			appendBinaryStringInfo(&out, parts[i].data, parts[i].len);
+	SET_VARSIZE(out.data, out.len);
+	return PointerGetDatum(out.data);
+}
+
+void
+held_update(RowScan *scan, const char *error)
+{
+	scan->row.nulls[HELD_ERROR] = error == NULL;
+	scan->row.values[HELD_ERROR] = error ? foreign_text_datum(error) : (Datum) 0;
+	rows_update_current(scan);
+}
+
+void
+held_insert(Relation table, int producer, int64 number, const StoredMessage *stored,
+			const Hold *hold)
+{
+	const Message *message = &stored->message;
+	bool has_key = !bytes_is_null(message->key);
+	Row row = {.values = {[HELD_NUMBER] = Int64GetDatum(number),
+						  [HELD_POSITION] = Int64GetDatum(stored->address.position),
+						  [HELD_COMMITTED_US] = Int64GetDatum(stored->committed_us),
+						  [HELD_AT] = TimestampTzGetDatum(GetCurrentTransactionStartTimestamp()),
+						  [HELD_ID] = PointerGetDatum(message->id),
+						  [HELD_PRODUCER] = Int32GetDatum(producer),
+						  [HELD_LANE] = Int32GetDatum(hold->lane),
+						  [HELD_PARKED] = BoolGetDatum(hold->parked),
+						  [HELD_REFUSED] = BoolGetDatum(hold->refused),
+						  [HELD_TOPIC] = bytes_datum(message->topic),
+						  [HELD_ERROR] = foreign_text_datum(hold->error),
+						  [HELD_MESSAGE] = encode_message(message)},
+			   .nulls = {[HELD_KEY_HASH] = !has_key, [HELD_KEY] = !has_key}};
+
+	if (has_key)
+	{
+		row.values[HELD_KEY_HASH] = chain_hash(message->key);
+		row.values[HELD_KEY] = bytes_datum(message->key);
+	}
+	rows_insert(table, &row);
+}
+
+void
+held_release(RowScan *held, Relation released, int64 release_number)
+{
+	held->row.values[RELEASED_NUMBER] = Int64GetDatum(release_number);
+	held->row.nulls[RELEASED_NUMBER] = false;
+	rows_insert(released, &held->row);
+	rows_delete_current(held);
+}
+
+void
+held_roll_back(int producer, const Cursor *cursor)
+{
+	Relation held = rows_open(HELD_TABLE, RowExclusiveLock);
+	Relation released = rows_open(RELEASED_TABLE, RowExclusiveLock);
+	RowScan scan;
+
+	rows_begin(&scan, released, "pkey", ForwardScanDirection, GetActiveSnapshot(),
+			   EQ(HELD_PRODUCER, Int32GetDatum(producer)),
+			   GT(RELEASED_NUMBER, Int64GetDatum(cursor->releases)));
+	while (rows_next(&scan))
+	{
+		rows_insert(held, &scan.row);
+		rows_delete_current(&scan);
+	}
+	rows_end(&scan);
+
+	rows_begin(&scan, held, "pkey", ForwardScanDirection, GetActiveSnapshot(),
+			   EQ(HELD_PRODUCER, Int32GetDatum(producer)),
+			   GT(HELD_NUMBER, Int64GetDatum(cursor->holds)));
+	while (rows_next(&scan))
+		rows_delete_current(&scan);
+	rows_end(&scan);
+
+	table_close(released, NoLock);
+	table_close(held, NoLock);
+}
+
+void
+released_delete_through(int producer, int64 release_number)
+{
+	Relation released = rows_open(RELEASED_TABLE, RowExclusiveLock);
+	RowScan scan;
+
+	rows_begin(&scan, released, "pkey", ForwardScanDirection, GetActiveSnapshot(),
+			   EQ(HELD_PRODUCER, Int32GetDatum(producer)),
+			   LE(RELEASED_NUMBER, Int64GetDatum(release_number)));
+	while (rows_next(&scan))
+		rows_delete_current(&scan);
+	rows_end(&scan);
+	table_close(released, NoLock);
+}
+
+bool
+held_find_id(RowScan *scan, Relation table, Snapshot snapshot, int producer, const uint8 *id)
+{
+	rows_begin(scan, table, "id", ForwardScanDirection, snapshot, EQ(HELD_ID, PointerGetDatum(id)),
+			   EQ(HELD_PRODUCER, Int32GetDatum(producer)));
+	return rows_first(scan);
+}
+
+static bool
+any_through(const char *name, int number_column, int producer, int64 after_number, int64 position)
+{
+	Relation table = rows_open(name, AccessShareLock);
+	RowScan scan;
+	bool found = false;
+
+	rows_begin(&scan, table, "pkey", ForwardScanDirection, GetActiveSnapshot(),
+			   EQ(HELD_PRODUCER, Int32GetDatum(producer)),
+			   GT(number_column, Int64GetDatum(after_number)));
+	while (!found && rows_next(&scan))
+		found = DatumGetInt64(scan.row.values[HELD_POSITION]) <= position;
+	rows_end(&scan);
+	table_close(table, AccessShareLock);
+	return found;
+}
+
+bool
+held_any_through(int producer, const Cursor *cursor, int64 position)
+{
+	return any_through(HELD_TABLE, HELD_NUMBER, producer, 0, position) ||
+		   any_through(RELEASED_TABLE, RELEASED_NUMBER, producer, cursor->releases, position);
+}

@@ -1,0 +1,80 @@
+/*
+ * The tables of held and of released messages.  store.h explains lanes, chains and parking.
+ *
+ * Releasing moves a row from one table to the other, so the indexes that the relay searches hold
+ * only what is still waiting.  Everything here reads with the active snapshot.
+ */
+#ifndef OUTBOX_HELD_HELD_H
+#define OUTBOX_HELD_HELD_H
+
+#include "pg/rows.h"
+#include "format/store.h"
+
+#define HELD_TABLE "held_messages"
+#define RELEASED_TABLE "released_messages"
+
+enum HeldColumn
+{
+	HELD_NUMBER,
+	HELD_POSITION,
+	HELD_COMMITTED_US,
+	HELD_AT,
+	HELD_ID,
+	HELD_PRODUCER,
+	HELD_LANE,
+	HELD_KEY_HASH,
+	HELD_PARKED,
+	HELD_REFUSED,
+	HELD_TOPIC,
+	HELD_KEY,
+	HELD_ERROR, /* null once the user has let it go */
+	HELD_MESSAGE,
+	RELEASED_NUMBER /* only in the released table */
+};
+
+/* Of a row of either table.  Points into the row, or into the current memory context. */
+extern void held_decode(const Row *row, HeldMessage *held);
+
+extern void held_insert(Relation table, int producer, int64 number, const StoredMessage *stored,
+						const Hold *hold);
+extern void held_release(RowScan *held, Relation released, int64 release_number);
+extern void held_roll_back(int producer, const Cursor *cursor);
+extern void released_delete_through(int producer, int64 release_number);
+
+/* In either table. */
+extern bool held_find_id(RowScan *scan, Relation table, Snapshot snapshot, int producer,
+						 const uint8 *id);
+
+/* Whether a message from this position or an earlier one is held, or only provisionally released.
+ */
+extern bool held_any_through(int producer, const Cursor *cursor, int64 position);
+
+/* Lets the active snapshot, which must be a private copy, see the changes made so far. */
+extern void held_see_own_changes(void);
+
+/* chains.c */
+
+typedef struct ChainScan
+{
+	RowScan rows;
+	Bytes key;
+} ChainScan;
+
+#define WHOLE_CHAIN GT(HELD_NUMBER, Int64GetDatum(0))
+
+/* Walks some numbers of a row's chain.  A message without a key is a chain by itself. */
+extern void chain_begin(ChainScan *chain, Relation table, const Row *row, Condition numbers,
+						ScanDirection direction);
+extern bool chain_next(ChainScan *chain);
+
+extern Datum chain_hash(Bytes key);
+extern bool chain_find(Relation table, int producer, Bytes topic, Bytes key, Hold *hold);
+extern int chain_key_hashes(Relation table, int producer, Bytes topic, uint32 *hashes, int max);
+extern void chain_park(Relation table, int producer, int64 number, const char *error);
+extern void chain_move(Relation table, int producer, int64 number, int32 lane, const char *error);
+extern void chains_unpark(Relation table, int producer);
+
+/* Stores the scan's row with the caller's changes and this error, which may be NULL. */
+extern void held_update(RowScan *scan, const char *error);
+
+#endif

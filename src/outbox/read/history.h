@@ -1,0 +1,46 @@
+/* A producer's messages with what has become of them, all as of one snapshot. */
+#ifndef OUTBOX_READ_HISTORY_H
+#define OUTBOX_READ_HISTORY_H
+
+#include "datatype/timestamp.h"
+
+#include "outbox/ring.h"
+
+typedef enum MessageState
+{
+	MESSAGE_PENDING = 1,
+	MESSAGE_DELIVERED = 2,
+	MESSAGE_HELD = 4
+} MessageState;
+
+#define ANY_MESSAGE_STATE (MESSAGE_PENDING | MESSAGE_DELIVERED | MESSAGE_HELD)
+
+typedef struct HistoryEntry
+{
+	const Message *message;
+	MessageState state;
+	int32 partition;		/* -1 if unknown */
+	int64 offset;			/* -1 if unknown */
+	TimestampTz settled_at; /* delivered or held; 0 if unknown */
+	Datum error;			/* text, of a held message */
+	bool retries_itself;
+} HistoryEntry;
+
+typedef struct History History;
+
+/* Lives in the current memory context.  The snapshot must be registered or active. */
+extern History *history_open(int producer, Snapshot snapshot);
+extern void history_close(History *history);
+
+extern Ring *history_ring(History *history);
+extern const Cursor *history_receipt(const History *history);
+
+/* Each starts a walk for history_next().  Cursors must stay in place during it. */
+extern void history_seek_states(History *history, int states);
+extern void history_seek_settled(History *history, const Cursor *from, const Cursor *to);
+
+/* An entry is valid until the next call. */
+extern const HistoryEntry *history_next(History *history);
+extern const HistoryEntry *history_find(History *history, const uint8 *id);
+
+#endif

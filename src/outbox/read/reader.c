@@ -1,0 +1,126 @@
+/* Reads stored messages straight from the heap pages. */
+#include "postgres.h"
+
+#include "outbox/read/landmark.h"
+#include "format/message_id.h"
+#include "outbox/read/reader.h"
+
+static void
+free_decoder(void *decoder)
+{
+	chunk_decoder_free(decoder);
+}
+
+Reader *
+reader_create(void)
+{
+	Reader *reader = palloc0(sizeof(Reader));
+
+	reader->cleanup = (MemoryContextCallback){.func = free_decoder, .arg = &reader->decoder};
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &reader->cleanup);
+	return reader;
+}
+
+void
+reader_seek(Reader *reader, Ring *ring, Snapshot snapshot, const Span *span)
+{
+	reader->ring = ring;
+	reader->snapshot = snapshot;
+	reader->span = *span;
+	reader->is_in_first_position = span->start.chunk > 0;
+	chunk_decoder_reset(&reader->decoder);
+	chunk_scan_begin(&reader->chunks, ring, snapshot, span->start.position,
+					 reader->is_in_first_position ? span->start.position : span->last_position,
+					 span->start.chunk);
+}
+
+/* Only the first position starts at a later chunk, so it takes a scan of its own. */
+static bool
+next_chunk(Reader *reader)
+{
+	if (chunk_scan_next(&reader->chunks))
+		return true;
+	if (!reader->is_in_first_position || reader->span.start.position == reader->span.last_position)
+		return false;
+	reader->is_in_first_position = false;
+	chunk_scan_begin(&reader->chunks, reader->ring, reader->snapshot,
+					 reader->span.start.position + 1, reader->span.last_position, 0);
+	return chunk_scan_next(&reader->chunks);
+}
+
+static bool
+feed_decoder(Reader *reader)
+{
+	ChunkDecoder *decoder = &reader->decoder;
+	const ChunkScan *chunks = &reader->chunks;
+	bool has_chunk = next_chunk(reader);
+
+	if (decoder->expects_chunk && (!has_chunk || chunks->position != decoder->next.position))
+		report_corrupt_chunk(decoder->next.position, decoder->next.chunk + 1);
+	if (!has_chunk)
+		return false;
+
+	int32 expected = decoder->expects_chunk							   ? decoder->next.chunk + 1
+					 : chunks->position == reader->span.start.position ? reader->span.start.chunk
+																	   : 0;
+
+	if (chunks->number != expected ||
+		!chunk_decoder_feed(decoder, chunks->position, chunks->number, chunks->data))
+		report_corrupt_chunk(chunks->position, expected);
+	return true;
+}
+
+const StoredMessage *
+reader_next(Reader *reader)
+{
+	const StoredMessage *stored = &reader->decoder.current;
+
+	for (;;)
+	{
+		ChunkResult result = chunk_decoder_next(&reader->decoder);
+
+		if (result == CHUNK_CORRUPT)
+			report_corrupt_chunk(reader->chunks.position, reader->chunks.number);
+		else if (result == CHUNK_EXHAUSTED)
+		{
+			if (!feed_decoder(reader))
+				return NULL;
+		}
+		else if (stored->address.ordinal >= reader->span.end_ordinal)
+			return NULL;
+		else if (stored->address.position > reader->span.start.position ||
+				 stored->address.ordinal >= reader->span.start.ordinal)
+			return stored;
+	}
+}
+
+static const StoredMessage *
+find_in_segment(Reader *reader, Ring *ring, Snapshot snapshot, int segment, const uint8 *id)
+{
+	MessageAddress start;
+	const StoredMessage *stored;
+
+	if (!landmark_locate(ring_chunks(ring, segment), snapshot, message_id_serial(id), &start))
+		return NULL;
+	reader_seek(reader, ring, snapshot, &(Span){start, start.position, INT64_MAX});
+	while ((stored = reader_next(reader)) && stored->address.chunk == start.chunk)
+		if (memcmp(stored->message.id, id, MESSAGE_ID_SIZE) == 0)
+			return stored;
+	return NULL;
+}
+
+const StoredMessage *
+reader_find(Reader *reader, Ring *ring, Snapshot snapshot, const uint8 *id)
+{
+	const StoredMessage *stored = NULL;
+
+	for (int segment = 0; segment < RING_SIZE && stored == NULL; segment++)
+		stored = find_in_segment(reader, ring, snapshot, segment, id);
+	return stored;
+}
+
+void
+reader_end(Reader *reader)
+{
+	chunk_scan_end(&reader->chunks);
+}

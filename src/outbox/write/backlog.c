@@ -1,0 +1,114 @@
+/* Measuring the backlog without reading it, and making writers wait for it. */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "utils/timestamp.h"
+
+#include "outbox/write/backlog.h"
+#include "outbox/read/receipts.h"
+#include "outbox/shared.h"
+
+#define EXACT_TRANSACTIONS_FOR_WRITERS 64
+
+static void
+add(Backlog *backlog, const ChunkHeader *header, int64 done)
+{
+	int64 messages = Max(header->messages - done, 0);
+
+	backlog->messages += messages;
+	backlog->bytes +=
+		(int64) ((double) header->bytes * (double) messages / (double) header->messages);
+	if (backlog->oldest_us == 0)
+		backlog->oldest_us = header->committed_us;
+}
+
+static void
+add_from_totals(Backlog *backlog, Ring *ring, Snapshot snapshot, const ChunkHeader *counted)
+{
+	ChunkHeader last = *counted;
+
+	ring_last_transaction(ring, snapshot, &last);
+	backlog->messages +=
+		Max(last.messages_before + last.messages - counted->messages_before - counted->messages, 0);
+	backlog->bytes +=
+		Max(last.bytes_before + last.bytes - counted->bytes_before - counted->bytes, 0);
+}
+
+void
+backlog_measure(Ring *ring, Snapshot snapshot, const Cursor *cursor, int exact_transactions,
+				Backlog *backlog)
+{
+	ChunkScan scan = {0};
+	Span span = {.last_position = 0};
+
+	*backlog = (Backlog){0};
+	while (cursor_next_span(cursor, &cursor_of_everything, span.last_position, &span))
+	{
+		chunk_scan_begin(&scan, ring, snapshot, span.start.position, span.last_position,
+						 FIRST_CHUNKS_ONLY);
+		while (chunk_scan_next(&scan))
+		{
+			ChunkHeader header;
+
+			/* The relay reports a corrupt chunk, and status must live to show that. */
+			if (!chunk_header_decode(&scan.data, &header) || header.messages == 0)
+				continue;
+			add(backlog, &header, scan.position == span.start.position ? span.start.ordinal : 0);
+			if (--exact_transactions <= 0 && scan.position > cursor->high_water)
+			{
+				add_from_totals(backlog, ring, snapshot, &header);
+				break;
+			}
+		}
+	}
+	chunk_scan_end(&scan);
+}
+
+/* SnapshotSelf takes no predicate locks, so this cannot fail a serializable sender. */
+static int64
+remeasure(Slot *slot)
+{
+	int64 written = slot_read(slot).bytes;
+	Ring *ring = ring_open(slot->producer);
+	Cursor cursor;
+	Backlog backlog;
+
+	receipts_last(ring, SnapshotSelf, &cursor);
+	backlog_measure(ring, SnapshotSelf, &cursor, EXACT_TRANSACTIONS_FOR_WRITERS, &backlog);
+	ring_close(ring);
+
+	SpinLockAcquire(&slot->mutex);
+	slot->bytes_gone = written - backlog.bytes;
+	SpinLockRelease(&slot->mutex);
+	return backlog.bytes;
+}
+
+void
+backlog_wait_for_room(int producer_number, int64 max_bytes, int max_block_ms)
+{
+	if (RecoveryInProgress())
+		return; /* staging will refuse */
+
+	Slot *slot = slot_find(producer_number);
+	Slot known = slot ? slot_read(slot) : (Slot){0};
+
+	if (slot && known.bytes - known.bytes_gone <= max_bytes)
+		return;
+
+	TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), (int64) max_block_ms);
+	int64 bytes;
+
+	slot = slot_acquire(producer_number);
+	ConditionVariablePrepareToSleep(&slot->progress);
+	while ((bytes = remeasure(slot)) > max_bytes && slot_await_progress(slot, deadline))
+		continue;
+	ConditionVariableCancelSleep();
+
+	if (bytes > max_bytes)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES),
+				errmsg("the backlog of " INT64_FORMAT
+					   " bytes exceeds \"backlog.max.bytes\" (" INT64_FORMAT ")",
+					   bytes, max_bytes),
+				errdetail("It did not shrink enough within \"max.block.ms\" (%d).", max_block_ms),
+				errhint("kproducer.status shows why messages are not leaving."));
+}

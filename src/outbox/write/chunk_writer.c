@@ -1,0 +1,53 @@
+/* Stores one transaction's chunks as rows, compressed where that pays. */
+#include "postgres.h"
+
+#include "pg/compat.h"
+#include "outbox/write/chunk_writer.h"
+#include "outbox/write/pages.h"
+
+StaticAssertDecl(PAYLOAD_SIZE <= CHUNK_PAYLOAD_MAX_SIZE, "a decoder has room for any payload");
+
+/* Halving a chunk saves more time in WAL and pages than it takes.  Trying in vain does not. */
+#define LEAST_PAYLOAD_TO_COMPRESS 2048
+#define CHUNKS_BETWEEN_VAIN_TRIES 64
+
+static void
+encode(ChunkHeader *header, Bytes payload, bytea *data)
+{
+	static int until_next_try;
+	bool tries = payload.len >= LEAST_PAYLOAD_TO_COMPRESS && until_next_try-- == 0;
+
+	header->is_compressed = tries;
+	SET_VARSIZE(data, VARHDRSZ + chunk_encode(header, payload, VARDATA(data)));
+	if (tries)
+		until_next_try = header->is_compressed ? 0 : CHUNKS_BETWEEN_VAIN_TRIES;
+}
+
+void
+chunk_write(ChunkWriter *writer, int32 number, const StagedChunk *chunk)
+{
+	ChunkHeader *header = &writer->header;
+	MessageAddress address = {.position = writer->position, .chunk = number};
+	int64 left = header->bytes - (int64) number * PAYLOAD_SIZE;
+	Bytes payload = {chunk->payload, (int32) Min(left, PAYLOAD_SIZE)};
+	PGAlignedBlock data;
+
+	header->is_first = number == 0;
+	header->is_last = left <= PAYLOAD_SIZE;
+	header->first_ordinal = chunk->first_ordinal;
+	header->carried = chunk->carried;
+	encode(header, payload, (bytea *) data.data);
+
+	bool has_serial = writer->landmark && chunk->carried < payload.len;
+	bool is_landmark =
+		has_serial && landmark_advance(writer->landmark, writer->table, address, header->is_last);
+
+	pages_make_room(writer->table, CHUNK_ROW_OVERHEAD + VARSIZE_ANY_EXHDR(data.data),
+					(left + PAYLOAD_SIZE - 1) / PAYLOAD_SIZE);
+	rows_append(writer->table,
+				&(Row){.values = {Int64GetDatum(address.position),
+								  Int64GetDatum(chunk->first_serial), Int32GetDatum(number),
+								  BoolGetDatum(is_landmark), PointerGetDatum(data.data)},
+					   .nulls = {[CHUNK_FIRST_SERIAL] = !has_serial}},
+				is_landmark);
+}

@@ -1,0 +1,30 @@
+/* Stores one transaction's chunks as rows. */
+#ifndef OUTBOX_WRITE_CHUNK_WRITER_H
+#define OUTBOX_WRITE_CHUNK_WRITER_H
+
+#include "outbox/read/landmark.h"
+
+/* A chunk's row fills one heap page, and is never toasted. */
+#define CHUNK_ROW_OVERHEAD (MAXALIGN(SizeofHeapTupleHeader + 1) + 8 + 8 + 4 + 4 + VARHDRSZ)
+#define PAYLOAD_SIZE ((int) (MaxHeapTupleSize - CHUNK_ROW_OVERHEAD - CHUNK_HEADER_MAX_SIZE))
+
+typedef struct StagedChunk
+{
+	int64 first_ordinal;
+	int64 first_serial; /* no message that starts here has a lower one */
+	int32 carried;
+	char payload[PAYLOAD_SIZE];
+} StagedChunk;
+
+typedef struct ChunkWriter
+{
+	Relation table;
+	int64 position;
+	ChunkHeader header; /* as the first chunk has it, with the transaction's size */
+	Landmark *landmark; /* this backend's last; NULL if the messages need not be found by id */
+} ChunkWriter;
+
+/* Every chunk but the last is full. */
+extern void chunk_write(ChunkWriter *writer, int32 number, const StagedChunk *chunk);
+
+#endif

@@ -1,0 +1,204 @@
+/*
+ * Messages wait in the backend until their transaction is about to commit.  Only then does it take
+ * a position, while it still holds its locks: whoever waits for one of those gets a later position.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "outbox/activation.h"
+#include "pg/catalog.h"
+#include "outbox/write/log.h"
+#include "format/message_id.h"
+#include "outbox/ring.h"
+#include "outbox/shared.h"
+#include "outbox/write/stage.h"
+
+/* Where the log ended when a subtransaction first added to it. */
+typedef struct Savepoint
+{
+	SubTransactionId id;
+	LogMark mark;
+	struct Savepoint *outer;
+} Savepoint;
+
+typedef struct Stage
+{
+	MessageLog *log;
+	Oid ring;
+	Savepoint *savepoint;
+	Slot *slot; /* once it has a position in flight */
+	Landmark landmark;
+} Stage;
+
+static Stage stages[MAX_PRODUCERS_PER_DATABASE];
+static Landmark committed_landmarks[MAX_PRODUCERS_PER_DATABASE];
+static bool has_staged;
+static bool is_committing;
+static int64 first_serial;
+
+static void
+check_can_stage(void)
+{
+	require_preloaded();
+	if (XactReadOnly)
+		ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+				errmsg("cannot send a message in a read-only transaction"),
+				errhint("Messages are written to the outbox, so send them in a read-write "
+						"transaction on the primary."));
+	if (is_committing)
+		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+				errmsg("cannot send a message while the transaction is committing"),
+				errhint("Send it earlier, from a deferred trigger at the latest."));
+}
+
+static void
+open_stage(Stage *stage, int producer)
+{
+	static Oid checked_ring[MAX_PRODUCERS_PER_DATABASE];
+
+	stage->ring = ring_identity(producer);
+	if (checked_ring[producer] != stage->ring)
+		extension_check_version();
+	checked_ring[producer] = stage->ring;
+
+	if (!has_staged)
+		first_serial = log_next_serial();
+	has_staged = true;
+	stage->log = log_create();
+}
+
+void
+stage_message(int producer_number, Message *message)
+{
+	Stage *stage = &stages[producer_number];
+	SubTransactionId current = GetCurrentSubTransactionId();
+
+	check_can_stage();
+	if (stage->log == NULL)
+		open_stage(stage, producer_number);
+	if (current != (stage->savepoint ? stage->savepoint->id : TopSubTransactionId))
+	{
+		Savepoint *savepoint = MemoryContextAlloc(TopTransactionContext, sizeof(Savepoint));
+
+		*savepoint = (Savepoint){current, log_mark(stage->log), stage->savepoint};
+		stage->savepoint = savepoint;
+	}
+	log_append(stage->log, message);
+}
+
+bool
+stage_contains(const uint8 *id)
+{
+	return has_staged && message_id_serial(id) >= first_serial &&
+		   message_id_serial(id) < log_next_serial();
+}
+
+static void
+end_subtransaction(Stage *stage, bool committed, SubTransactionId id, SubTransactionId parent)
+{
+	Savepoint *savepoint = stage->savepoint;
+
+	if (savepoint == NULL || savepoint->id != id)
+		return;
+	if (!committed)
+		log_cut_back(stage->log, savepoint->mark);
+	else if (parent != (savepoint->outer ? savepoint->outer->id : TopSubTransactionId))
+	{
+		savepoint->id = parent;
+		return;
+	}
+	stage->savepoint = savepoint->outer;
+	pfree(savepoint);
+}
+
+static void
+on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *argument)
+{
+	if (!has_staged || (event != SUBXACT_EVENT_COMMIT_SUB && event != SUBXACT_EVENT_ABORT_SUB))
+		return;
+	for (int producer = 0; producer < MAX_PRODUCERS_PER_DATABASE; producer++)
+		end_subtransaction(&stages[producer], event == SUBXACT_EVENT_COMMIT_SUB, id, parent);
+}
+
+static void
+write_to_outbox(Stage *stage, int producer, bool prepared)
+{
+	LogMark size = log_mark(stage->log);
+	ChunkHeader header = {.prepared = prepared, .messages = size.messages, .bytes = size.bytes};
+	int segment;
+
+	if (size.messages > 0)
+	{
+		if (ring_identity(producer) != stage->ring)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("cannot commit messages that were sent before kproducer was dropped"),
+					errhint("Drop the extension in a transaction of its own."));
+
+		Slot *slot = slot_acquire(producer);
+
+		/* A restore may be loading rows behind the counter's back. */
+		if (!activation_was_seen(producer, stage->ring))
+			slot_reseed(slot);
+
+		int64 position = slot_take_position(slot, &header, &segment);
+
+		stage->slot = slot;
+		stage->landmark = committed_landmarks[producer];
+		log_store(stage->log, producer, segment, position, header, &stage->landmark);
+	}
+	log_close(stage->log);
+}
+
+/* By now the outcome is visible to all, so whoever finds the position finished can rely on that. */
+static void
+finish(XLogRecPtr commit_lsn)
+{
+	is_committing = false;
+	if (!has_staged)
+		return;
+	for (int producer = 0; producer < MAX_PRODUCERS_PER_DATABASE; producer++)
+	{
+		if (stages[producer].slot == NULL)
+			continue;
+		slot_finish_position(stages[producer].slot, commit_lsn);
+		if (!XLogRecPtrIsInvalid(commit_lsn))
+			committed_landmarks[producer] = stages[producer].landmark;
+	}
+	memset(stages, 0, sizeof(stages));
+	has_staged = false;
+}
+
+static void
+on_transaction(XactEvent event, void *argument)
+{
+	switch (event)
+	{
+		case XACT_EVENT_PRE_COMMIT:
+		case XACT_EVENT_PRE_PREPARE:
+			is_committing = true;
+			for (int producer = 0; has_staged && producer < MAX_PRODUCERS_PER_DATABASE; producer++)
+				if (stages[producer].log)
+					write_to_outbox(&stages[producer], producer, event == XACT_EVENT_PRE_PREPARE);
+			break;
+		case XACT_EVENT_COMMIT:
+			finish(XactLastCommitEnd);
+			break;
+		case XACT_EVENT_PREPARE:
+		case XACT_EVENT_ABORT:
+			finish(InvalidXLogRecPtr);
+			break;
+		default:
+			break;
+	}
+}
+
+void
+stage_init(void)
+{
+	RegisterXactCallback(on_transaction, NULL);
+	RegisterSubXactCallback(on_subtransaction, NULL);
+}

@@ -1,0 +1,18 @@
+/* The messages that the current transaction has sent.  They reach the outbox when it commits. */
+#ifndef OUTBOX_WRITE_STAGE_H
+#define OUTBOX_WRITE_STAGE_H
+
+#include "format/message.h"
+
+/*
+ * Gives the message an id and copies it.  Raises an error if the library is not preloaded, or the
+ * transaction is read-only or already committing.
+ */
+extern void stage_message(int producer_number, Message *message);
+
+/* Whether the id is one that the current transaction has staged. */
+extern bool stage_contains(const uint8 *id);
+
+extern void stage_init(void);
+
+#endif

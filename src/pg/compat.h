@@ -1,0 +1,62 @@
+/* Everything that differs between PostgreSQL 15, 16, 17 and 18. */
+#ifndef PG_COMPAT_H
+#define PG_COMPAT_H
+
+#include "utils/wait_event.h"
+#if PG_VERSION_NUM >= 160000
+#include "catalog/pg_database.h"
+#include "varatt.h"
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define KPRODUCER_MODULE_MAGIC                                                                     \
+	PG_MODULE_MAGIC_EXT(.name = "kproducer", .version = KPRODUCER_VERSION)
+#else
+#define KPRODUCER_MODULE_MAGIC PG_MODULE_MAGIC
+#endif
+
+/* Goes before a declaration.  The macro that earlier versions put after one is gone from 18. */
+#if PG_VERSION_NUM < 180000
+#define pg_noreturn _Noreturn
+#endif
+
+/* Looking a name up takes a lock, so each place that waits remembers the answer. */
+#if PG_VERSION_NUM >= 170000
+#define extension_wait_event(name)                                                                 \
+	({                                                                                             \
+		static uint32 wait_event_;                                                                 \
+		wait_event_ != 0 ? wait_event_ : (wait_event_ = WaitEventExtensionNew(name));              \
+	})
+#else
+#define extension_wait_event(name) ((void) (name), PG_WAIT_EXTENSION)
+#endif
+
+/* A set that outlives transactions. */
+#if PG_VERSION_NUM >= 170000
+#define lasting_wait_event_set(size) CreateWaitEventSet(NULL, size)
+#else
+#define lasting_wait_event_set(size) CreateWaitEventSet(TopMemoryContext, size)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define plain_foreign_path(root, rel, startup_cost, total_cost)                                    \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, 0, startup_cost, total_cost, NIL,        \
+							(rel)->lateral_relids, NULL, NIL, NIL)
+#elif PG_VERSION_NUM >= 170000
+#define plain_foreign_path(root, rel, startup_cost, total_cost)                                    \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup_cost, total_cost, NIL,           \
+							(rel)->lateral_relids, NULL, NIL, NIL)
+#else
+#define plain_foreign_path(root, rel, startup_cost, total_cost)                                    \
+	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup_cost, total_cost, NIL,           \
+							(rel)->lateral_relids, NULL, NIL)
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#define HAVE_BULK_EXTENSION
+#define owns_database(database) object_ownercheck(DatabaseRelationId, database, GetUserId())
+#else
+#define owns_database(database) pg_database_ownercheck(database, GetUserId())
+#endif
+
+#endif

@@ -1,0 +1,23 @@
+/* Reading JSON where bad input must not abort the transaction. */
+#ifndef PG_PARSE_JSON_H
+#define PG_PARSE_JSON_H
+
+#include "utils/jsonb.h"
+
+#include "serialize/failure.h"
+
+/* The text is in the database's encoding.  A scalar comes out bare, not inside a container. */
+extern bool try_parse_json(Bytes text, JsonbValue *result, Failure *failure);
+extern JsonbValue jsonb_root(Jsonb *jsonb);
+
+extern bool json_is_object(const JsonbValue *value);
+extern bool json_is_array(const JsonbValue *value);
+
+/* NULL unless the value is an object with such a member. */
+extern JsonbValue *json_member(const JsonbValue *object, const char *name);
+extern char *json_string_member(const JsonbValue *object, const char *name);
+
+/* -1 unless there is such a member, and it is a whole number from 0 to 2^31 - 1. */
+extern int32 json_count_member(const JsonbValue *object, const char *name);
+
+#endif

@@ -1,0 +1,98 @@
+/*
+ * Direct access to the extension's own tables: no privileges, triggers, planner or search_path.
+ * Their indexes are all on plain columns.
+ */
+#ifndef PG_ROWS_H
+#define PG_ROWS_H
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/stratnum.h"
+#include "access/table.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "base/bytes.h"
+
+#define MAX_COLUMNS 16
+
+typedef struct Row
+{
+	Datum values[MAX_COLUMNS];
+	bool nulls[MAX_COLUMNS];
+} Row;
+
+static inline void
+row_set(Row *row, int column, Datum value)
+{
+	row->values[column] = value;
+	row->nulls[column] = false;
+}
+
+/* Columns count from 0 here. */
+typedef struct Condition
+{
+	int column;
+	StrategyNumber comparison;
+	Datum value;
+} Condition;
+
+#define EQ(column, value) ((Condition){column, BTEqualStrategyNumber, value})
+#define LT(column, value) ((Condition){column, BTLessStrategyNumber, value})
+#define LE(column, value) ((Condition){column, BTLessEqualStrategyNumber, value})
+#define GE(column, value) ((Condition){column, BTGreaterEqualStrategyNumber, value})
+#define GT(column, value) ((Condition){column, BTGreaterStrategyNumber, value})
+
+typedef struct RowScan
+{
+	Relation table;
+	Relation index;
+	SysScanDesc scan;
+	ScanDirection direction;
+	HeapTuple tuple; /* the current one, */
+	Row row;		 /* and its columns */
+} RowScan;
+
+extern Relation rows_open(const char *table, LOCKMODE lock);
+extern Relation rows_open_by_oid(Oid table, LOCKMODE lock);
+
+/* The index is the table's name and this suffix.  Conditions come in the order of its columns. */
+#define rows_begin(scan, table, index, direction, snapshot, ...)                                   \
+	rows_begin_array(scan, table, index, direction, snapshot, (const Condition[]){__VA_ARGS__},    \
+					 sizeof((const Condition[]){__VA_ARGS__}) / sizeof(Condition))
+extern void rows_begin_array(RowScan *scan, Relation table, const char *index_suffix,
+							 ScanDirection direction, Snapshot snapshot,
+							 const Condition *conditions, int count);
+extern bool rows_next(RowScan *scan);
+extern void rows_end(RowScan *scan); /* may be called again, or on zeroes */
+
+/* Ends the scan.  A row that is found is copied, so scan->row and scan->tuple stay valid. */
+extern bool rows_first(RowScan *scan);
+
+extern void rows_insert(Relation table, const Row *row);
+/*
+ * For tables that only grow, so that the free space map has nothing to offer.  An index's predicate
+ * is not evaluated: the caller says whether it holds.
+ */
+extern void rows_append(Relation table, const Row *row, bool meets_predicate);
+extern void rows_delete_current(RowScan *scan);
+
+/* Stores scan->row, with the caller's changes, in place of the current row. */
+extern void rows_update_current(RowScan *scan);
+
+/* Keeps out, until the transaction ends, others who ask the same.  It blocks no reader. */
+extern bool rows_lock_for_producer(Relation table, int producer, bool wait);
+
+/* For tables with a row per producer, which is their first column and primary key. */
+extern bool rows_fetch_for_producer(RowScan *scan, const char *table, int producer);
+extern void rows_delete_for_producer(const char *table, int producer);
+extern void rows_replace_for_producer(const char *table, const Row *row);
+
+/* Of a text or bytea value; not copied unless it is toasted. */
+extern Bytes datum_bytes(Datum datum);
+extern Datum bytes_datum(Bytes bytes);
+
+/* For text that comes from a broker, or may be cut inside a character: bad bytes become "?". */
+extern Datum foreign_text_datum(const char *string);
+
+#endif

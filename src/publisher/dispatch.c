@@ -1,0 +1,203 @@
+/* Turns one message into a Kafka record, or finds the reason to hold it. */
+#include "publisher/internal.h"
+
+#include <stdio.h>
+
+#include "base/host.h"
+#include "format/message_id.h"
+
+/*
+ * A new topic usually needs only a moment, and waiting keeps its transaction whole.  But
+ * everybody waits, so once patience has run out there is none for a while.
+ */
+#define PATIENCE MILLISECONDS(1000)
+#define TIME_TO_REGAIN_PATIENCE MILLISECONDS(10000)
+
+#define SPREAD_ATTEMPTS 1024
+
+static Dispatch
+hold_in(const Block *block, Hold *hold)
+{
+	*hold = (Hold){.lane = block->lane, .error = block->error};
+	return DISPATCH_HOLD;
+}
+
+static Dispatch
+hold_refused(const char *error, Hold *hold)
+{
+	*hold = (Hold){.lane = LANE_RECORD, .refused = true, .parked = true, .error = error};
+	return DISPATCH_HOLD;
+}
+
+static Dispatch
+block_and_hold(Publisher *publisher, Topic *topic, int32_t lane, const char *error, Hold *hold)
+{
+	return hold_in(topic_block(publisher, topic, lane, error), hold);
+}
+
+static bool
+has_patience(Publisher *publisher)
+{
+	if (publisher->patience_until == 0 ||
+		publisher->now >= publisher->patience_until + TIME_TO_REGAIN_PATIENCE)
+		publisher->patience_until = publisher->now + PATIENCE;
+	if (publisher->now >= publisher->patience_until)
+		return false;
+	wake_by(publisher, publisher->patience_until);
+	return true;
+}
+
+/* Puts the schema's registry id before a key or value. */
+static Dispatch
+add_schema_id(Publisher *publisher, Topic *topic, bool is_key, int64_t schema, Bytes *bytes,
+			  Hold *hold)
+{
+	const char *reason = NULL;
+	int32_t id;
+
+	if (schema == 0 || bytes_is_null(*bytes))
+		return DISPATCH_SENT;
+
+	RegistryAnswer answer = publisher->host.schema_id(publisher->host.context, topic->name, is_key,
+													  schema, &id, &reason);
+
+	if (answer == REGISTRY_ASKING)
+		return DISPATCH_WAIT;
+	if (answer != REGISTRY_KNOWN)
+		return block_and_hold(publisher, topic, LANE_TOPIC, reason, hold);
+
+	size_t size = SCHEMA_PREFIX_SIZE + (size_t) bytes->len;
+
+	if (size > publisher->prefixed_size[is_key])
+	{
+		publisher->prefixed[is_key] = host_realloc(publisher->prefixed[is_key], size);
+		publisher->prefixed_size[is_key] = size;
+	}
+
+	char *out = publisher->prefixed[is_key];
+
+	out[0] = 0;
+	for (int i = 1; i < SCHEMA_PREFIX_SIZE; i++)
+		out[i] = (char) ((uint32_t) id >> (32 - 8 * i));
+	memcpy(out + SCHEMA_PREFIX_SIZE, bytes->data, bytes->len);
+	*bytes = (Bytes){out, (int32_t) size};
+	return DISPATCH_SENT;
+}
+
+static Block *
+find_closed_lane(const Publisher *publisher, const Topic *topic, int32_t lane)
+{
+	return lane == publisher->round.released_lane ? NULL : topic_find_block(topic, lane);
+}
+
+/* The block on the record's partition.  A record that may go anywhere is steered around them. */
+static Block *
+find_partition_block(Publisher *publisher, Topic *topic, KafkaRecord *record)
+{
+	KafkaTopic *handle = topic_handle(publisher, topic);
+	int32_t partition =
+		record->partition >= 0 ? record->partition : kafka_topic_partition_for(handle, record);
+	Block *block = NULL;
+
+	if (partition >= 0)
+		return find_closed_lane(publisher, topic, partition);
+
+	for (int attempt = 0; attempt < SPREAD_ATTEMPTS; attempt++)
+	{
+		KafkaRecord steered = *record;
+
+		steered.hash = publisher->spread++;
+		partition = kafka_topic_partition_for(handle, &steered);
+		if (partition < 0)
+			return NULL;
+		block = find_closed_lane(publisher, topic, partition);
+		if (block == NULL)
+		{
+			record->partition = partition;
+			break;
+		}
+	}
+	return block;
+}
+
+static Dispatch
+hold_unavailable(Publisher *publisher, Topic *topic, int32_t lane, Hold *hold)
+{
+	const char *reason = kafka_topic_unavailable(topic->handle, lane);
+
+	return block_and_hold(publisher, topic, lane, reason ? reason : "it is not available", hold);
+}
+
+static Dispatch
+append(Publisher *publisher, Topic *topic, const KafkaRecord *record, Hold *hold)
+{
+	switch (kafka_producer_append(topic_handle(publisher, topic), record))
+	{
+		case KAFKA_APPENDED:
+			/* No batch may stay open for so long that the ledger fills behind its first record. */
+			if ((record->tag + 1) % (LEDGER_SIZE / 2) == 0)
+				kafka_producer_flush(publisher->producer);
+			if (publisher->now < publisher->patience_until)
+				publisher->patience_until = 0;
+			return DISPATCH_SENT;
+		case KAFKA_APPEND_FULL:
+		case KAFKA_APPEND_NO_METADATA:
+			break;
+		case KAFKA_APPEND_NO_TOPIC:
+			if (has_patience(publisher))
+				break;
+			return hold_unavailable(publisher, topic, LANE_TOPIC, hold);
+		case KAFKA_APPEND_TOPIC_DENIED:
+			return hold_unavailable(publisher, topic, LANE_TOPIC, hold);
+		case KAFKA_APPEND_NO_PARTITION:
+			return hold_unavailable(publisher, topic, record->partition, hold);
+		case KAFKA_APPEND_TOO_LARGE:
+			return hold_refused("the record is larger than max.request.size or buffer.memory",
+								hold);
+	}
+	return DISPATCH_WAIT;
+}
+
+Dispatch
+dispatch(Publisher *publisher, Topic *topic, const Message *message, Hold *hold)
+{
+	/* Header "id" as a record holds it: each part after its length as a zigzag varint. */
+	char id_header[4 + MESSAGE_ID_TEXT_LEN] = {2 * 2, 'i', 'd', MESSAGE_ID_TEXT_LEN * 2};
+	KafkaRecord record = {
+		.key = message->key,
+		.value = message->value,
+		.headers = {{id_header, message->has_id_header ? 0 : sizeof(id_header)}, message->headers},
+		.header_count = message->header_count + !message->has_id_header,
+		.timestamp_ms = message->timestamp_ms,
+		.partition = message->partition,
+		.hash = message->hash,
+		.tag = ledger_next_tag(&publisher->ledger)};
+	Block *block;
+
+	if (!bytes_is_null(message->defect))
+	{
+		snprintf(publisher->defect, sizeof(publisher->defect), "%.*s", message->defect.len,
+				 message->defect.data);
+		return hold_refused(publisher->defect, hold);
+	}
+	if (topic->block_count > 0 && (block = find_closed_lane(publisher, topic, LANE_TOPIC)))
+		return hold_in(block, hold);
+	if (message->key_schema || message->value_schema)
+	{
+		Dispatch result =
+			add_schema_id(publisher, topic, true, message->key_schema, &record.key, hold);
+
+		if (result == DISPATCH_SENT)
+			result =
+				add_schema_id(publisher, topic, false, message->value_schema, &record.value, hold);
+		if (result != DISPATCH_SENT)
+			return result;
+	}
+	if (topic->block_count > 0 && (block = find_partition_block(publisher, topic, &record)))
+		return hold_in(block, hold);
+
+	message_id_format(message->id, id_header + 4);
+	if (!publisher->round.is_begun)
+		round_begin(publisher);
+	return append(publisher, topic, &record, hold);
+}

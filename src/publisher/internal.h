@@ -1,0 +1,193 @@
+/* What the parts of the publisher share. */
+#ifndef PUBLISHER_INTERNAL_H
+#define PUBLISHER_INTERNAL_H
+
+#include "publisher/extent.h"
+#include "publisher/ledger.h"
+#include "publisher/pace.h"
+#include "publisher/publisher.h"
+
+#define MILLISECONDS(n) ((int64_t) (n) *1000)
+
+#define TOPIC_BUCKETS 4096
+#define MAX_OPEN_TOPICS 16384
+#define MAX_REFUSED_RECORDS 4096
+#define NO_LANE INT32_MIN
+
+/* A lane that new messages must join, until it has been released to its end. */
+typedef struct Block
+{
+	int32_t lane;
+	char *error;
+	bool has_new_error; /* that the lane's first message does not show yet */
+	bool is_doubtful;	/* nothing has got through since it was refused */
+	int64_t retry_at;
+	int64_t backoff_us;
+	int64_t rerouted_version; /* of the chains, when its partition was last found to be gone */
+	/* The block is lifted once a whole pass over the lanes, later than this one, finds it empty. */
+	int64_t pass;
+} Block;
+
+/* The pass of a block whose messages have yet to reach the lane. */
+#define PASS_PENDING INT64_MAX
+
+typedef struct Topic
+{
+	struct Topic *next_in_bucket;
+	KafkaTopic *handle; /* opened on demand */
+	bool is_announced;	/* the client has been told of the handle ahead of its use */
+	int64_t last_round;
+	int64_t chains_version; /* of the publisher, when the filter was loaded */
+	uint8_t *chain_filter;	/* a bit for each key that may have a chain; NULL if none has */
+	Block *blocks;
+	int block_count;
+	Bytes name;
+	char name_data[];
+} Topic;
+
+typedef struct RefusedRecord
+{
+	int64_t identity; /* the id's serial or, for a message that is held already, minus its number */
+	char *error;
+	int64_t held_in_round;
+} RefusedRecord;
+
+typedef struct Round
+{
+	Extent extent;
+	Span span; /* being read; its start moves along */
+	bool is_begun;
+	int64_t started_at;
+	int64_t bytes;
+	int64_t last_held_position;
+	int32_t released_lane; /* NO_LANE in a round of new messages */
+	Topic *released_topic;
+	bool drains_lane;
+	uint8_t released_keys[8192]; /* a bit for each key that this round may have released */
+	CommitTimes commit_times;
+} Round;
+
+struct Publisher
+{
+	PublisherHost host;
+	KafkaProducerConfig config;
+	Store *store;
+	KafkaClient *client;
+	KafkaProducer *producer;
+	Lease *lease;
+
+	PublisherStep step;
+	int64_t step_since;
+	int64_t now;
+	int64_t wake_at;
+	bool has_progressed;
+	bool is_stopping;
+	bool must_abort; /* a failed round's transaction is open, and blocks consumers */
+	bool is_idle;
+
+	KafkaCall *cursor_call;
+	int64_t backoff_us;
+	char problem[1024];
+
+	Cursor cursor; /* as of the last receipt */
+	Round round;
+	Ledger ledger;
+	Pace pace;
+	int64_t next_round_at;
+	int64_t max_round_bytes;
+	int64_t round_bytes;	  /* shrinks when rounds fail, so that less work is lost */
+	bool splits_transactions; /* one has run out of transaction.timeout.ms */
+	int64_t patience_until;	  /* for new topics */
+
+	Topic *topics[TOPIC_BUCKETS];
+	Topic *last_topic;
+	int topic_count;
+	int block_count;
+	bool topics_are_stale;
+	int64_t chains_version;
+	uint32_t spread; /* of keyless messages, around blocked partitions */
+	char *prefixed[2];
+	size_t prefixed_size[2];
+	char defect[1024];
+
+	RefusedRecord *refused; /* sorted */
+	int refused_count;
+
+	Lane lane; /* where the pass over the lanes stands */
+	int rounds_on_lane;
+	int64_t stay_version; /* the pass stays on that lane if this is still the chains_version */
+	int64_t pass;
+	int64_t lanes_in_pass;
+	bool released_in_pass;
+	bool is_release_turn;
+	int64_t release_at;
+};
+
+static inline void
+wake_by(Publisher *publisher, int64_t at_us)
+{
+	if (at_us < publisher->wake_at)
+		publisher->wake_at = at_us;
+}
+
+static inline int64_t
+doubled(int64_t value, int64_t least, int64_t most)
+{
+	return value * 2 < least ? least : value * 2 > most ? most : value * 2;
+}
+
+/* publisher.c */
+extern void go_to(Publisher *publisher, PublisherStep step);
+
+/* recovery.c */
+extern void round_abandon(Publisher *publisher);
+extern void recovery_begin(Publisher *publisher, KafkaFailureKind kind, const char *message);
+extern void recovery_await_cursor(Publisher *publisher);
+extern void recovery_cancel(Publisher *publisher);
+
+/* round.c */
+extern void round_prepare(Publisher *publisher);
+extern void round_begin(Publisher *publisher);
+extern void round_end(Publisher *publisher);
+extern void round_take_step(Publisher *publisher);
+
+/* read.c */
+extern void read_messages(Publisher *publisher);
+
+/* dispatch.c */
+typedef enum Dispatch
+{
+	DISPATCH_SENT,
+	DISPATCH_WAIT,
+	DISPATCH_HOLD
+} Dispatch;
+
+/* Appends a message to a batch, unless it must wait or be held.  The caller minds its chain. */
+extern Dispatch dispatch(Publisher *publisher, Topic *topic, const Message *message, Hold *hold);
+
+/* release.c */
+extern bool release_if_due(Publisher *publisher);
+extern void release_committed(Publisher *publisher);
+
+/* topics.c */
+extern Topic *topic_named(Publisher *publisher, Bytes name);
+extern KafkaTopic *topic_handle(Publisher *publisher, Topic *topic);
+extern void topics_close_handles(Publisher *publisher);
+extern void topics_drop_handles(Publisher *publisher);
+extern void topics_forget(Publisher *publisher, int64_t unused_since_round);
+extern bool topic_may_have_chain(Publisher *publisher, Topic *topic, Bytes key);
+extern void topic_note_chain(Topic *topic, Bytes key);
+extern Block *topic_find_block(const Topic *topic, int32_t lane);
+extern Block *topic_block(Publisher *publisher, Topic *topic, int32_t lane, const char *error);
+extern void topic_unblock(Publisher *publisher, Topic *topic, Block *block);
+extern void blocks_set_pass(Publisher *publisher, int64_t pass);
+extern void blocks_lift_empty(Publisher *publisher);
+
+/* refusals.c */
+extern void refusal_record(void *context, const KafkaRefusal *refusal);
+extern void warn_of_hold(Publisher *publisher, const Topic *topic, const char *error);
+extern void block_back_off(Publisher *publisher, Block *block);
+extern RefusedRecord *refusal_find(const Publisher *publisher, int64_t identity);
+extern void refusals_forget(Publisher *publisher, int64_t held_in_round);
+
+#endif

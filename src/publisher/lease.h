@@ -1,0 +1,46 @@
+/*
+ * The right to publish as a producer, kept in Kafka.
+ *
+ * Files cannot tell a promoted standby from a copy of a running server.  So whoever publishes
+ * renews a lease every second, and a newcomer takes over only a lease that stands still.  Exactly-
+ * once does not rest on this, but on fencing: the lease keeps two servers from fencing each other.
+ */
+#ifndef PUBLISHER_LEASE_H
+#define PUBLISHER_LEASE_H
+
+#include "kafka/client/client.h"
+
+typedef struct Lease Lease;
+
+typedef struct LeaseConfig
+{
+	const char *group;
+	const char *topic;
+	const char *server; /* one word; the same after a restart, and different in any copy */
+	bool force;			/* take the lease even if its holder is alive */
+	bool optional;		/* go on without it if the cluster will not keep it */
+	bool observe_only;	/* write nothing: LEASE_HELD then means that it could be had */
+} LeaseConfig;
+
+typedef enum LeaseState
+{
+	LEASE_UNSURE,
+	LEASE_WATCHING, /* another server has it, and may be gone */
+	LEASE_HELD,
+	LEASE_LOST /* another server is renewing it; final */
+} LeaseState;
+
+extern Lease *lease_create(KafkaClient *client, const LeaseConfig *config);
+extern void lease_destroy(Lease *lease);
+
+/* Makes the state UNSURE until the lease has been read again. */
+extern void lease_verify(Lease *lease);
+
+/* Returns when to call again if the client has no news before then. */
+extern int64_t lease_poll(Lease *lease, int64_t now_us);
+extern bool lease_has_news(const Lease *lease);
+
+extern LeaseState lease_state(const Lease *lease);
+extern const char *lease_problem(const Lease *lease); /* or NULL */
+
+#endif

@@ -1,0 +1,176 @@
+/* Streams a round's new messages out of the store, into batches or into the held messages. */
+#include "publisher/internal.h"
+
+#include "format/message_id.h"
+
+/* The client is polled, and the snapshot let go, after this much. */
+#define STEP_BYTES ((int64_t) 1024 * 1024)
+#define RECORD_OVERHEAD 64
+#define HOLD_COST_IN_BYTES 1024
+
+/* Half of what one round releases, so that a lane drains even while new messages join it. */
+#define MAX_HOLDS_PER_ROUND 4096
+
+/* On a slow link, commit what there is so that consumers see progress. */
+#define SLOW_ROUND MILLISECONDS(1000)
+
+#define LOOK_AHEAD_BYTES (4 * STEP_BYTES)
+
+#define RECHECK_INTERVAL MILLISECONDS(50)
+
+static bool
+must_end_before(const Publisher *publisher, MessageAddress address)
+{
+	const Round *round = &publisher->round;
+	int64_t elapsed = publisher->now - round->started_at;
+	bool is_transactional = publisher->config.guarantee == KAFKA_EXACTLY_ONCE;
+
+	if (publisher->ledger.added == 0)
+		return false;
+	if (publisher->is_stopping || publisher->topic_count >= MAX_OPEN_TOPICS ||
+		(is_transactional &&
+		 elapsed > MILLISECONDS(publisher->config.transaction_timeout_ms) / 4 * 3))
+		return true;
+
+	bool is_long = round->bytes >= publisher->round_bytes ||
+				   round->extent.end.holds - publisher->cursor.holds >= MAX_HOLDS_PER_ROUND;
+
+	if (address.ordinal == 0)
+		return is_long || elapsed > SLOW_ROUND;
+
+	/* A transaction is split only if it cannot arrive whole anyway. */
+	return is_long && (!is_transactional || publisher->splits_transactions ||
+					   address.position == round->last_held_position ||
+					   address.position == publisher->cursor.partial.position);
+}
+
+static void
+hold_message(Publisher *publisher, Topic *topic, const StoredMessage *stored, const Hold *hold)
+{
+	Round *round = &publisher->round;
+	Block *block = topic_find_block(topic, hold->lane);
+
+	if (round->extent.end.holds == publisher->cursor.holds)
+		warn_of_hold(publisher, topic, hold->error);
+	store_hold(publisher->store, ++round->extent.end.holds, stored, hold);
+	topic_note_chain(topic, stored->message.key);
+	round->last_held_position = stored->address.position;
+	if (block)
+		block->pass = publisher->pass;
+}
+
+static Dispatch
+route(Publisher *publisher, Topic *topic, const Message *message, Hold *hold)
+{
+	RefusedRecord *refused = publisher->refused_count > 0
+								 ? refusal_find(publisher, message_id_serial(message->id))
+								 : NULL;
+
+	if (refused)
+		refused->held_in_round = publisher->round.extent.end.round;
+	if (topic_may_have_chain(publisher, topic, message->key) &&
+		store_find_chain(publisher->store, message->topic, message->key, hold))
+		return DISPATCH_HOLD;
+	if (refused == NULL)
+		return dispatch(publisher, topic, message, hold);
+	*hold = (Hold){.lane = LANE_RECORD, .refused = true, .parked = true, .error = refused->error};
+	return DISPATCH_HOLD;
+}
+
+static int64_t
+size_of(const Message *message)
+{
+	return (int64_t) RECORD_OVERHEAD + message->key.len + message->value.len + message->headers.len;
+}
+
+/* One new topic seldom comes alone, and the client can ask for many in one round trip. */
+static void
+look_ahead_for_topics(Publisher *publisher, const StoredMessage *waiting)
+{
+	Topic *topic = topic_named(publisher, waiting->message.topic);
+	int64_t bytes = 0;
+
+	if (topic->is_announced)
+		return;
+	for (const StoredMessage *stored = waiting;
+		 stored && bytes < LOOK_AHEAD_BYTES && publisher->topic_count < MAX_OPEN_TOPICS / 2;
+		 stored = store_next_message(publisher->store))
+	{
+		topic = topic_named(publisher, stored->message.topic);
+		if (!topic->is_announced && bytes_is_null(stored->message.defect))
+			kafka_topic_unavailable(topic_handle(publisher, topic), LANE_TOPIC);
+		topic->is_announced = true;
+		bytes += size_of(&stored->message);
+	}
+}
+
+/* Returns the work done, in bytes; 0 if the message must wait. */
+static int64_t
+take_message(Publisher *publisher, const StoredMessage *stored)
+{
+	const Message *message = &stored->message;
+	int64_t size = size_of(message);
+	Hold hold;
+
+	if (ledger_is_full(&publisher->ledger))
+	{
+		kafka_producer_flush(publisher->producer);
+		return 0;
+	}
+
+	Topic *topic = topic_named(publisher, message->topic);
+	Dispatch result = route(publisher, topic, message, &hold);
+
+	if (result == DISPATCH_WAIT)
+		return 0;
+	ledger_add(&publisher->ledger, stored->address, message_id_serial(message->id),
+			   result == DISPATCH_SENT ? LEDGER_UNSETTLED : PLACEMENT_HELD);
+	publisher->round.bytes += size;
+	publisher->has_progressed = true;
+	if (result == DISPATCH_SENT)
+	{
+		commit_times_add(&publisher->round.commit_times, stored->committed_us);
+		return size;
+	}
+	hold_message(publisher, topic, stored, &hold);
+	return size + HOLD_COST_IN_BYTES;
+}
+
+void
+read_messages(Publisher *publisher)
+{
+	Round *round = &publisher->round;
+	int64_t step_bytes = 0;
+
+	ledger_write_settled(&publisher->ledger, publisher->store, round->extent.end.round);
+	do
+	{
+		const StoredMessage *stored;
+
+		store_seek_messages(publisher->store, &round->span);
+		while ((stored = store_next_message(publisher->store)))
+		{
+			if (must_end_before(publisher, stored->address))
+			{
+				cursor_cut(&publisher->cursor, &round->extent.end, stored->address);
+				round->extent.is_full = true;
+				round_end(publisher);
+				return;
+			}
+
+			int64_t work = step_bytes < STEP_BYTES ? take_message(publisher, stored) : 0;
+
+			if (work == 0)
+			{
+				round->span.start = stored->address;
+				look_ahead_for_topics(publisher, stored);
+				wake_by(publisher, publisher->now + RECHECK_INTERVAL);
+				return;
+			}
+			step_bytes += work;
+		}
+		publisher->ledger.at_span_start = true;
+	} while (cursor_next_span(&publisher->cursor, &round->extent.end, round->span.last_position,
+							  &round->span));
+	round_end(publisher);
+}

@@ -1,0 +1,153 @@
+/*
+ * There is one way to recover, whether from a crash, a lost response or a refusal: make sure of the
+ * lease, get a new epoch so that the last Kafka transaction is settled, ask Kafka how far that got,
+ * and undo in the store whatever lies beyond.
+ */
+#include "publisher/internal.h"
+
+#include <stdio.h>
+
+#define LEAST_BACKOFF MILLISECONDS(1)
+#define MOST_BACKOFF MILLISECONDS(1000)
+#define LEAST_ROUND_BYTES ((int64_t) 64 * 1024)
+#define ADOPTION_RETRY MILLISECONDS(10)
+
+void
+recovery_cancel(Publisher *publisher)
+{
+	if (publisher->cursor_call)
+		kafka_call_free(publisher->cursor_call);
+	publisher->cursor_call = NULL;
+}
+
+static bool
+is_in_kafka_transaction(const Publisher *publisher)
+{
+	return publisher->step >= STEP_READ && publisher->step <= STEP_AWAIT_COMMIT;
+}
+
+void
+round_abandon(Publisher *publisher)
+{
+	/* If the commit went through after all, these are the offsets that it has. */
+	if (publisher->step == STEP_AWAIT_COMMIT)
+		ledger_finish(&publisher->ledger, publisher->store, publisher->round.extent.end.round);
+	recovery_cancel(publisher);
+	blocks_set_pass(publisher, PASS_PENDING);
+	publisher->is_idle = false;
+}
+
+void
+recovery_begin(Publisher *publisher, KafkaFailureKind kind, const char *message)
+{
+	if (is_in_kafka_transaction(publisher))
+	{
+		int64_t elapsed = publisher->now - publisher->round.started_at;
+
+		publisher->must_abort = publisher->config.guarantee == KAFKA_EXACTLY_ONCE;
+		if (publisher->round_bytes > LEAST_ROUND_BYTES)
+			publisher->round_bytes /= 4;
+		if (elapsed >= MILLISECONDS(publisher->config.transaction_timeout_ms))
+			publisher->splits_transactions = true;
+	}
+	round_abandon(publisher);
+
+	/* A refusal is progress: what was refused will be held. */
+	if (kind == KAFKA_FAILURE_REFUSED)
+		publisher->backoff_us = 0;
+	else
+	{
+		snprintf(publisher->problem, sizeof(publisher->problem), "%s", message);
+		publisher->backoff_us = kind == KAFKA_FAILURE_FATAL ? MOST_BACKOFF
+															: doubled(publisher->backoff_us * 2,
+																	  LEAST_BACKOFF, MOST_BACKOFF);
+	}
+	go_to(publisher, STEP_BACK_OFF);
+}
+
+/* False if it has to be tried again. */
+static bool
+adopt_kafka_cursor(Publisher *publisher, const KafkaCallResult *result)
+{
+	Cursor *kafka = &publisher->round.extent.end;
+	const char *warning = NULL;
+
+	if (result->offset < 0)
+	{
+		if (publisher->cursor.high_water > 0)
+			warning = "Kafka has no cursor for this producer, so publishing goes on from the last "
+					  "receipt; a round whose commit was in doubt is sent again";
+	}
+	else if (!result->metadata || !cursor_decode(bytes_of_string(result->metadata), kafka))
+		warning = "Kafka's cursor for this producer is not readable, so publishing goes on from "
+				  "the last receipt";
+	else
+	{
+		Adoption adoption = extent_adopt(publisher->store, &publisher->cursor, kafka);
+
+		if (adoption == ADOPTION_NOT_NOW)
+			return false;
+		if (adoption == ADOPTION_UNSAFE)
+			warning = "Kafka's cursor depends on changes that this database has lost, so messages "
+					  "since the last receipt are sent again";
+	}
+	if (warning)
+		publisher->host.warn(publisher->host.context, warning);
+	return true;
+}
+
+static void
+recover(Publisher *publisher, const KafkaCallResult *kafka_cursor)
+{
+	Cursor *cursor = &publisher->cursor;
+
+	store_last_receipt(publisher->store, cursor);
+	if (kafka_cursor && !adopt_kafka_cursor(publisher, kafka_cursor))
+	{
+		wake_by(publisher, publisher->now + ADOPTION_RETRY);
+		return;
+	}
+	recovery_cancel(publisher);
+	store_roll_back(publisher->store, cursor);
+
+	/*
+	 * This receipt uses up the number of the round that may have been attempted.  Waiting for it
+	 * keeps a crash from reviving what was rolled back, and a deposed primary from publishing.
+	 */
+	cursor->round++;
+	cursor->incarnation = store_incarnation(publisher->store, &cursor->first_position);
+	store_write_receipt(publisher->store, cursor);
+	store_commit_durably(publisher->store);
+
+	publisher->chains_version++;
+	publisher->next_round_at = publisher->release_at = publisher->now;
+	go_to(publisher, STEP_BETWEEN_ROUNDS);
+}
+
+void
+recovery_await_cursor(Publisher *publisher)
+{
+	const KafkaProducerConfig *config = &publisher->config;
+
+	if (config->guarantee != KAFKA_EXACTLY_ONCE)
+	{
+		recover(publisher, NULL);
+		return;
+	}
+	if (publisher->cursor_call == NULL)
+		publisher->cursor_call =
+			kafka_fetch_offset(publisher->client, config->offset_group, config->offset_topic, true);
+
+	const KafkaCallResult *result = kafka_call_result(publisher->cursor_call);
+
+	if (result && result->error != 0)
+	{
+		char message[sizeof(publisher->problem)];
+
+		snprintf(message, sizeof(message), "could not read the cursor of group \"%s\": %s",
+				 config->offset_group, result->message);
+		recovery_begin(publisher, KAFKA_FAILURE_FATAL, message);
+	}
+	else if (result)
+		recover(publisher, result);
+}

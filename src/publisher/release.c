@@ -1,0 +1,265 @@
+/*
+ * Sends held messages once their lane looks open.
+ *
+ * A release is a round of its own, so a failed attempt costs new messages nothing but the time.  It
+ * is committed or rolled back before the next round, so newer messages of a key either find its
+ * chain or come after all of it.
+ */
+#include "publisher/internal.h"
+
+#include "base/host.h"
+
+#define LANES_PER_STEP 64
+#define PASS_INTERVAL MILLISECONDS(100)
+#define PASS_INTERVAL_PER_LANE MILLISECONDS(1)
+
+#define MAX_RELEASES_PER_ROUND 8192
+#define MAX_ROUNDS_ON_LANE 32
+#define MAX_RELEASES_PER_PROBE 16
+#define PROBE_TIMEOUT_MS 1000
+
+/* Brings the parked messages up to date with the user's wishes and with Kafka's refusals. */
+static bool
+update_parking(Publisher *publisher)
+{
+	bool has_refusals = publisher->refused_count > 0 && publisher->refused[0].identity < 0;
+
+	if (!has_refusals && !store_holds_changed(publisher->store))
+		return true;
+	if (!store_lock_holds(publisher->store))
+		return false;
+
+	if (store_holds_changed(publisher->store))
+	{
+		store_unpark(publisher->store);
+		publisher->chains_version++;
+	}
+	for (int i = 0; i < publisher->refused_count && publisher->refused[i].identity < 0; i++)
+	{
+		store_park(publisher->store, -publisher->refused[i].identity, publisher->refused[i].error);
+		publisher->refused[i].held_in_round = INT64_MAX;
+	}
+	refusals_forget(publisher, INT64_MAX);
+	publisher->release_at = publisher->now;
+	return true;
+}
+
+static uint8_t *
+released_key_bit(Round *round, Bytes key, uint8_t *bit)
+{
+	uint32_t hash = bytes_is_null(key) ? 0 : host_crc32c(key.data, key.len);
+
+	*bit = bytes_is_null(key) ? 0 : 1 << hash % 8;
+	return &round->released_keys[hash / 8 % sizeof(round->released_keys)];
+}
+
+/* False if the rest of the lane has to wait. */
+static bool
+release_message(Publisher *publisher, Topic *topic, const HeldMessage *held)
+{
+	Round *round = &publisher->round;
+	uint8_t bit;
+	uint8_t *released = released_key_bit(round, held->stored.message.key, &bit);
+	Hold hold;
+	Dispatch result = dispatch(publisher, topic, &held->stored.message, &hold);
+
+	if (result == DISPATCH_WAIT)
+		return false;
+	if (result == DISPATCH_SENT)
+	{
+		MessageAddress address = {RELEASE_POSITION, ++round->extent.end.releases};
+
+		*released |= bit;
+		store_release(publisher->store, address.ordinal);
+		ledger_add(&publisher->ledger, address, -held->number, LEDGER_UNSETTLED);
+		commit_times_add(&round->commit_times, held->stored.committed_us);
+	}
+	else if (hold.refused)
+		store_park(publisher->store, held->number, hold.error);
+	else if (hold.lane != round->released_lane)
+	{
+		/* If this round failed, the head of the chain would come back to the old lane alone. */
+		if (*released & bit)
+			return false;
+		store_move_chain(publisher->store, held->number, hold.lane, hold.error);
+	}
+	else
+	{
+		block_back_off(publisher, topic_find_block(topic, hold.lane));
+		return false;
+	}
+	return true;
+}
+
+/* True if that began a round. */
+static bool
+release_lane(Publisher *publisher, Topic *topic, bool is_probe)
+{
+	Round *round = &publisher->round;
+	const HeldMessage *held = NULL;
+	int limit = is_probe ? MAX_RELEASES_PER_PROBE : MAX_RELEASES_PER_ROUND;
+
+	cursor_copy(&round->extent.end, &publisher->cursor);
+	round->extent.end.round++;
+	round_prepare(publisher);
+	memset(round->released_keys, 0, sizeof(round->released_keys));
+	round->released_topic = topic;
+	round->released_lane = publisher->lane.lane;
+
+	store_seek_held(publisher->store, &publisher->lane);
+	while ((held = store_next_held(publisher->store)) && limit-- > 0 &&
+		   !ledger_is_full(&publisher->ledger) && release_message(publisher, topic, held))
+	{
+		publisher->lane.after_number = held->number;
+		publisher->released_in_pass = true;
+	}
+	round->drains_lane = held == NULL;
+
+	if (!round->is_begun)
+		return false;
+	if (is_probe)
+		kafka_producer_limit_round(publisher->producer, PROBE_TIMEOUT_MS);
+	round_end(publisher);
+	return true;
+}
+
+/* A topic can come back with fewer partitions.  What did not ask for this one goes elsewhere. */
+static void
+reroute_if_partition_is_gone(Publisher *publisher, Topic *topic, Block *block)
+{
+	int32_t partitions = kafka_topic_partition_count(topic->handle);
+	const HeldMessage *held;
+
+	if (partitions == 0 || block->lane < partitions)
+	{
+		block->rerouted_version = 0;
+		return;
+	}
+	if (block->rerouted_version == publisher->chains_version || !store_lock_holds(publisher->store))
+		return;
+	block->rerouted_version = publisher->chains_version;
+	store_seek_held(publisher->store, &publisher->lane);
+	for (int i = 0; i < MAX_RELEASES_PER_ROUND && (held = store_next_held(publisher->store)); i++)
+		if (held->stored.message.partition < 0)
+		{
+			store_move_chain(publisher->store, held->number, LANE_RECORD, block->error);
+			block->rerouted_version = 0;
+		}
+}
+
+/* A lane may be very long, so only its head is told that the reason has changed. */
+static void
+show_new_error(Publisher *publisher, Topic *topic, Block *block)
+{
+	if (!block->has_new_error || !store_lock_holds(publisher->store))
+		return;
+	store_seek_held(publisher->store, &publisher->lane);
+
+	const HeldMessage *head = store_next_held(publisher->store);
+
+	if (head)
+		store_move_chain(publisher->store, head->number, block->lane, block->error);
+	warn_of_hold(publisher, topic, block->error);
+	block->has_new_error = false;
+}
+
+static bool
+try_lane(Publisher *publisher)
+{
+	int32_t lane = publisher->lane.lane;
+	Topic *topic = topic_named(publisher, bytes_of_string(publisher->lane.topic));
+	Block *block = topic_find_block(topic, lane);
+
+	if (lane == LANE_RECORD)
+		return store_lock_holds(publisher->store) && release_lane(publisher, topic, false);
+
+	if (block == NULL)
+		block = topic_block(publisher, topic, lane, "earlier messages are held, and go first");
+	block->pass = publisher->pass;
+	show_new_error(publisher, topic, block);
+	if (publisher->now < block->retry_at ||
+		(lane != LANE_TOPIC && topic_find_block(topic, LANE_TOPIC)))
+		return false;
+	if (kafka_topic_unavailable(topic_handle(publisher, topic), lane))
+	{
+		reroute_if_partition_is_gone(publisher, topic, block);
+		return false;
+	}
+	return store_lock_holds(publisher->store) && release_lane(publisher, topic, block->is_doubtful);
+}
+
+/*
+ * Until VACUUM has removed them, finding a lane's head means passing all that it has released.  So
+ * a long lane gets several rounds, each going on from the last.
+ */
+static bool
+choose_lane(Publisher *publisher)
+{
+	bool stays = publisher->stay_version == publisher->chains_version;
+
+	publisher->stay_version = 0;
+	if (stays)
+		return true;
+	publisher->lane.after_number = 0;
+	publisher->rounds_on_lane = 0;
+	if (!store_next_lane(publisher->store, &publisher->lane))
+		return false;
+	publisher->lanes_in_pass++;
+	return true;
+}
+
+static void
+end_pass(Publisher *publisher)
+{
+	blocks_lift_empty(publisher);
+	if (publisher->released_in_pass)
+		publisher->release_at = publisher->now;
+	else if (publisher->lanes_in_pass > 0 || publisher->block_count > 0)
+		publisher->release_at =
+			publisher->now + PASS_INTERVAL + publisher->lanes_in_pass * PASS_INTERVAL_PER_LANE;
+	else
+		publisher->release_at = KAFKA_NEVER;
+
+	publisher->lane.topic[0] = '\0';
+	publisher->pass++;
+	publisher->lanes_in_pass = 0;
+	publisher->released_in_pass = false;
+}
+
+/* True if a round has begun. */
+bool
+release_if_due(Publisher *publisher)
+{
+	if (!update_parking(publisher))
+	{
+		wake_by(publisher, publisher->now + PASS_INTERVAL);
+		return false;
+	}
+	for (int i = 0; i < LANES_PER_STEP && publisher->now >= publisher->release_at; i++)
+	{
+		if (!choose_lane(publisher))
+		{
+			end_pass(publisher);
+			break;
+		}
+		if (try_lane(publisher))
+			return true;
+	}
+	wake_by(publisher, publisher->release_at);
+	return false;
+}
+
+void
+release_committed(Publisher *publisher)
+{
+	Topic *topic = publisher->round.released_topic;
+	Block *block = topic_find_block(topic, publisher->round.released_lane);
+
+	topic->chains_version = 0;
+	if (!publisher->round.drains_lane && ++publisher->rounds_on_lane < MAX_ROUNDS_ON_LANE)
+		publisher->stay_version = publisher->chains_version;
+	if (block && publisher->round.drains_lane)
+		topic_unblock(publisher, topic, block);
+	else if (block && publisher->ledger.added > 0)
+		block->is_doubtful = false;
+}

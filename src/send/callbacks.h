@@ -1,0 +1,20 @@
+/* The SQL functions that a message passes through.  Any of them may call kafka_send itself. */
+#ifndef SEND_CALLBACKS_H
+#define SEND_CALLBACKS_H
+
+#include "send/send.h"
+#include "serialize/failure.h"
+
+/*
+ * Leaves the request as the last interceptor wants it.  False, with none called, if its key or
+ * value cannot be shown to them.
+ */
+extern bool run_interceptors(SendRequest *request, Failure *failure);
+
+/* Replaces the key and the value with the bytea that their functions, if any, make of them. */
+extern void run_serializer_functions(SendRequest *request);
+
+/* Sets the hash of a serialized message. */
+extern void run_partitioner_function(const Producer *producer, Message *message);
+
+#endif

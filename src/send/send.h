@@ -1,0 +1,28 @@
+/* The path of every message into the outbox: interceptors, serializers, checks, staging. */
+#ifndef SEND_SEND_H
+#define SEND_SEND_H
+
+#include "settings/producers.h"
+#include "format/message.h"
+#include "serialize/types.h"
+
+typedef struct SendRequest
+{
+	const Producer *producer;
+	Message message; /* topic, headers, partition and timestamp in; id out */
+	TypedValue key;
+	TypedValue value;
+	/* Needs no right to the topic, and what is too large or cannot be encoded is held. */
+	bool captured;
+} SendRequest;
+
+/*
+ * Of request->message, only the id and the topic mean anything afterwards.  May leave garbage in
+ * the current memory context.
+ */
+extern void send_message(SendRequest *request);
+
+/* Whether the topic's serializer derives a schema from SQL types, so is best given rows. */
+extern bool topic_takes_rows(const Producer *producer, Bytes topic, bool is_key);
+
+#endif

@@ -1,0 +1,175 @@
+/* A default gives way to what the user has set, so that our choices never fail a cross-check. */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/memutils.h"
+
+#include "settings/build.h"
+#include "settings/import/login.h"
+#include "settings/references.h"
+#include "settings/tables.h"
+#include "settings/value.h"
+#include "kafka/producer/producer.h"
+
+/* Brokers refuse more, unless transaction.max.timeout.ms is raised. */
+#define USUAL_MAX_TRANSACTION_TIMEOUT_MS 900000
+
+static const Settings *
+default_settings(void)
+{
+	static const SettingValue nothing = {.number = -1};
+	static Settings defaults;
+	static bool ready = false;
+
+	if (ready)
+		return &defaults;
+
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	for (SettingId id = 0; id < SETTING_COUNT; id++)
+	{
+		const char *text = setting_definitions[id].default_text;
+		SettingValue *value = text != NULL ? parse_value(id, text, NIL) : NULL;
+
+		if (value != NULL)
+			value->is_set = false;
+		defaults.values[id] = value != NULL ? value : &nothing;
+	}
+	MemoryContextSwitchTo(caller);
+	ready = true;
+	return &defaults;
+}
+
+static void
+derive_text(Settings *settings, SettingId id, const char *text)
+{
+	if (setting_is_set(settings, id))
+		return;
+
+	SettingValue *value = parse_value(id, text, NIL);
+
+	value->is_set = false;
+	settings->values[id] = value;
+}
+
+static void
+derive_number(Settings *settings, SettingId id, int64 number)
+{
+	number = Max(setting_definitions[id].min, Min(number, setting_definitions[id].max));
+	if (number != setting_int(settings, id))
+		derive_text(settings, id, psprintf(INT64_FORMAT, number));
+}
+
+static void
+at_least(Settings *settings, SettingId id, int64 low)
+{
+	derive_number(settings, id, Max(setting_int(settings, id), low));
+}
+
+static void
+at_most(Settings *settings, SettingId id, int64 high)
+{
+	derive_number(settings, id, Min(setting_int(settings, id), high));
+}
+
+static void
+keep_in_order(Settings *settings, SettingId first, SettingId max)
+{
+	at_least(settings, max, setting_int(settings, first));
+	at_most(settings, first, setting_int(settings, max));
+}
+
+static void
+derive_timeouts(Settings *settings)
+{
+	at_least(settings, SETTING_DELIVERY_TIMEOUT_MS,
+			 2 * setting_int(settings, SETTING_REQUEST_TIMEOUT_MS));
+	at_least(settings, SETTING_TRANSACTION_TIMEOUT_MS,
+			 Min(2 * setting_int(settings, SETTING_DELIVERY_TIMEOUT_MS),
+				 USUAL_MAX_TRANSACTION_TIMEOUT_MS));
+	if (setting_enum(settings, SETTING_DELIVERY_GUARANTEE) == KAFKA_EXACTLY_ONCE)
+		at_most(settings, SETTING_DELIVERY_TIMEOUT_MS,
+				setting_int(settings, SETTING_TRANSACTION_TIMEOUT_MS) / 2);
+	at_most(settings, SETTING_REQUEST_TIMEOUT_MS,
+			setting_int(settings, SETTING_DELIVERY_TIMEOUT_MS) / 2);
+
+	keep_in_order(settings, SETTING_RETRY_BACKOFF_MS, SETTING_RETRY_BACKOFF_MAX_MS);
+	keep_in_order(settings, SETTING_RECONNECT_BACKOFF_MS, SETTING_RECONNECT_BACKOFF_MAX_MS);
+	keep_in_order(settings, SETTING_SOCKET_CONNECTION_SETUP_TIMEOUT_MS,
+				  SETTING_SOCKET_CONNECTION_SETUP_TIMEOUT_MAX_MS);
+	keep_in_order(settings, SETTING_SASL_LOGIN_RETRY_BACKOFF_MS,
+				  SETTING_SASL_LOGIN_RETRY_BACKOFF_MAX_MS);
+}
+
+static void
+derive_sizes(Settings *settings)
+{
+	at_least(settings, SETTING_BUFFER_MEMORY,
+			 4 * Max(setting_int(settings, SETTING_MAX_REQUEST_SIZE),
+					 setting_int(settings, SETTING_BATCH_SIZE)));
+	at_most(settings, SETTING_BATCH_SIZE,
+			Min(setting_int(settings, SETTING_MAX_REQUEST_SIZE),
+				setting_int(settings, SETTING_BUFFER_MEMORY) / 4));
+}
+
+static void
+derive_login(Settings *settings)
+{
+	const char *jaas = settings->values[SETTING_SASL_JAAS_CONFIG]->utf8;
+
+	if (jaas == NULL || is_reference(jaas))
+		return;
+
+	const Login *login = login_from_jaas(jaas);
+
+	for (SettingId id = 0; id < SETTING_COUNT; id++)
+	{
+		const char *option = login->values[id];
+
+		if (option != NULL)
+			derive_text(settings, id, pg_any_to_server(option, (int) strlen(option), PG_UTF8));
+	}
+}
+
+static Settings *
+override(const Settings *base, List *stored)
+{
+	Settings *settings = palloc(sizeof(Settings));
+	ListCell *cell;
+
+	*settings = *base;
+	foreach (cell, stored)
+	{
+		const StoredSetting *setting = lfirst(cell);
+
+		settings->values[setting->id] = parse_value(setting->id, setting->text, setting->owners);
+	}
+
+	const char *encoding = setting_text(settings, SETTING_SERIALIZER_ENCODING);
+
+	if (setting_is_set(settings, SETTING_SERIALIZER_ENCODING))
+	{
+		derive_text(settings, SETTING_KEY_SERIALIZER_ENCODING, encoding);
+		derive_text(settings, SETTING_VALUE_SERIALIZER_ENCODING, encoding);
+	}
+	return settings;
+}
+
+Settings *
+build_producer_settings(List *stored)
+{
+	Settings *settings = override(default_settings(), stored);
+
+	derive_timeouts(settings);
+	derive_sizes(settings);
+	derive_login(settings);
+	if (setting_enum(settings, SETTING_DELIVERY_GUARANTEE) == KAFKA_NO_GUARANTEE)
+		derive_text(settings, SETTING_ENABLE_IDEMPOTENCE, "false");
+	return settings;
+}
+
+Settings *
+build_topic_settings(const Settings *producer, List *stored)
+{
+	return override(producer, stored);
+}

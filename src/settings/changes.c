@@ -1,0 +1,276 @@
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/formatting.h"
+
+#include "settings/changes.h"
+#include "settings/function_lookup.h"
+#include "settings/import/input.h"
+#include "settings/import/login.h"
+#include "settings/import/names.h"
+#include "settings/references.h"
+#include "settings/import/translate.h"
+#include "settings/value.h"
+
+/* What properties say that takes effect only once all have been read. */
+typedef struct Reading
+{
+	Changes *changes;
+	const char *compression_level;
+	bool iam_over_oauth;
+	bool after_secret;
+} Reading;
+
+static bool
+same_text(const char *a, const char *b)
+{
+	return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
+}
+
+static void
+report_disagreement(const char *first, const char *second)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("settings \"%s\" and \"%s\" disagree", first, second),
+			errdetail("They are two ways to give the same setting."),
+			errhint("Remove one of them."));
+}
+
+static bool
+names_functions(SettingId id, const char *text)
+{
+	const SettingDefinition *definition = &setting_definitions[id];
+
+	return definition->function != FUNCTION_NONE &&
+		   (definition->choices == NULL || find_choice(id, text) < 0);
+}
+
+/* An empty value resets a setting, as a null does. */
+static void
+add_change(Changes *changes, SettingId id, const char *name, const char *text)
+{
+	StoredSetting *change = palloc(sizeof(StoredSetting));
+
+	if (strcmp(changes->topic, NO_TOPIC) != 0 && !setting_has(id, FLAG_PER_TOPIC))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("setting \"%s\" cannot be set for one topic", name),
+				errhint("Set it without a topic, or add a producer that has it."));
+	*change = (StoredSetting){changes->topic, id, text != NULL && *text != '\0' ? text : NULL};
+	if (change->text != NULL && names_functions(id, change->text))
+		qualify_functions(change);
+	if (change->text != NULL)
+		change->text = parse_value(id, change->text, NIL)->text;
+
+	if (changes->of[id] != NULL && !same_text(changes->of[id]->text, change->text))
+	{
+		if (strcmp(changes->given_as[id], name) != 0)
+			report_disagreement(changes->given_as[id], name);
+		ereport(NOTICE, errmsg("setting \"%s\" is given more than once; the last counts", name));
+	}
+	changes->of[id] = change;
+	changes->given_as[id] = name;
+}
+
+static void
+report_unknown(const Reading *reading, const Property *property, const char *name)
+{
+	const char *closest = closest_setting_name(name);
+	int shown = pg_mbcliplen(property->name, (int) strcspn(property->name, "=: "), 100);
+
+	/* A line that has lost its place in a key or a password must not be quoted. */
+	if (reading->after_secret && property->line > 0 && (closest == NULL || !strchr(name, '.')))
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("unknown setting on line %d", property->line),
+			errhint("If the line belongs to the secret above it, end each of the secret's lines "
+					"but the last with a backslash."));
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("unknown setting \"%.*s\"", shown, property->name),
+			closest != NULL
+				? errhint("Perhaps you meant \"%s\".", closest)
+				: errhint("Write name=value, one to a line. kproducer.settings lists the names."));
+}
+
+static void
+skip_foreign(const ForeignName *foreign, const char *name, const char *value)
+{
+	if (value == NULL || value[0] == '\0')
+		return;
+	if (foreign->allowed != NULL &&
+		strstr(psprintf(" %s", foreign->allowed),
+			   psprintf(" %s ", asc_tolower(value, strlen(value)))) == NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("setting \"%s\" is not supported%s", name,
+					   foreign->allowed[0] != '\0' ? " with this value" : ""),
+				errdetail_internal("%s", foreign->reason), errhint("Remove the setting."));
+	if (strstr(name, "store.type") != NULL && pg_strcasecmp(value, "JKS") == 0)
+		ereport(NOTICE, errmsg("setting \"%s\" has no effect here", name),
+				errdetail("A store that really is in the JKS format cannot be read."),
+				errhint("Convert it: keytool -importkeystore -srckeystore STORE.jks -destkeystore "
+						"STORE.p12 -deststoretype PKCS12"));
+	else
+		ereport(NOTICE, errmsg("setting \"%s\" has no effect here", name),
+				errdetail_internal("%s", foreign->reason));
+}
+
+/* Settings that were put on one line would otherwise become part of the first one's value. */
+static void
+check_stands_alone(SettingId id, const char *name, const char *value)
+{
+	if (id != NO_SETTING && (setting_definitions[id].kind == TAKES_DOCUMENT ||
+							 setting_definitions[id].kind == TAKES_JAAS))
+		return;
+	for (const char *p = strpbrk(value, " \t\n,;"); p != NULL; p = strpbrk(p + 1, " \t\n,;"))
+	{
+		size_t length = strspn(p + 1, "abcdefghijklmnopqrstuvwxyz0123456789.");
+		const char *after = p + 1 + length;
+
+		if (length == 0 || after[strspn(after, " ")] != '=')
+			continue;
+
+		const char *other = pnstrdup(p + 1, length);
+
+		if (find_setting(other) != NO_SETTING)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("the value of setting \"%s\" runs on into \"%s\"", name, other),
+					errhint("Put each setting on a line of its own. In SQL, \\n is a line break "
+							"only in a string that begins with E."));
+	}
+}
+
+/* Java keeps these in the value, so we do; but people who are used to a shell may not mean that. */
+static void
+notice_literal_syntax(const char *name, const char *value)
+{
+	size_t length = strlen(value);
+
+	if (length > 1 && strchr("\"'", value[0]) != NULL && value[length - 1] == value[0])
+		ereport(NOTICE, errmsg("the quotes are part of the value of setting \"%s\"", name));
+	else if (strstr(value, " #") != NULL)
+		ereport(NOTICE,
+				errmsg("the # and what follows are part of the value of setting \"%s\"", name));
+}
+
+static bool
+is_callback_handler(const char *name)
+{
+	return strcmp(name, "sasl.login.callback.handler.class") == 0 ||
+		   strcmp(name, "sasl.client.callback.handler.class") == 0;
+}
+
+static void
+read_property(Reading *reading, const Property *property)
+{
+	const char *name = asc_tolower(property->name, strlen(property->name));
+	const char *value = property->value;
+	SettingId id = find_setting(name);
+	const ForeignName *foreign = find_foreign_name(name);
+
+	if (value != NULL && (id != NO_SETTING || foreign != NULL))
+		check_stands_alone(id, name, value);
+	if (id != NO_SETTING)
+		add_change(reading->changes, id, name, value ? translate_value(id, name, value) : NULL);
+	else if (strcmp(name, "compression.level") == 0)
+		reading->compression_level = value != NULL && strcmp(value, "-1") != 0 ? value : "";
+	else if (is_callback_handler(name))
+		reading->iam_over_oauth |= value != NULL && check_callback_handler(name, value);
+	else if (foreign != NULL)
+		skip_foreign(foreign, name, value);
+	else
+		report_unknown(reading, property, name);
+
+	if (id != NO_SETTING && setting_definitions[id].kind == TAKES_TEXT && value &&
+		property->line > 0)
+		notice_literal_syntax(name, value);
+	if (id == SETTING_PARTITIONER && value != NULL && partitioner_ignores_keys(value))
+		add_change(reading->changes, SETTING_PARTITIONER_IGNORE_KEYS, name, "true");
+	reading->after_secret = id != NO_SETTING && setting_has(id, FLAG_SECRET);
+}
+
+/* librdkafka has one level for whichever codec is chosen. */
+static void
+add_compression_level(Changes *changes, const char *level)
+{
+	const StoredSetting *codec = changes->of[SETTING_COMPRESSION_TYPE];
+
+	if (codec == NULL || codec->text == NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("setting \"compression.level\" needs \"compression.type\" beside it"),
+				errhint("Or set compression.gzip.level, compression.lz4.level or "
+						"compression.zstd.level."));
+
+	SettingId id = setting_by_name(psprintf("compression.%s.level", codec->text));
+
+	if (id == NO_SETTING)
+		ereport(NOTICE, errmsg("setting \"compression.level\" has no effect here"),
+				errdetail("Codec %s has no levels.", codec->text));
+	else
+		add_change(changes, id, "compression.level",
+				   id == SETTING_COMPRESSION_LZ4_LEVEL && strcmp(level, "0") == 0 ? "" : level);
+}
+
+/* A new JAAS line replaces the credentials that were stored as separate settings. */
+static void
+add_jaas_resets(Changes *changes, const char *jaas)
+{
+	const Login *login = is_reference(jaas) ? NULL : login_from_jaas(jaas);
+
+	for (SettingId id = 0; id < SETTING_COUNT; id++)
+	{
+		bool gives = login != NULL ? login->values[id] != NULL
+								   : id == SETTING_SASL_USERNAME || id == SETTING_SASL_PASSWORD;
+
+		if (!gives || id == SETTING_SASL_MECHANISM)
+			continue;
+		if (changes->of[id] == NULL)
+			add_change(changes, id, "sasl.jaas.config", NULL);
+		else if (login != NULL && changes->of[id]->text != NULL &&
+				 strcmp(changes->of[id]->text, login->values[id]) != 0)
+			report_disagreement("sasl.jaas.config", changes->given_as[id]);
+	}
+}
+
+Changes *
+changes_from_properties(List *properties, const char *topic)
+{
+	Changes *changes = palloc0(sizeof(Changes));
+	Reading reading = {.changes = changes};
+	ListCell *cell;
+
+	changes->topic = topic;
+	foreach (cell, properties)
+	{
+		CHECK_FOR_INTERRUPTS();
+		read_property(&reading, lfirst(cell));
+	}
+	if (reading.compression_level != NULL)
+		add_compression_level(changes, reading.compression_level);
+	if (reading.iam_over_oauth)
+	{
+		/* MSK takes both mechanisms on the same port, with the same credentials. */
+		changes->of[SETTING_SASL_MECHANISM] = NULL;
+		add_change(changes, SETTING_SASL_MECHANISM, "sasl.mechanism", "AWS_MSK_IAM");
+	}
+
+	const StoredSetting *jaas = changes->of[SETTING_SASL_JAAS_CONFIG];
+
+	if (jaas != NULL && jaas->text != NULL)
+		add_jaas_resets(changes, jaas->text);
+	return changes;
+}
+
+List *
+apply_changes(List *stored, const Changes *changes)
+{
+	List *result = NIL;
+	ListCell *cell;
+
+	foreach (cell, stored)
+		if (changes->of[((const StoredSetting *) lfirst(cell))->id] == NULL)
+			result = lappend(result, lfirst(cell));
+	for (SettingId id = 0; id < SETTING_COUNT; id++)
+		if (changes->of[id] != NULL && changes->of[id]->text != NULL)
+			result = lappend(result, changes->of[id]);
+	return result;
+}

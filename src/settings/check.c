@@ -1,0 +1,142 @@
+#include "postgres.h"
+
+#include "settings/check.h"
+#include "kafka/producer/producer.h"
+#include "serialize/schema/encoder.h"
+
+/* A broker remembers this many batches of an idempotent producer. */
+#define MAX_IDEMPOTENT_IN_FLIGHT 5
+
+static char *
+shown(const Settings *settings, SettingId id)
+{
+	return psprintf("%s=%s", setting_name(id), setting_text(settings, id));
+}
+
+static void
+conflict(const Settings *settings, SettingId one, SettingId other, const char *detail,
+		 const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("%s conflicts with %s", shown(settings, one), shown(settings, other)),
+			errdetail_internal("%s", detail), errhint("%s", hint));
+}
+
+static void
+check_guarantee(const Settings *settings)
+{
+	const SettingId guarantee = SETTING_DELIVERY_GUARANTEE;
+	const char *weaken = "Remove it, or set delivery.guarantee=none if messages may be lost, "
+						 "repeated or reordered.";
+
+	if (setting_enum(settings, guarantee) == KAFKA_NO_GUARANTEE)
+	{
+		if (setting_bool(settings, SETTING_ENABLE_IDEMPOTENCE))
+			conflict(settings, SETTING_ENABLE_IDEMPOTENCE, guarantee,
+					 "Without a guarantee the producer is not idempotent.",
+					 "Reset enable.idempotence, or set delivery.guarantee=at_least_once.");
+		return;
+	}
+	if (setting_int(settings, SETTING_ACKS) != -1)
+		conflict(settings, SETTING_ACKS, guarantee, "The guarantee needs acks=all.", weaken);
+	if (!setting_bool(settings, SETTING_ENABLE_IDEMPOTENCE))
+		conflict(settings, SETTING_ENABLE_IDEMPOTENCE, guarantee,
+				 "The guarantee needs an idempotent producer.", weaken);
+	if (setting_int(settings, SETTING_MAX_IN_FLIGHT_REQUESTS_PER_CONNECTION) >
+		MAX_IDEMPOTENT_IN_FLIGHT)
+		conflict(settings, SETTING_MAX_IN_FLIGHT_REQUESTS_PER_CONNECTION, guarantee,
+				 "A broker recognises repeats only among the last five batches.", weaken);
+}
+
+static void
+check_order(const Settings *settings, SettingId low, SettingId high)
+{
+	if (setting_is_set(settings, low) && setting_is_set(settings, high) &&
+		setting_int(settings, low) > setting_int(settings, high))
+		conflict(settings, low, high, "The first must not exceed the second.",
+				 "Change one, or reset it so that it follows the other.");
+}
+
+void
+check_producer_settings(const Settings *settings)
+{
+	check_guarantee(settings);
+	check_order(settings, SETTING_REQUEST_TIMEOUT_MS, SETTING_DELIVERY_TIMEOUT_MS);
+	check_order(settings, SETTING_RETRY_BACKOFF_MS, SETTING_RETRY_BACKOFF_MAX_MS);
+	check_order(settings, SETTING_RECONNECT_BACKOFF_MS, SETTING_RECONNECT_BACKOFF_MAX_MS);
+	check_order(settings, SETTING_SOCKET_CONNECTION_SETUP_TIMEOUT_MS,
+				SETTING_SOCKET_CONNECTION_SETUP_TIMEOUT_MAX_MS);
+	check_order(settings, SETTING_SASL_LOGIN_RETRY_BACKOFF_MS,
+				SETTING_SASL_LOGIN_RETRY_BACKOFF_MAX_MS);
+	if (setting_enum(settings, SETTING_DELIVERY_GUARANTEE) == KAFKA_EXACTLY_ONCE &&
+		setting_int(settings, SETTING_DELIVERY_TIMEOUT_MS) >=
+			setting_int(settings, SETTING_TRANSACTION_TIMEOUT_MS))
+		conflict(settings, SETTING_DELIVERY_TIMEOUT_MS, SETTING_TRANSACTION_TIMEOUT_MS,
+				 "The broker would abort each transaction before a silent partition is set aside.",
+				 "Lower or remove delivery.timeout.ms: a message that outlasts it is held and "
+				 "retried, never dropped.");
+}
+
+static void
+check_serializer(const Settings *settings, SettingId serializer, SettingId schema,
+				 const char *topic)
+{
+	SerializerKind kind = setting_enum(settings, serializer);
+
+	if (kind != SERIALIZER_AVRO && kind != SERIALIZER_PROTOBUF && kind != SERIALIZER_JSON_SCHEMA)
+		return;
+
+	const char *place = strcmp(topic, NO_TOPIC) != 0 ? psprintf(" of topic \"%s\"", topic) : "";
+	const char *definition = setting_text(settings, schema);
+	const char *problem = definition != NULL ? given_schema_problem(kind, definition) : NULL;
+
+	if (!setting_is_set(settings, SETTING_SCHEMA_REGISTRY_URL))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s%s needs a schema registry", shown(settings, serializer), place),
+				errhint("Set schema.registry.url for the producer."));
+	if (problem != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid value for setting \"%s\"%s: %s", setting_name(schema), place, problem),
+			errhint("With %s it must be a schema of that format.", shown(settings, serializer)));
+}
+
+void
+check_topic_settings(const Settings *settings, const char *topic)
+{
+	if (setting_int(settings, SETTING_BATCH_SIZE) > setting_int(settings, SETTING_BUFFER_MEMORY))
+		conflict(settings, SETTING_BATCH_SIZE, SETTING_BUFFER_MEMORY,
+				 strcmp(topic, NO_TOPIC) != 0
+					 ? psprintf("A batch of topic \"%s\" must fit in the buffer.", topic)
+					 : "A batch must fit in the buffer.",
+				 "Lower batch.size or raise buffer.memory.");
+	check_serializer(settings, SETTING_KEY_SERIALIZER, SETTING_KEY_SCHEMA, topic);
+	check_serializer(settings, SETTING_VALUE_SERIALIZER, SETTING_VALUE_SCHEMA, topic);
+}
+
+static void
+notice_idle(const Settings *settings, const Changes *changes, const char *prefix, SettingId cause)
+{
+	for (SettingId id = 0; id < SETTING_COUNT; id++)
+	{
+		if (changes->of[id] == NULL || changes->of[id]->text == NULL ||
+			strncmp(setting_name(id), prefix, strlen(prefix)) != 0)
+			continue;
+		ereport(NOTICE, errmsg("setting \"%s\" has no effect while %s", changes->given_as[id],
+							   shown(settings, cause)));
+		return;
+	}
+}
+
+void
+notice_idle_settings(const Settings *settings, const Changes *changes)
+{
+	SecurityProtocol protocol = setting_enum(settings, SETTING_SECURITY_PROTOCOL);
+
+	if (protocol == SECURITY_PLAINTEXT || protocol == SECURITY_SSL)
+		notice_idle(settings, changes, "sasl.", SETTING_SECURITY_PROTOCOL);
+	if (protocol == SECURITY_PLAINTEXT || protocol == SECURITY_SASL_PLAINTEXT)
+		notice_idle(settings, changes, "ssl.", SETTING_SECURITY_PROTOCOL);
+	if (setting_enum(settings, SETTING_DELIVERY_GUARANTEE) != KAFKA_EXACTLY_ONCE)
+		notice_idle(settings, changes, "transaction", SETTING_DELIVERY_GUARANTEE);
+}

@@ -1,0 +1,249 @@
+/* Calls the functions that settings name, with their owners' rights. */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
+
+#include "settings/function_lookup.h"
+#include "settings/type_trust.h"
+
+/* What calls with one type of argument share.  It lasts for at most a transaction. */
+typedef struct CallSite
+{
+	MemoryContext context;
+	Oid given_type;
+	ExprState *cast; /* NULL if the argument needs none */
+	ExprContext *cast_context;
+	Oid collation;
+	FmgrInfo info;
+} CallSite;
+
+/* Ends with the transaction, and whenever a function, schema, type, cast or role changes. */
+static uint64 epoch = 1;
+static MemoryContext sites_context = NULL;
+
+static void
+catalog_changed(Datum argument, int cache, uint32 hash)
+{
+	epoch++;
+}
+
+static void
+transaction_ended(void *argument)
+{
+	epoch++;
+	sites_context = NULL;
+}
+
+static void
+watch_epoch(void)
+{
+	static const int caches[] = {PROCOID, NAMESPACEOID, CASTSOURCETARGET, AUTHOID, AUTHMEMROLEMEM};
+	static MemoryContextCallback at_end = {.func = transaction_ended};
+	static bool registered = false;
+
+	for (size_t i = 0; i < lengthof(caches) && !registered; i++)
+		CacheRegisterSyscacheCallback(caches[i], catalog_changed, (Datum) 0);
+	registered = true;
+	if (sites_context == NULL)
+	{
+		sites_context = AllocSetContextCreate(TopTransactionContext, "kproducer functions",
+											  ALLOCSET_SMALL_SIZES);
+		MemoryContextRegisterResetCallback(sites_context, &at_end);
+	}
+}
+
+static void
+refresh(SettingFunction *function)
+{
+	if (likely(function->epoch == epoch))
+		return;
+	watch_epoch();
+
+	uint64 before = epoch;
+
+	function->site = NULL;
+	look_up_function(function);
+	function->epoch = before;
+}
+
+const char *
+setting_function_name(const SettingFunction *function)
+{
+	return function->signature;
+}
+
+Oid
+setting_function_argument_type(SettingFunction *function)
+{
+	refresh(function);
+	return function->argument_type;
+}
+
+Oid
+setting_function_result_type(SettingFunction *function)
+{
+	refresh(function);
+	return function->result_type;
+}
+
+static bool
+is_json(Oid type)
+{
+	return type == JSONOID || type == JSONBOID;
+}
+
+/* Implicit casts lose nothing.  Text is read as the declared type, as an untyped literal would be.
+ */
+static Node *
+cast_argument(const SettingFunction *function, Node *argument)
+{
+	Oid given = exprType(argument);
+	Oid declared = function->argument_type;
+	bool lenient = given == TEXTOID || (is_json(given) && is_json(declared));
+	Node *cast = coerce_to_target_type(NULL, argument, given, declared, -1,
+									   lenient ? COERCION_EXPLICIT : COERCION_IMPLICIT,
+									   COERCE_IMPLICIT_CAST, -1);
+
+	if (cast == NULL)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("function %s of setting \"%s\" cannot take type %s", function->signature,
+					   setting_name(function->setting), format_type_be(given)),
+				errhint("Cast the argument of kafka_send to %s.", format_type_be(declared)));
+	assign_expr_collations(NULL, cast);
+	return cast;
+}
+
+static void
+prepare_site(CallSite *site, const SettingFunction *function)
+{
+	CaseTestExpr *given = makeNode(CaseTestExpr);
+
+	given->typeId = site->given_type;
+	given->typeMod = -1;
+	given->collation = get_typcollation(site->given_type);
+
+	Node *argument = cast_argument(function, (Node *) given);
+
+	if (argument != (Node *) given)
+	{
+		site->cast = ExecInitExpr((Expr *) argument, NULL);
+		site->cast_context = CreateStandaloneExprContext();
+	}
+	site->collation = exprCollation(argument);
+	fmgr_info(function->oid, &site->info);
+	fmgr_info_set_expr((Node *) makeFuncExpr(function->oid, function->result_type,
+											 list_make1(argument), InvalidOid, site->collation,
+											 COERCE_EXPLICIT_CALL),
+					   &site->info);
+}
+
+/* The function is without its site meanwhile, so that a call from within the call gets another. */
+static CallSite *
+take_site(SettingFunction *function, Oid type)
+{
+	CallSite *site = function->site;
+
+	function->site = NULL;
+	if (site != NULL && site->given_type == type)
+		return site;
+	if (site != NULL)
+		MemoryContextDelete(site->context);
+
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "kproducer function", ALLOCSET_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+
+	site = palloc0(sizeof(CallSite));
+	site->context = context;
+	site->given_type = type;
+	prepare_site(site, function);
+	MemoryContextSwitchTo(caller);
+	MemoryContextSetParent(context, sites_context);
+	return site;
+}
+
+static NullableDatum
+call_as_owner(CallSite *site, Oid owner, NullableDatum argument)
+{
+	LOCAL_FCINFO(call, 1);
+	Oid caller;
+	int security_context;
+
+	/* After an error, the abort of the transaction or subtransaction restores all this. */
+	GetUserIdAndSecContext(&caller, &security_context);
+	SetUserIdAndSecContext(owner, security_context | SECURITY_RESTRICTED_OPERATION |
+									  SECURITY_LOCAL_USERID_CHANGE);
+
+	int level = NewGUCNestLevel();
+
+	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
+					  GUC_ACTION_SAVE, true, 0, false);
+	InitFunctionCallInfoData(*call, &site->info, 1, site->collation, NULL, NULL);
+	call->args[0] = argument;
+
+	Datum result = FunctionCallInvoke(call);
+
+	/* As if aborting, so that no SET in the function outlasts it. */
+	AtEOXact_GUC(false, level);
+	SetUserIdAndSecContext(caller, security_context);
+	return (NullableDatum){result, call->isnull};
+}
+
+static NullableDatum
+call_at_site(CallSite *site, const SettingFunction *function, NullableDatum argument)
+{
+	Oid owner = function->owner;
+
+	if (site->cast != NULL)
+	{
+		site->cast_context->caseValue_datum = argument.value;
+		site->cast_context->caseValue_isNull = argument.isnull;
+		argument.value = ExecEvalExpr(site->cast, site->cast_context, &argument.isnull);
+	}
+	if (argument.isnull && site->info.fn_strict)
+		return argument;
+	if (IsPolymorphicType(function->argument_type) || function->argument_type == RECORDOID)
+		check_type_is_trusted(function, site->given_type, argument);
+	return call_as_owner(site, owner, argument);
+}
+
+NullableDatum
+setting_function_call(SettingFunction *function, NullableDatum argument, Oid type)
+{
+	check_stack_depth();
+	refresh(function);
+
+	uint64 before = function->epoch;
+	CallSite *site = take_site(function, type);
+	NullableDatum result;
+
+	PG_TRY();
+	{
+		result = call_at_site(site, function, argument);
+	}
+	PG_CATCH();
+	{
+		/* Not deleted here: the executor may still have to clean up what hangs on it. */
+		MemoryContextSetParent(site->context, CurTransactionContext);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
+
+	if (function->site == NULL && function->epoch == before)
+		function->site = site;
+	else
+		MemoryContextDelete(site->context);
+	return result;
+}

@@ -1,0 +1,33 @@
+/* From the text of a setting to the functions that it names. */
+#ifndef SETTINGS_FUNCTION_LOOKUP_H
+#define SETTINGS_FUNCTION_LOOKUP_H
+
+#include "settings/function.h"
+#include "settings/tables.h"
+
+struct SettingFunction
+{
+	SettingId setting;
+	const char *signature; /* schema.name(type): an OID would not survive a dump */
+	List *owners;		   /* as in StoredSetting */
+
+	/* Kept by function.c, and good only while its epoch lasts. */
+	uint64 epoch;
+	Oid oid;
+	Oid owner;
+	Oid argument_type;
+	Oid result_type;
+	struct CallSite *site;
+};
+
+/* Splits a list of signatures, and looks nothing up. */
+extern List *parse_functions(SettingId id, const char *text, List *owners);
+extern List *copy_functions(List *functions);
+
+/* Fills in the function's OID, owner and types, or raises. */
+extern void look_up_function(SettingFunction *function);
+
+/* Looks up names as the user typed them, checks that the user may, and makes them signatures. */
+extern void qualify_functions(StoredSetting *change);
+
+#endif

@@ -1,0 +1,195 @@
+#include "postgres.h"
+
+#include <limits.h>
+
+#include "utils/varlena.h"
+
+#include "settings/import/names.h"
+
+/* Where the values differ too, translate.c has the rule. */
+const SettingAlias setting_aliases[] = {
+	{"partitioner.class", SETTING_PARTITIONER},
+	{"sasl.oauthbearer.client.credentials.client.id", SETTING_SASL_OAUTHBEARER_CLIENT_ID},
+	{"sasl.oauthbearer.client.credentials.client.secret", SETTING_SASL_OAUTHBEARER_CLIENT_SECRET},
+	{"schema.registry.basic.auth.user.info", SETTING_BASIC_AUTH_USER_INFO},
+	{"schema.registry.basic.auth.credentials.source", SETTING_BASIC_AUTH_CREDENTIALS_SOURCE},
+	/* librdkafka's */
+	{"metadata.broker.list", SETTING_BOOTSTRAP_SERVERS},
+	{"request.required.acks", SETTING_ACKS},
+	{"message.timeout.ms", SETTING_DELIVERY_TIMEOUT_MS},
+	{"message.send.max.retries", SETTING_RETRIES},
+	{"message.max.bytes", SETTING_MAX_REQUEST_SIZE},
+	{"max.in.flight", SETTING_MAX_IN_FLIGHT_REQUESTS_PER_CONNECTION},
+	{"queue.buffering.max.ms", SETTING_LINGER_MS},
+	{"queue.buffering.max.kbytes", SETTING_BUFFER_MEMORY},
+	{"compression.codec", SETTING_COMPRESSION_TYPE},
+	{"socket.send.buffer.bytes", SETTING_SEND_BUFFER_BYTES},
+	{"socket.receive.buffer.bytes", SETTING_RECEIVE_BUFFER_BYTES},
+	{"sasl.mechanisms", SETTING_SASL_MECHANISM},
+	{"ssl.ca.location", SETTING_SSL_TRUSTSTORE_LOCATION},
+	{"ssl.ca.pem", SETTING_SSL_TRUSTSTORE_CERTIFICATES},
+	{"ssl.certificate.pem", SETTING_SSL_KEYSTORE_CERTIFICATE_CHAIN},
+	{"ssl.key.pem", SETTING_SSL_KEYSTORE_KEY},
+	{"schema.registry.ssl.ca.location", SETTING_SCHEMA_REGISTRY_SSL_TRUSTSTORE_LOCATION},
+	{NULL},
+};
+
+#define CONSUMERS "Only consumers use it."
+#define METRICS "Metrics are in kproducer.metrics and kproducer.prometheus()."
+#define VERSIONS "Protocol versions are always negotiated with each broker."
+#define STORE_TYPE "PEM and PKCS12 are told apart by their content."
+#define JAVA "It concerns only Java's security providers."
+#define LIBRDKAFKA "It concerns only the workings of librdkafka."
+#define ROUNDS "Batches are bounded by batch.size and buffer.memory."
+
+const ForeignName foreign_names[] = {
+	{"group.*", NULL, CONSUMERS},
+	{"session.timeout.ms", NULL, CONSUMERS},
+	{"heartbeat.interval.ms", NULL, CONSUMERS},
+	{"auto.offset.reset", NULL, CONSUMERS},
+	{"auto.commit.interval.ms", NULL, CONSUMERS},
+	{"enable.auto.*", NULL, CONSUMERS},
+	{"enable.partition.eof", NULL, CONSUMERS},
+	{"fetch.*", NULL, CONSUMERS},
+	{"max.poll.*", NULL, CONSUMERS},
+	{"max.partition.fetch.bytes", NULL, CONSUMERS},
+	{"partition.assignment.strategy", NULL, CONSUMERS},
+	{"isolation.level", NULL, CONSUMERS},
+	{"check.crcs", NULL, CONSUMERS},
+	{"default.api.timeout.ms", NULL, CONSUMERS},
+	{"exclude.internal.topics", NULL, CONSUMERS},
+	{"key.deserializer", NULL, CONSUMERS},
+	{"value.deserializer", NULL, CONSUMERS},
+	{"specific.avro.reader", NULL, CONSUMERS},
+	{"client.rack", NULL, "Records are not placed by rack."},
+	{"partitioner.rack.aware", NULL,
+	 "Records without a key go to the faster brokers, in any rack."},
+	{"allow.auto.create.topics", "true ", "The brokers decide whether a topic is created on use."},
+	{"metric.reporters", NULL, METRICS},
+	{"metrics.*", NULL, METRICS},
+	{"enable.metrics.push", NULL, METRICS},
+	{"auto.include.jmx.reporter", NULL, METRICS},
+	{"statistics.interval.ms", NULL, METRICS},
+	{"client.dns.lookup", "use_all_dns_ips default ",
+	 "Every address of a name is tried, and names are never replaced by canonical ones."},
+	{"bootstrap.resolve.timeout.ms", NULL, "Names are resolved again for as long as it takes."},
+	{"metadata.cluster.check.enable", NULL, "A change of cluster is always noticed."},
+	{"transaction.two.phase.commit.enable", "false ",
+	 "The outbox already makes the two commits one, without two-phase commit."},
+	{"interceptor.classes", "",
+	 "Java classes cannot run here. Write SQL functions for interceptors.on.send or "
+	 "interceptors.on.acknowledgement."},
+	{"config.providers*", NULL, "The providers file, directory and env are always there."},
+	{"security.providers", NULL, JAVA},
+	{"ssl.provider", NULL, JAVA},
+	{"ssl.keymanager.algorithm", NULL, JAVA},
+	{"ssl.trustmanager.algorithm", NULL, JAVA},
+	{"ssl.secure.random.implementation", NULL, JAVA},
+	{"ssl.engine.factory.class", "", "Java classes cannot run here; TLS is OpenSSL's."},
+	{"ssl.protocol", NULL, "The newest version in ssl.enabled.protocols is negotiated."},
+	{"ssl.truststore.type", NULL, STORE_TYPE},
+	{"ssl.keystore.type", NULL, STORE_TYPE},
+	{"schema.registry.ssl.protocol", NULL, "The newest enabled version of TLS is negotiated."},
+	{"schema.registry.ssl.truststore.type", NULL, STORE_TYPE},
+	{"schema.registry.ssl.keystore.type", NULL, STORE_TYPE},
+	{"sasl.kerberos.*", NULL, "Kerberos is not supported."},
+	{"sasl.login.class", "", "Java classes cannot run here."},
+	{"sasl.login.connect.timeout.ms", NULL, "sasl.login.read.timeout.ms covers connecting too."},
+	{"sasl.login.refresh.*", NULL, "sasl.login.refresh.window.factor alone decides on renewal."},
+	{"sasl.oauthbearer.method", "oidc ", "Tokens come from sasl.oauthbearer.token.endpoint.url."},
+	{"sasl.oauthbearer.grant.type", "client_credentials ", "The grant is client_credentials."},
+	{"sasl.oauthbearer.assertion.*", "", "The grant is client_credentials, with a client secret."},
+	{"sasl.oauthbearer.jwt.retriever.class", "", "Java classes cannot run here."},
+	{"sasl.oauthbearer.header.urlencode", "false ",
+	 "The client's id and secret are sent as they are."},
+	{"sasl.oauthbearer.jwt.validator.class", NULL, "Only brokers validate tokens."},
+	{"sasl.oauthbearer.allow.unverified.*", NULL, "Only brokers validate tokens."},
+	{"sasl.oauthbearer.jwks.*", NULL, "Only brokers validate tokens."},
+	{"sasl.oauthbearer.expected.*", NULL, "Only brokers validate tokens."},
+	{"sasl.oauthbearer.clock.skew.seconds", NULL, "Only brokers validate tokens."},
+	{"sasl.oauthbearer.scope.claim.name", NULL, "Only brokers validate tokens."},
+	{"sasl.oauthbearer.sub.claim.name", NULL, "Only brokers validate tokens."},
+	{"bearer.auth.credentials.source", "static_token ", "The token is bearer.auth.token."},
+	{"use.latest.version", "false ",
+	 "Messages are encoded before the registry is asked. Give the schema in value.schema."},
+	{"normalize.schemas", "false ", "Schemas are registered as they are written."},
+	{"max.schemas.per.subject", NULL, "The ids of all schemas are remembered."},
+	{"api.version.*", NULL, VERSIONS},
+	{"broker.version.fallback", NULL, VERSIONS},
+	{"socket.nagle.disable", NULL, "Nagle's algorithm is always off."},
+	{"socket.timeout.ms", NULL, "request.timeout.ms bounds every request."},
+	{"topic.metadata.*", NULL, "metadata.max.age.ms decides when metadata is fetched again."},
+	{"buffer.memory.allocation.strategy", NULL, ROUNDS},
+	{"batch.num.messages", NULL, ROUNDS},
+	{"queue.buffering.max.messages", NULL, ROUNDS},
+	{"sticky.partitioning.linger.ms", NULL,
+	 "Records without a key move on after batch.size bytes."},
+	{"enable.gapless.guarantee", NULL, "A message that is refused is held, with the later ones."},
+	{"delivery.report.only.error", NULL, LIBRDKAFKA},
+	{"debug", NULL, LIBRDKAFKA},
+	{"log_level", NULL, LIBRDKAFKA},
+	{"log.connection.close", NULL, LIBRDKAFKA},
+	{NULL},
+};
+
+SettingId
+find_setting(const char *name)
+{
+	for (const SettingAlias *alias = setting_aliases; alias->name != NULL; alias++)
+		if (strcmp(alias->name, name) == 0)
+			return alias->id;
+	return setting_by_name(name);
+}
+
+const ForeignName *
+find_foreign_name(const char *name)
+{
+	for (const ForeignName *foreign = foreign_names; foreign->name != NULL; foreign++)
+	{
+		size_t length = strcspn(foreign->name, "*");
+
+		if (strncmp(foreign->name, name, foreign->name[length] == '*' ? length : length + 1) == 0)
+			return foreign;
+	}
+	return NULL;
+}
+
+/* Lower is closer.  A name that is part of the other, as in producer.acks, comes after any typo. */
+static int
+distance(const char *typed, const char *name)
+{
+	int typed_length = (int) strlen(typed);
+	int length = (int) strlen(name);
+	int edits = varstr_levenshtein(typed, typed_length, name, length, 1, 1, 1, true);
+
+	if (edits <= 1 + Min(typed_length, length) / 4)
+		return edits;
+	if (typed_length >= 4 && (strstr(typed, name) != NULL || strstr(name, typed) != NULL))
+		return 100 + edits;
+	return INT_MAX;
+}
+
+const char *
+closest_setting_name(const char *name)
+{
+	char *typed = pnstrdup(name, 100);
+	const char *closest = NULL;
+	int least = INT_MAX;
+
+	for (char *p = typed; *p != '\0'; p++)
+		if (*p == '_' || *p == '-')
+			*p = '.';
+	for (size_t i = 0; i < SETTING_COUNT + lengthof(setting_aliases) - 1; i++)
+	{
+		const char *each =
+			i < SETTING_COUNT ? setting_name(i) : setting_aliases[i - SETTING_COUNT].name;
+		int each_distance = distance(typed, each);
+
+		if (each_distance < least)
+		{
+			least = each_distance;
+			closest = each;
+		}
+	}
+	return closest;
+}

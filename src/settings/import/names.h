@@ -1,0 +1,32 @@
+/* The names and values of Java's and librdkafka's producers, in our terms. */
+#ifndef SETTINGS_IMPORT_NAMES_H
+#define SETTINGS_IMPORT_NAMES_H
+
+#include "settings/definition.h"
+
+typedef struct SettingAlias
+{
+	const char *name;
+	SettingId id;
+} SettingAlias;
+
+/* A name that we know and have no setting for. */
+typedef struct ForeignName
+{
+	const char *name;	 /* a final * stands for any ending */
+	const char *allowed; /* values that change nothing, each followed by a space; NULL for all */
+	const char *reason;	 /* why it cannot matter, or why other values are refused */
+} ForeignName;
+
+/* Both end with a NULL name. */
+extern const SettingAlias setting_aliases[];
+extern const ForeignName foreign_names[];
+
+/* By name or alias, in lower case. */
+extern SettingId find_setting(const char *name);
+extern const ForeignName *find_foreign_name(const char *name);
+
+/* The name or alias that may have been meant, or NULL. */
+extern const char *closest_setting_name(const char *name);
+
+#endif

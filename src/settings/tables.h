@@ -1,0 +1,48 @@
+/*
+ * The tables behind the settings.  They are read and written below SQL: no role has a privilege on
+ * them, and no statement that could be logged carries a secret.
+ */
+#ifndef SETTINGS_TABLES_H
+#define SETTINGS_TABLES_H
+
+#include "settings/producers.h"
+#include "outbox/shared.h"
+
+#define NO_TOPIC ""
+
+typedef struct StoredSetting
+{
+	const char *topic; /* NO_TOPIC for the producer's own */
+	SettingId id;
+	const char *text; /* NULL, in a change, resets the setting */
+	List *owners;	  /* who owned its functions when they were named; NIL if a superuser did */
+} StoredSetting;
+
+typedef struct TopicLimit
+{
+	Oid role;
+	List *patterns;
+} TopicLimit;
+
+/* Sends to caches in every process, at commit, that the tables have changed. */
+extern void tables_announce_change(void);
+extern Oid tables_announced_relation(void);
+
+/* Until the transaction ends, other writers wait.  Readers never do. */
+extern void tables_lock(void);
+
+/* Reads between these two see what is committed at the first, at any isolation level. */
+extern void tables_begin(void);
+extern void tables_end(void);
+
+/* Producers without their settings, in the order of their numbers. */
+extern List *tables_read_producers(void);
+extern void tables_add_producer(const Producer *producer);
+
+/* StoredSettings of one topic, or with NULL of all, in the order of their topics. */
+extern List *tables_read_settings(int producer, const char *topic);
+extern void tables_write_setting(int producer, const StoredSetting *setting);
+
+extern List *tables_read_limits(void);
+
+#endif

@@ -1,0 +1,95 @@
+/* Keeps roles to the topics that kproducer.limit_topics() lists for them. */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+
+#include "settings/cache.h"
+#include "serialize/topic.h"
+
+static bool
+pattern_matches(const char *pattern, Bytes topic)
+{
+	int32 length = (int32) strlen(pattern);
+
+	if (length > 0 && pattern[length - 1] == '*')
+		return topic.len >= length - 1 && memcmp(pattern, topic.data, length - 1) == 0;
+	return bytes_equal((Bytes){pattern, length}, topic);
+}
+
+/* A role is bound by the limits of the roles whose privileges it has, and gets all their topics. */
+static bool
+role_may_send(Oid role, List *limits, Bytes topic)
+{
+	bool limited = false;
+	ListCell *cell;
+	ListCell *pattern;
+
+	if (superuser_arg(role))
+		return true;
+	foreach (cell, limits)
+	{
+		const TopicLimit *limit = lfirst(cell);
+
+		if (!has_privs_of_role(role, limit->role))
+			continue;
+		limited = true;
+		foreach (pattern, limit->patterns)
+			if (pattern_matches(lfirst(pattern), topic))
+				return true;
+	}
+	return !limited;
+}
+
+static void
+check_role(Oid role, List *limits, Bytes topic)
+{
+	if (!role_may_send(role, limits, topic))
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("permission denied for topic \"%.*s\"", topic.len, topic.data),
+			errdetail("Role \"%s\" is limited to other topics.", GetUserNameFromId(role, false)),
+			errhint("See kproducer.topic_limits, and kproducer.limit_topics() to change it."));
+}
+
+void
+check_topic_permission(Bytes topic)
+{
+	List *limits = cached_topic_limits();
+
+	if (limits == NIL)
+		return;
+
+	Oid current = GetUserId();
+	Oid session = GetSessionUserId();
+
+	check_role(current, limits, topic);
+
+	/*
+	 * A role that the session can become, by SET ROLE or through a SECURITY DEFINER function of its
+	 * own making, is no way around its limit.  Another role's function is: that is delegation.
+	 */
+	if (session != current && is_member_of_role_nosuper(session, current))
+		check_role(session, limits, topic);
+}
+
+PG_FUNCTION_INFO_V1(kproducer_check_topic_pattern);
+Datum
+kproducer_check_topic_pattern(PG_FUNCTION_ARGS)
+{
+	if (PG_ARGISNULL(0))
+		check_topic_name(NULL_BYTES);
+
+	char *pattern = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	size_t length = strlen(pattern);
+	bool is_prefix = length > 0 && pattern[length - 1] == '*';
+	const char *problem = topic_name_problem(
+		bytes_of_string(is_prefix ? psprintf("%.*sx", (int) length - 1, pattern) : pattern));
+
+	if (problem != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("invalid topic pattern \"%s\"", pattern), errdetail_internal("%s", problem),
+				errhint("Give a topic's name, or the start of names followed by *."));
+	PG_RETURN_VOID();
+}
