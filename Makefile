@@ -40,7 +40,7 @@ endif
 MODULE_big = kproducer
 OBJS = $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c $(top)src/*/*/*.c)))
 DATA = $(patsubst $(top)%,%,$(wildcard $(top)sql/kproducer--*--*.sql))
-DATA_built = sql/kproducer--$(EXTVERSION).sql
+DATA_built = sql/kproducer--$(EXTVERSION).sql sql/kproducer--0.1.0--0.2.0.sql
 EXTRA_CLEAN = $(OBJS:.o=.d) results regression.diffs regression.out
 PG_CPPFLAGS := -I$(top)src -DKPRODUCER_VERSION='"$(EXTVERSION)"' $(EXTRA_CPPFLAGS) \
 	$(shell pkg-config --silence-errors --cflags $(LIBRARIES))
@@ -65,7 +65,9 @@ vpath %.control $(top)
 
 $(OBJS): $(top)kproducer.control | folders
 $(shlib): $(top)src/exports.map
-$(DATA_built): $(sort $(wildcard $(top)sql/install/*.sql)) $(top)sql/install | folders
+sql/kproducer--0.1.0--0.2.0.sql: $(sort $(wildcard $(top)sql/update/*.sql)) $(top)sql/update | folders
+	cat $(filter %.sql,$^) > $@
+sql/kproducer--$(EXTVERSION).sql: $(sort $(wildcard $(top)sql/install/*.sql)) $(top)sql/install | folders
 	cat $(filter %.sql,$^) > $@
 
 # Against an installed server that preloads the library.  Each file expects an empty database.

@@ -57,3 +57,11 @@ host_crc32c(const void *data, size_t len)
 	FIN_CRC32C(crc);
 	return crc;
 }
+
+#ifdef KPRODUCER_TESTING
+void
+host_assertion_failed(const char *condition, const char *file, int line)
+{
+	elog(PANIC, "failed assertion \"%s\" at %s:%d", condition, file, line);
+}
+#endif

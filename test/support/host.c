@@ -1,4 +1,5 @@
 /* host.h for programs that run outside the server. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -59,4 +60,11 @@ host_crc32c(const void *data, size_t len)
 	for (size_t i = 0; i < len; i++)
 		crc = (crc >> 8) ^ table[(crc ^ bytes[i]) & 0xFF];
 	return ~crc;
+}
+
+void
+host_assertion_failed(const char *condition, const char *file, int line)
+{
+	fprintf(stderr, "failed assertion \"%s\" at %s:%d\n", condition, file, line);
+	abort();
 }

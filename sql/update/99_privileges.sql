@@ -1,0 +1,37 @@
+
+-- On the new objects only the three roles keep privileges.  This takes back what PUBLIC gets on every
+-- new function, and whatever ALTER DEFAULT PRIVILEGES has handed to other roles.
+DO $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN
+        WITH member AS (
+            SELECT classid, objid
+            FROM pg_depend
+            WHERE refclassid = 'pg_extension'::regclass AND deptype = 'e'
+                AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'kproducer')
+                AND age(xmin) <= 0
+        ), object (kind, name, owner, acl) AS (
+            SELECT 'ROUTINE', oid::regprocedure::text, proowner,
+                coalesce(proacl, acldefault('f', proowner))
+            FROM pg_proc JOIN member ON (classid, objid) = (tableoid, oid)
+            -- Whoever adds a partition to a captured table must be able to execute its trigger.
+            WHERE proname <> 'capture_trigger'
+            UNION ALL
+            SELECT 'TABLE', oid::regclass::text, relowner, relacl
+            FROM pg_class JOIN member ON (classid, objid) = (tableoid, oid)
+            UNION ALL
+            SELECT 'SCHEMA', nspname::text, nspowner, nspacl
+            FROM pg_namespace JOIN member ON (classid, objid) = (tableoid, oid)
+        )
+        SELECT DISTINCT format('REVOKE ALL ON %s %s FROM %s', kind, name,
+            CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+        FROM object, aclexplode(acl)
+        WHERE grantee NOT IN (owner, 'kproducer_sender'::regrole, 'kproducer_monitor'::regrole,
+            'kproducer_admin'::regrole)
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
