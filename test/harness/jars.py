@@ -12,6 +12,11 @@ from pathlib import Path
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kproducer"
 DEFAULT_KAFKA = "4.4.0"
 KAFKA_VERSIONS = (DEFAULT_KAFKA, "3.9.1", "2.8.2")
+# Some POMs name repositories of their own.
+ONLY_CENTRAL = (
+    "<settings><mirrors><mirror><id>only-central</id><mirrorOf>*,!central</mirrorOf>"
+    "<url>file:///nonexistent</url><blocked>true</blocked></mirror></mirrors></settings>"
+)
 
 
 @contextmanager
@@ -40,6 +45,12 @@ def _dependency(coordinate: str) -> str:
     return "<dependency>" + "".join(f"<{t}>{v}</{t}>" for t, v in fields) + "</dependency>"
 
 
+def run_maven(folder: Path, *arguments: str) -> None:
+    (folder / "settings.xml").write_text(ONLY_CENTRAL)
+    command = ["mvn", "-q", "-B", "-gs", "settings.xml", "-DoutputDirectory=.", *arguments]
+    subprocess.run(command, cwd=folder, check=True, stdout=sys.stderr)
+
+
 def maven(*coordinates: str, transitive: bool = True) -> Path:
     """A folder with the artifacts `group:name:version[:type:classifier]` and what they need."""
     _, name, version = coordinates[0].split(":")[:3]
@@ -52,9 +63,8 @@ def maven(*coordinates: str, transitive: bool = True) -> Path:
                 + "".join(map(_dependency, coordinates))
                 + "</dependencies></project>"
             )
-            command = ["mvn", "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=."]
-            command.append(f"-DexcludeTransitive={str(not transitive).lower()}")
-            subprocess.run(command, cwd=scratch, check=True, stdout=sys.stderr)
+            alone = f"-DexcludeTransitive={str(not transitive).lower()}"
+            run_maven(scratch, "dependency:copy-dependencies", alone)
     return path
 
 

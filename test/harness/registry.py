@@ -3,7 +3,6 @@
 import http.client
 import shutil
 import ssl
-import subprocess
 import sys
 import tempfile
 import threading
@@ -12,7 +11,7 @@ from pathlib import Path
 
 from confluent_kafka.schema_registry import SchemaRegistryClient
 
-from .jars import cached
+from .jars import cached, run_maven
 from .java import QUICK_JVM
 from .process import HOST, free_port, spawn, wait_until
 
@@ -24,8 +23,7 @@ def runner_jar() -> Path:
     with cached("apicurio-2.3.1") as (path, scratch):
         if scratch:
             print(f"Fetching {APICURIO} into {path}", file=sys.stderr, flush=True)
-            fetch = ["mvn", "-q", "-B", "dependency:unpack", f"-Dartifact={APICURIO}"]
-            subprocess.run([*fetch, "-DoutputDirectory=."], cwd=scratch, check=True)
+            run_maven(scratch, "dependency:unpack", f"-Dartifact={APICURIO}")
     return next(path.rglob("*-runner.jar"))
 
 
