@@ -26,6 +26,7 @@ export HYPOTHESIS_STORAGE_DIRECTORY := $(BUILD)/hypothesis
 export RUFF_NO_CACHE := true
 export UBSAN_OPTIONS := print_stacktrace=1
 export KPRODUCER_BINDIR = $(ROOT)$(shell $(PG_CONFIG) --bindir)
+export KPRODUCER_SERVER_BUILD := $(SERVER)
 submake = $(MAKE) --no-print-directory -s -j$(JOBS)
 
 .PHONY: test test-unit test-regress test-integration chaos soak sim fuzz stage stage-release demo bench lint \

@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from harness import Kafka, KafkaCluster, Postgres, Proxy
 from harness.capture import Captured
+from harness.release import released_bindir
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -87,6 +88,16 @@ def bare_db(make_db):
 def db(kafka, make_db):
     """A database that publishes to the shared broker."""
     database = make_db()
+    database.configure({"bootstrap.servers": kafka.bootstrap})
+    return database
+
+
+@pytest.fixture
+def released_db(kafka, cleanup):
+    """Like `db`, in a cluster of its own that runs the last release.  See harness/release.py."""
+    cluster = cleanup.enter_context(Postgres(bindir=released_bindir()))
+    cleanup.callback(cluster.check_log)
+    database = cluster.create_database()
     database.configure({"bootstrap.servers": kafka.bootstrap})
     return database
 

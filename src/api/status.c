@@ -107,8 +107,15 @@ judge_relay(const Roster *roster, const Backlog *backlog)
 static Verdict
 judge(int producer, const Roster *roster, const Backlog *backlog, int64 held)
 {
+	const char *installed = extension_mismatched_version();
 	Activation activation;
 
+	if (installed)
+		return (Verdict){"failing",
+						 psprintf("the library is version %s, and the extension is version %s",
+								  KPRODUCER_VERSION, installed),
+						 "Run ALTER EXTENSION kproducer UPDATE, with the server running the newer "
+						 "library. Messages collect in the outbox meanwhile."};
 	activation_read(producer, &activation);
 
 	Verdict verdict = judge_permission(&activation);
@@ -215,7 +222,6 @@ kproducer_status_rows(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	require_preloaded();
-	extension_check_version();
 	InitMaterializedSRF(fcinfo, 0);
 	foreach (cell, all_producers())
 	{

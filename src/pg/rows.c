@@ -79,9 +79,11 @@ rows_begin_array(RowScan *scan, Relation table, const char *index_suffix, ScanDi
 	scan->tuple = NULL;
 }
 
+/* Columns that a pending ALTER EXTENSION UPDATE will add read as null. */
 static void
 deform(RowScan *scan)
 {
+	memset(scan->row.nulls, true, sizeof(scan->row.nulls));
 	heap_deform_tuple(scan->tuple, RelationGetDescr(scan->table), scan->row.values,
 					  scan->row.nulls);
 }

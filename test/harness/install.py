@@ -1,7 +1,6 @@
 """Builds and installs the extension the way that a user does, but into a private PostgreSQL."""
 
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -30,8 +29,3 @@ def make_install(source: Path, root: Path) -> None:
     for arguments in (["COPT=-O0 -g0 -U_FORTIFY_SOURCE"], ["install", f"DESTDIR={root}"]):
         done = make(source, *arguments)
         assert done.returncode == 0, done.stderr
-
-
-def copy_sources(target: Path) -> Path:
-    built = shutil.ignore_patterns(".git", "*.o", "*.d", "*.so")
-    return Path(shutil.copytree(TOP, target, ignore=built))

@@ -9,25 +9,14 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-import psycopg
 import pytest
 
-from harness import Postgres, wait_until
-from harness.install import TOP, copy_sources, make, make_install, private_postgres
+from harness import Postgres
+from harness.install import TOP, make, make_install, private_postgres
 
 pytestmark = pytest.mark.timeout(600)
 
 VERSION = re.search(r"default_version = '(.*)'", (TOP / "kproducer.control").read_text())[1]
-MEMBERS = """
-    SELECT pg_describe_object(classid, objid, 0),
-           CASE classid WHEN 'pg_proc'::regclass THEN
-                    (SELECT (prosrc, proacl, proconfig)::text FROM pg_proc WHERE oid = objid)
-                WHEN 'pg_class'::regclass THEN
-                    (SELECT string_agg(attname || ' ' || atttypid::regtype, ',' ORDER BY attnum)
-                     FROM pg_attribute WHERE attrelid = objid AND attnum > 0 AND NOT attisdropped)
-           END
-    FROM pg_depend WHERE deptype = 'e'
-     AND refobjid = (SELECT oid FROM pg_extension WHERE extname = 'kproducer') ORDER BY 1"""
 
 
 @pytest.fixture
@@ -101,51 +90,6 @@ def test_missing_library_names_its_package(tmp_path):
     done = make(tmp_path, "-f", TOP / "Makefile", PKG_CONFIG_LIBDIR=str(tmp_path))
     assert done.returncode != 0
     assert "apt-get install libc-ares-dev libsnappy-dev." in done.stderr
-
-
-@pytest.fixture
-def releases(tmp_path):
-    """The sources of the last release and of this one.
-
-    Until an update script exists, the last release is this one under an earlier number.
-    """
-    old, new = tmp_path / "old", copy_sources(tmp_path / "new")
-    if update := next(TOP.glob(f"sql/kproducer--*--{VERSION}.sql"), None):
-        tag = f"v{update.name.split('--')[1]}"
-        subprocess.run(["git", "clone", "-q", "--branch", tag, TOP, old], check=True)
-    else:
-        control = copy_sources(old) / "kproducer.control"
-        control.write_text(control.read_text().replace(VERSION, "0.0.0"))
-        (new / f"sql/kproducer--0.0.0--{VERSION}.sql").write_text("-- Nothing changes.\n")
-    return old, new
-
-
-def test_update_with_a_backlog(releases, root, server, kafka, topic):
-    old, new = releases
-    make_install(old, root)
-    db = server()
-    send = "SELECT kafka_send(%s, n) FROM generate_series(%s::int, %s::int) n"
-    db.sql(send, [topic, 1, 100])
-    db.flush()
-    db.cluster.set({"kproducer.enabled": "off"})
-    db.cluster.restart()
-    db.sql(send, [topic, 101, 200])
-
-    db.cluster.stop()
-    make_install(new, root)
-    db.cluster.set({"kproducer.enabled": "on"})
-    db.cluster.start()
-    wait_until(lambda: "ALTER EXTENSION kproducer UPDATE" in db.cluster.log(), what="a complaint")
-    with pytest.raises(psycopg.Error) as refusal:
-        db.sql(send, [topic, 0, 0])
-    assert "ALTER EXTENSION kproducer UPDATE" in refusal.value.diag.message_hint
-    assert len(kafka.read(topic)) == 100
-
-    db.sql("ALTER EXTENSION kproducer UPDATE")
-    db.sql(send, [topic, 201, 300])
-    db.flush()
-    assert [int(record.value) for record in kafka.read(topic)] == list(range(1, 301))
-    assert db.sql(MEMBERS) == db.cluster.create_database().sql(MEMBERS)
 
 
 @pytest.mark.soak

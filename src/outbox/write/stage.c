@@ -10,7 +10,6 @@
 #include "utils/memutils.h"
 
 #include "outbox/activation.h"
-#include "pg/catalog.h"
 #include "outbox/write/log.h"
 #include "format/message_id.h"
 #include "outbox/ring.h"
@@ -58,13 +57,7 @@ check_can_stage(void)
 static void
 open_stage(Stage *stage, int producer)
 {
-	static Oid checked_ring[MAX_PRODUCERS_PER_DATABASE];
-
 	stage->ring = ring_identity(producer);
-	if (checked_ring[producer] != stage->ring)
-		extension_check_version();
-	checked_ring[producer] = stage->ring;
-
 	if (!has_staged)
 		first_serial = log_next_serial();
 	has_staged = true;
