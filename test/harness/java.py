@@ -8,6 +8,7 @@ from pathlib import Path
 from .jars import cached, digest, kafka_jars
 
 QUICK_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData"]
+PRODUCER_ORACLE = Path(__file__).with_name("ProducerOracle.java")
 
 
 def class_path(*folders: Path) -> str:

@@ -12,16 +12,9 @@ from botocore.credentials import Credentials
 
 from harness import wait_until
 from harness.certificates import issue
-from harness.checks import (
-    QUICK_RETRIES,
-    assert_arrives_once,
-    assert_publishes,
-    failures,
-    send,
-    server_file,
-    wait_for_error,
-)
+from harness.checks import QUICK_RETRIES, failures, server_file
 from harness.mocks import Gateway, WebServer
+from harness.outbox import assert_arrives_once, assert_publishes, send_numbers, wait_for_error
 
 REGION, ROLE = "eu-west-1", "arn:aws:iam::123456789012:role/app"
 KEYS = {"aws.access.key.id": "STATIC", "aws.secret.access.key": "se/cr+et"}
@@ -152,7 +145,7 @@ def test_keys_assume_a_role(bare_db, kafka, topic, aws):
 def test_a_web_identity_recovers_when_its_token_is_mended(bare_db, kafka, topic, aws):
     token = server_file(bare_db, "token", "stale")
     bare_db.configure(aws.settings | {"aws.web.identity.token.file": token, "aws.role.arn": ROLE})
-    send(bare_db, topic)
+    send_numbers(bare_db, topic)
     wait_for_error(bare_db, "AWS STS answered with HTTP status 403 (AccessDenied)")
     server_file(bare_db, "token", "web.identity\n")
     assert_arrives_once(bare_db, kafka, topic)

@@ -5,9 +5,10 @@ import time
 
 import pytest
 from confluent_kafka import ElectionType, TopicPartition
-from producing import ORACLE, Numbers, lose_response
 
 from harness import Api, KafkaCluster, Proxy, run_java, wait_until
+from harness.java import PRODUCER_ORACLE
+from harness.outbox import Numbers, lose_response
 from harness.zookeeper import kafka_on_zookeeper
 
 INVALID_PRODUCER_ID_MAPPING = 49
@@ -80,7 +81,7 @@ def test_exactly_once_on_three_brokers_while_leaders_move(make_db, make_kafka):
     numbers.assert_once_in_order()
 
     # Keys kept their partitions while some of those had no leader.
-    java = run_java(ORACLE, "place", 15, input="".join(key.hex() + "\n" for key in keys))
+    java = run_java(PRODUCER_ORACLE, "place", 15, input="".join(key.hex() + "\n" for key in keys))
     placed = [(record.key, record.partition) for record in kafka.read(lonely, len(keys))]
     assert sorted(placed) == sorted(zip(keys, map(int, java.split()), strict=True))
 
@@ -149,7 +150,7 @@ def test_a_transaction_times_out(make_db, forgetful, watched):
 
 
 def test_a_quota_is_obeyed(make_db, forgetful, watched):
-    run_java(ORACLE, "limit", forgetful.bootstrap, "limited", 200000)
+    run_java(PRODUCER_ORACLE, "limit", forgetful.bootstrap, "limited", 200000)
     db = publishing_to(make_db, watched.bootstrap, {"client.id": "limited", "batch.size": 50000})
     db.configure({"max.in.flight.requests.per.connection": 1})
     pauses, early = [], []

@@ -7,8 +7,9 @@ import psycopg
 import pytest
 
 from harness import Api, free_port
-from harness.checks import assert_publishes, diagnose, failures
+from harness.checks import diagnose, failures
 from harness.mocks import Gateway, WebServer
+from harness.outbox import assert_publishes
 
 HARMLESS = {
     Api.API_VERSIONS,

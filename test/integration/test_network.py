@@ -7,16 +7,9 @@ import pytest
 
 from harness import wait_until
 from harness.certificates import issue
-from harness.checks import (
-    QUICK_RETRIES,
-    assert_arrives_once,
-    assert_publishes,
-    failures,
-    send,
-    server_file,
-    wait_for_error,
-)
+from harness.checks import QUICK_RETRIES, failures, server_file
 from harness.mocks import Gateway, NameServer
+from harness.outbox import assert_arrives_once, assert_publishes, send_numbers, wait_for_error
 
 
 def has_ipv6() -> bool:
@@ -81,7 +74,7 @@ def test_a_silent_address_does_not_hold_up_the_next(bare_db, kafka, topic, dns, 
 
 def test_a_name_that_appears_later(bare_db, kafka, topic, dns, connect):
     connect("node.test")
-    send(bare_db, topic)
+    send_numbers(bare_db, topic)
     assert "node.test" in wait_for_error(bare_db, "could not resolve the host name")
     assert [step for step, _, _ in failures(bare_db)] == ["dns"]
     dns.names["node.test"] = ["127.0.0.1"]

@@ -6,9 +6,10 @@ import struct
 import pytest
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewPartitions
-from producing import ORACLE, Numbers, lose_response
 
 from harness import Api, Proxy, run_java, wait_until
+from harness.java import PRODUCER_ORACLE
+from harness.outbox import Numbers, lose_response
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 NOT_ENOUGH_REPLICAS, OUT_OF_ORDER_SEQUENCE_NUMBER = 19, 45
@@ -27,7 +28,7 @@ def placements(db, kafka, topic, keys):
 
 def test_keys_go_where_java_puts_them(db, kafka, make_topic):
     keys = [b"", *generated_keys()]
-    java = run_java(ORACLE, "place", 15, input="".join(key.hex() + "\n" for key in keys))
+    java = run_java(PRODUCER_ORACLE, "place", 15, input="".join(key.hex() + "\n" for key in keys))
     ours = placements(db, kafka, make_topic(partitions=15), keys)
     assert ours == dict(zip(keys, map(int, java.split()), strict=True))
     assert ours[b"TT0124"] == 10
@@ -80,7 +81,9 @@ def test_both_consumers_read_every_codec(proxied_db, proxy, kafka, make_topic):
         assert set(seen) == {number}
         assert [record.value for record in kafka.read(topic, len(values))] == values
         seen.clear()
-    java = run_java(ORACLE, "read", kafka.bootstrap, ",".join(topics), len(values) * len(topics))
+    java = run_java(
+        PRODUCER_ORACLE, "read", kafka.bootstrap, ",".join(topics), len(values) * len(topics)
+    )
     lines = [line.split(" ") for line in java.splitlines()]
     for topic in topics:
         assert [bytes.fromhex(value) for name, value in lines if name == topic] == values

@@ -11,17 +11,9 @@ import pytest
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 
 from harness.certificates import issue
-from harness.checks import (
-    QUICK_RETRIES,
-    assert_arrives_once,
-    assert_publishes,
-    diagnose,
-    failures,
-    send,
-    server_file,
-    wait_for_error,
-)
+from harness.checks import QUICK_RETRIES, diagnose, failures, server_file
 from harness.mocks import WebServer
+from harness.outbox import assert_arrives_once, assert_publishes, send_numbers, wait_for_error
 from harness.secured import PASSWORD, SECURITY, SecuredKafka, jaas_quote
 
 
@@ -145,7 +137,7 @@ def test_the_systems_trust_store_is_the_default(make_pg, kafka, topic):
     db.cluster.environment["SSL_CERT_FILE"] = server_file(db, "system", issue("other").chain_pem())
     db.cluster.restart()
     connect(db, kafka, "SASL", password() | {"ssl.truststore.location": None})
-    send(db, topic)
+    send_numbers(db, topic)
     wait_for_error(db, "certificate is not trusted")
     server_file(db, "system", kafka.root.chain_pem())
     assert_arrives_once(db, kafka, topic)
@@ -177,7 +169,7 @@ def test_a_jks_store_gets_a_command_that_converts_it(db, kafka, topic):
     store = keytool_store(db, kafka.root.chain_pem(), "JKS")
     trust = {"ssl.truststore.location": store, "ssl.truststore.password": "changeit"}
     connect(db, kafka, "SASL", password() | trust)
-    send(db, topic)
+    send_numbers(db, topic)
     command = re.search(r"keytool .* PKCS12", wait_for_error(db, "keytool"))[0].split()
     subprocess.run(
         [*command, "-srcstorepass", "changeit", "-deststorepass", "changeit"], check=True
@@ -200,7 +192,7 @@ def test_a_bad_broker_certificate_is_waited_out(
     connect(careless, kafka, listener, unchecked)
     assert failures(careless) == []
     connect(db, kafka, listener, {})
-    send(db, topic)
+    send_numbers(db, topic)
     wait_for_error(db, problem)
     assert kafka.end_offsets(topic) == {0: 0}
     hosts = ["localhost", "other.test"]
@@ -212,7 +204,7 @@ def test_rotated_files_are_picked_up(db, kafka, topic):
     me = server_file(db, "me", issue("app", kafka.root, expired=True).pem())
     trust = server_file(db, "stale", issue("root").chain_pem())
     connect(db, kafka, "MUTUAL", {"ssl.keystore.location": me, "ssl.truststore.location": trust})
-    send(db, topic)
+    send_numbers(db, topic)
     wait_for_error(db, "the broker's TLS certificate is not")
     relay = db.relay_pid()
     server_file(db, "stale", kafka.root.chain_pem())
@@ -225,7 +217,7 @@ def test_rotated_files_are_picked_up(db, kafka, topic):
 @pytest.mark.exactly_once
 def test_a_large_backlog_over_tls_and_a_small_socket_buffer(db, kafka, topic):
     connect(db, kafka, "SASL", password() | {"send.buffer.bytes": 8192})
-    send(db, topic, 50_000)
+    send_numbers(db, topic, 1, 50_000)
     assert_arrives_once(db, kafka, topic, 50_000)
 
 
@@ -248,7 +240,7 @@ def test_passwords_in_jaas(db, kafka, topic, mechanism, module, user, quote):
 def test_a_wrong_password_is_waited_out(db, kafka, topic, mechanism):
     secrets = server_file(db, "secrets", "password=mistaken")
     connect(db, kafka, "SASL", password("app", mechanism, f"${{file:{secrets}:password}}"))
-    send(db, topic)
+    send_numbers(db, topic)
     shown = wait_for_error(db, "Authentication failed")
     [(step, detail, hint)] = failures(db)
     assert step == "authentication" and "sasl.password" in hint
@@ -347,7 +339,7 @@ def test_oidc(db, kafka, topic, provider):
     provider.answer = lambda _: (401, '{"error":"invalid_client","detail":"client-secret"}')
     more = {"sasl.oauthbearer.scope": "a b&c", "sasl.oauthbearer.extensions": "logicalCluster=one"}
     connect(db, kafka, "SASL", oidc(db, kafka, provider) | more)
-    send(db, topic)
+    send_numbers(db, topic)
     assert "client-secret" not in wait_for_error(db, "status 401 (invalid_client)")
     for answer, problem in (
         ("<html>\xe9", "holds no access_token"),
@@ -377,7 +369,7 @@ def test_a_token_file_is_read_for_each_connection(db, kafka, topic):
     url = f"file://{server_file(db, 'token', kafka.token(-10))}"
     settings = {"sasl.mechanism": "OAUTHBEARER", "sasl.oauthbearer.token.endpoint.url": url}
     connect(db, kafka, "SASL", settings)
-    send(db, topic)
+    send_numbers(db, topic)
     wait_for_error(db, "refused the token")
     server_file(db, "token", kafka.token() + "\n")
     assert_arrives_once(db, kafka, topic)
