@@ -71,7 +71,9 @@ dist deb:
 	@./support/package.sh $@ $(or $(OUTPUT),$(top))
 
 # Programs made from the sources that need no server, under ASan and UBSan.  A small ledger wraps.
-PORTABLE := $(patsubst $(top)/%,%,$(shell grep -rL --include='*.c' 'include "postgres.h"' $(top)/src))
+PORTABLE := $(shell cd $(top) && find src/base src/kafka src/format src/publisher -name '*.c')
+# Parsers from higher layers that need no server either, so that they can be fuzzed.
+PARSERS := src/settings/import/jaas.c src/settings/import/properties.c
 SUPPORT := $(patsubst %,test/%,$(filter-out %_test.c %_fuzz.c,$(wildcard support/*.c unit/*.c fuzz/*.c)))
 INCLUDES := -I$(top)/src -I$(top)/test -D_GNU_SOURCE -DKPRODUCER_VERSION='"$(EXTVERSION)"' \
 	-DKPRODUCER_TESTING $(shell pkg-config --cflags $(LIBRARIES))
@@ -91,6 +93,7 @@ $(BUILD)/fuzz/%.o: $(top)/%.c
 	$(SANITIZED) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
 $(BUILD)/%/portable.a: $(addprefix $(BUILD)/%/,$(PORTABLE:.c=.o) $(SUPPORT:.c=.o))
 	rm -f $@ && ar qcs $@ $^
+$(BUILD)/fuzz/portable.a: $(addprefix $(BUILD)/fuzz/,$(PARSERS:.c=.o))
 $(BUILD)/unit/%_test: $(BUILD)/unit/test/unit/%_test.o $(BUILD)/unit/portable.a
 	$(SANITIZED) $^ $(LIBS) -lcmocka -o $@
 $(BUILD)/fuzz/%_fuzz: $(BUILD)/fuzz/test/fuzz/%_fuzz.o $(BUILD)/fuzz/portable.a
@@ -131,6 +134,7 @@ format:
 	@cd $(top) && $(call ruff,check --fix-only) && $(call ruff,format)
 
 lint:
+	@cd $(top) && $(VENV)/python test/support/check_layers.py src $(FILES)
 	@cd $(top) && echo $(C_FILES) | xargs -r clang-format --dry-run --Werror
 	@cd $(top) && $(call ruff,check) && $(call ruff,format --diff)
 	@$(if $(TIDY),$(submake) -k $(TIDY))
