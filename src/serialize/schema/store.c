@@ -1,26 +1,20 @@
 /*
  * kproducer.schemas, from which the relay learns what a message's fingerprint stands for.
  *
- * Senders read it with SnapshotSelf, which takes no predicate lock, and each inserts under a key of
- * its own.  So none waits for another or fails to serialize, at the price of a few equal rows.
+ * Senders must not wait for each other here, or fail to serialize.  So they read with SnapshotSelf,
+ * which takes no predicate lock, and the primary key includes a random column.  Two senders that
+ * meet a new schema at the same time both store it, which does no harm.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
 #include "access/xact.h"
-#include "catalog/indexing.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "utils/array.h"
-#include "utils/fmgroids.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
-#include "utils/uuid.h"
 
-#include "pg/catalog.h"
+#include "base/host.h"
+#include "pg/rows.h"
 #include "serialize/schema/schema.h"
 #include "serialize/types.h"
 
@@ -32,17 +26,10 @@ enum
 	COLUMN_RECORD_NAME,
 	COLUMN_DEFINITION,
 	COLUMN_FIELD_NUMBERS,
-	COLUMN_STORED_AT,
-	COLUMN_COUNT
+	COLUMN_STORED_AT
 };
 
 #define FIELD_NUMBER_PARTS 5
-
-typedef struct StoredRow
-{
-	Datum values[COLUMN_COUNT];
-	bool nulls[COLUMN_COUNT];
-} StoredRow;
 
 const char *
 schema_format_name(SerializerKind format)
@@ -52,26 +39,13 @@ schema_format_name(SerializerKind format)
 	return format == SERIALIZER_PROTOBUF ? "PROTOBUF" : "JSON";
 }
 
-static Relation
-open_schemas(LOCKMODE lock)
+/* Leaves a copy of the row in the scan. */
+static bool
+find_schema(RowScan *scan, Relation table, int64 fingerprint)
 {
-	Relation table = table_open(extension_relation("schemas"), lock);
-
-	if (RelationGetDescr(table)->natts != COLUMN_COUNT)
-		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("table kproducer.schemas does not have the expected columns"));
-	return table;
-}
-
-static SysScanDesc
-scan_fingerprint(Relation table, int64 fingerprint)
-{
-	ScanKeyData key;
-
-	ScanKeyInit(&key, COLUMN_FINGERPRINT + 1, BTEqualStrategyNumber, F_INT8EQ,
-				Int64GetDatum(fingerprint));
-	return systable_beginscan(table, extension_relation("schemas_pkey"), true, SnapshotSelf, 1,
-							  &key);
+	rows_begin(scan, table, "pkey", ForwardScanDirection, SnapshotSelf,
+			   EQ(COLUMN_FINGERPRINT, Int64GetDatum(fingerprint)));
+	return rows_first(scan);
 }
 
 static ArrayType *
@@ -143,14 +117,11 @@ fingerprint_of(const Schema *schema)
 static void
 insert_schema(Relation table, const Schema *schema)
 {
-	StoredRow row = {.nulls = {[COLUMN_RECORD_NAME] = schema->record_name == NULL,
-							   [COLUMN_FIELD_NUMBERS] = schema->field_numbers == NIL}};
-	pg_uuid_t copy;
+	Row row = {.nulls = {[COLUMN_RECORD_NAME] = schema->record_name == NULL,
+						 [COLUMN_FIELD_NUMBERS] = schema->field_numbers == NIL}};
 
-	if (!pg_strong_random(&copy, sizeof(copy)))
-		ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate random values"));
 	row.values[COLUMN_FINGERPRINT] = Int64GetDatum(schema->fingerprint);
-	row.values[COLUMN_COPY] = UUIDPGetDatum(&copy);
+	row.values[COLUMN_COPY] = DirectFunctionCall1(gen_random_uuid, 0);
 	row.values[COLUMN_FORMAT] = CStringGetTextDatum(schema_format_name(schema->format));
 	row.values[COLUMN_DEFINITION] = CStringGetTextDatum(schema->definition);
 	row.values[COLUMN_STORED_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
@@ -159,7 +130,7 @@ insert_schema(Relation table, const Schema *schema)
 	if (schema->field_numbers != NIL)
 		row.values[COLUMN_FIELD_NUMBERS] =
 			PointerGetDatum(array_of_field_numbers(schema->field_numbers));
-	CatalogTupleInsert(table, heap_form_tuple(RelationGetDescr(table), row.values, row.nulls));
+	rows_insert(table, &row);
 }
 
 void
@@ -169,57 +140,51 @@ schema_store(Schema *schema)
 		TransactionIdIsCurrentTransactionId(schema->stored_by))
 		return;
 
-	/* Staging refuses the message, and says why. */
+	/* Nothing can be written here.  The message itself is about to be refused for that reason. */
 	if (XactReadOnly || IsInParallelMode())
 		return;
 
 	schema->fingerprint = fingerprint_of(schema);
 
-	Relation table = open_schemas(RowExclusiveLock);
-	SysScanDesc scan = scan_fingerprint(table, schema->fingerprint);
-	HeapTuple tuple = systable_getnext(scan);
+	Relation table = rows_open("schemas", RowExclusiveLock);
+	RowScan scan;
 
-	if (tuple == NULL)
+	if (find_schema(&scan, table, schema->fingerprint))
 	{
-		insert_schema(table, schema);
-		schema->stored_by = GetCurrentTransactionId();
-	}
-	else
-	{
-		TransactionId writer = HeapTupleHeaderGetXmin(tuple->t_data);
+		TransactionId writer = HeapTupleHeaderGetXmin(scan.tuple->t_data);
 
 		schema->stored_by =
 			TransactionIdIsCurrentTransactionId(writer) ? writer : FrozenTransactionId;
 	}
-	systable_endscan(scan);
+	else
+	{
+		insert_schema(table, schema);
+		schema->stored_by = GetCurrentTransactionId();
+	}
 	table_close(table, NoLock);
+	host_assert(schema->fingerprint != 0); /* in a message, 0 means that it has no schema */
 }
 
 Schema *
 schema_load(int64 fingerprint)
 {
-	Relation table = open_schemas(AccessShareLock);
-	SysScanDesc scan = scan_fingerprint(table, fingerprint);
-	HeapTuple tuple = systable_getnext(scan);
+	Relation table = rows_open("schemas", AccessShareLock);
 	Schema *schema = NULL;
-	StoredRow row;
+	RowScan scan;
 
-	if (tuple != NULL)
+	if (find_schema(&scan, table, fingerprint))
 	{
-		heap_deform_tuple(tuple, RelationGetDescr(table), row.values, row.nulls);
-
-		char *format = TextDatumGetCString(row.values[COLUMN_FORMAT]);
+		char *format = TextDatumGetCString(scan.row.values[COLUMN_FORMAT]);
 
 		schema = palloc0(sizeof(Schema));
 		schema->fingerprint = fingerprint;
-		schema->definition = TextDatumGetCString(row.values[COLUMN_DEFINITION]);
-		if (!row.nulls[COLUMN_RECORD_NAME])
-			schema->record_name = TextDatumGetCString(row.values[COLUMN_RECORD_NAME]);
+		schema->definition = TextDatumGetCString(scan.row.values[COLUMN_DEFINITION]);
+		if (!scan.row.nulls[COLUMN_RECORD_NAME])
+			schema->record_name = TextDatumGetCString(scan.row.values[COLUMN_RECORD_NAME]);
 		for (SerializerKind kind = SERIALIZER_AVRO; kind <= SERIALIZER_JSON_SCHEMA; kind++)
 			if (strcmp(format, schema_format_name(kind)) == 0)
 				schema->format = kind;
 	}
-	systable_endscan(scan);
 	table_close(table, AccessShareLock);
 	return schema;
 }
@@ -240,29 +205,26 @@ newest_first(const ListCell *a, const ListCell *b)
 List *
 schema_field_history(const char *record_name)
 {
-	Relation table = open_schemas(AccessShareLock);
-	SysScanDesc scan = systable_beginscan(table, InvalidOid, false, SnapshotSelf, 0, NULL);
+	Relation table = rows_open("schemas", AccessShareLock);
 	List *versions = NIL;
 	List *history = NIL;
-	HeapTuple tuple;
 	ListCell *cell;
-	StoredRow row;
+	RowScan scan;
 
-	while ((tuple = systable_getnext(scan)) != NULL)
+	rows_begin_array(&scan, table, "pkey", ForwardScanDirection, SnapshotSelf, NULL, 0);
+	while (rows_next(&scan))
 	{
-		heap_deform_tuple(tuple, RelationGetDescr(table), row.values, row.nulls);
-		if (row.nulls[COLUMN_FIELD_NUMBERS] || row.nulls[COLUMN_RECORD_NAME] ||
-			!bytes_equal(bytes_of_varlena(row.values[COLUMN_RECORD_NAME]),
-						 bytes_of_string(record_name)))
+		if (scan.row.nulls[COLUMN_FIELD_NUMBERS] || scan.row.nulls[COLUMN_RECORD_NAME] ||
+			strcmp(TextDatumGetCString(scan.row.values[COLUMN_RECORD_NAME]), record_name) != 0)
 			continue;
 
 		Version *version = palloc(sizeof(Version));
 
-		*version = (Version){DatumGetTimestampTz(row.values[COLUMN_STORED_AT]),
-							 field_numbers_of_array(row.values[COLUMN_FIELD_NUMBERS])};
+		*version = (Version){DatumGetTimestampTz(scan.row.values[COLUMN_STORED_AT]),
+							 field_numbers_of_array(scan.row.values[COLUMN_FIELD_NUMBERS])};
 		versions = lappend(versions, version);
 	}
-	systable_endscan(scan);
+	rows_end(&scan);
 	table_close(table, AccessShareLock);
 
 	list_sort(versions, newest_first);
