@@ -183,15 +183,13 @@ const char *
 registry_request_result(const RegistryRequest *request, const HttpResponse *response, int32 *id)
 {
 	Bytes body = {response->body, response->body_len};
-	JsonbValue answer;
-	Failure ignored;
+	JsonbValue answer = {.type = jbvNull};
 
 	if (response->status == 0)
 		return psprintf("could not ask the schema registry about subject \"%s\": %s",
 						request->subject, response->error);
-	if (!try_convert_encoding(&body, PG_UTF8, GetDatabaseEncoding()) ||
-		!try_parse_json(body, &answer, &ignored))
-		answer.type = jbvNull;
+	if (try_convert_encoding(&body, PG_UTF8, GetDatabaseEncoding()))
+		try_parse_json(body, &answer);
 	*id = json_count_member(&answer, "id");
 	if (response->status == HTTP_OK && *id >= 0)
 		return NULL;

@@ -1,11 +1,10 @@
 /* Reading JSON where bad input must not abort the transaction. */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 
 #include "pg/parse_json.h"
-#include "serialize/scalars.h"
 
 JsonbValue
 jsonb_root(Jsonb *jsonb)
@@ -18,9 +17,9 @@ jsonb_root(Jsonb *jsonb)
 	return root;
 }
 
-/* jsonb_in() holds no lock or pin, so its complaints can be caught without a subtransaction. */
+/* jsonb_in() holds no lock or pin, so its errors can be caught without a subtransaction. */
 bool
-try_parse_json(Bytes text, JsonbValue *result, Failure *failure)
+try_parse_json(Bytes text, JsonbValue *result)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	uint32 holdoff = InterruptHoldoffCount;
@@ -34,17 +33,16 @@ try_parse_json(Bytes text, JsonbValue *result, Failure *failure)
 	}
 	PG_CATCH();
 	{
-		MemoryContextSwitchTo(caller);
-
-		ErrorData *error = CopyErrorData();
-		int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+		int category = ERRCODE_TO_CATEGORY(geterrcode());
 
 		if (category != ERRCODE_DATA_EXCEPTION && category != ERRCODE_PROGRAM_LIMIT_EXCEEDED &&
 			category != ERRCODE_FEATURE_NOT_SUPPORTED)
 			PG_RE_THROW();
+		MemoryContextSwitchTo(caller);
 		FlushErrorState();
 		InterruptHoldoffCount = holdoff;
-		parsed = fail(failure, error->sqlerrcode, "\"%s\" is not valid JSON", shown_text(text));
+		result->type = jbvNull;
+		parsed = false;
 	}
 	PG_END_TRY();
 	return parsed;
@@ -86,12 +84,12 @@ int32
 json_count_member(const JsonbValue *object, const char *name)
 {
 	JsonbValue *member = json_member(object, name);
-	Failure ignored;
-	int64 count;
+	char *end;
 
-	if (member == NULL || member->type != jbvNumeric ||
-		!as_integer(sql_type(NUMERICOID), PointerGetDatum(member->val.numeric), 32, &count,
-					&ignored))
+	if (member == NULL || member->type != jbvNumeric)
 		return -1;
-	return (int32) Max(count, -1);
+
+	long count = strtol(numeric_normalize(member->val.numeric), &end, 10);
+
+	return *end == '\0' && count >= 0 && count <= PG_INT32_MAX ? (int32) count : -1;
 }

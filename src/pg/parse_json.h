@@ -4,10 +4,16 @@
 
 #include "utils/jsonb.h"
 
-#include "serialize/failure.h"
+#include "base/bytes.h"
 
-/* The text is in the database's encoding.  A scalar comes out bare, not inside a container. */
-extern bool try_parse_json(Bytes text, JsonbValue *result, Failure *failure);
+/*
+ * Parses text in the database's encoding.  If it is not JSON, or is nested too deeply, this returns
+ * false with a JSON null as the result, and nothing of the text reaches an error or the log.  It
+ * needs no transaction.
+ */
+extern bool try_parse_json(Bytes text, JsonbValue *result);
+
+/* The document as a value.  A scalar comes out bare, without the array that jsonb wraps it in. */
 extern JsonbValue jsonb_root(Jsonb *jsonb);
 
 extern bool json_is_object(const JsonbValue *value);

@@ -2,40 +2,19 @@
 
 #include <ctype.h>
 
-#include "utils/builtins.h"
-
 #include "connect/credentials/answer.h"
+#include "pg/parse_json.h"
 
 char *
 json_text_member(const char *json, const char *name)
 {
-	LOCAL_FCINFO(call, 2);
-	MemoryContext caller = CurrentMemoryContext;
-	char *volatile member = NULL;
+	JsonbValue root;
+	JsonbValue *member =
+		try_parse_json(bytes_of_string(json), &root) ? json_member(&root, name) : NULL;
 
-	InitFunctionCallInfoData(*call, NULL, 2, InvalidOid, NULL, NULL);
-	call->args[0] = (NullableDatum){.value = CStringGetTextDatum(json)};
-	call->args[1] = (NullableDatum){.value = CStringGetTextDatum(name)};
-
-	/* The parser holds nothing but memory, so its errors need no subtransaction. */
-	PG_TRY();
-	{
-		Datum result = json_object_field_text(call);
-
-		member = call->isnull ? NULL : TextDatumGetCString(result);
-	}
-	PG_CATCH();
-	{
-		int code = geterrcode();
-
-		if (ERRCODE_TO_CATEGORY(code) != ERRCODE_DATA_EXCEPTION &&
-			code != ERRCODE_STATEMENT_TOO_COMPLEX && code != ERRCODE_FEATURE_NOT_SUPPORTED)
-			PG_RE_THROW();
-		MemoryContextSwitchTo(caller);
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	return member;
+	if (member != NULL && member->type == jbvNumeric)
+		return numeric_normalize(member->val.numeric);
+	return json_string_member(&root, name);
 }
 
 char *

@@ -241,7 +241,7 @@ avro_parse(const char *definition, Failure *failure)
 	Parser parser = {NIL, failure};
 	JsonbValue root;
 
-	if (!try_parse_json(bytes_of_string(definition), &root, failure))
+	if (!try_parse_json(bytes_of_string(definition), &root))
 		return refuse(&parser, "is not valid JSON");
 	return parse_type(&parser, &root, "");
 }

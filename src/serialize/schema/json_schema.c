@@ -116,8 +116,7 @@ json_schema_read(Schema *schema, bool *takes_json_text, Failure *failure)
 {
 	JsonbValue root;
 
-	if (!try_parse_json(bytes_of_string(schema->definition), &root, failure) ||
-		!json_is_object(&root))
+	if (!try_parse_json(bytes_of_string(schema->definition), &root) || !json_is_object(&root))
 		return fail(failure, ERRCODE_INVALID_PARAMETER_VALUE,
 					"the JSON schema is not a valid JSON object");
 
@@ -137,9 +136,9 @@ json_schema_write(StringInfo out, bool takes_json_text, const SqlType *type, Dat
 
 	if (!takes_json_text || type->kind != KIND_TEXT)
 		write_json(out, type, value);
-	else if (try_parse_json(bytes_of_varlena(value), &ignored, failure))
+	else if (try_parse_json(bytes_of_varlena(value), &ignored))
 		write_text(out, type, value);
 	else
-		return false;
+		return fail_not_json(failure, value);
 	return try_to_utf8_since(out, start) || fail_to_convert(failure);
 }

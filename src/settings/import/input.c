@@ -4,6 +4,7 @@
 #include "utils/builtins.h"
 #include "utils/numeric.h"
 
+#include "pg/parse_json.h"
 #include "settings/import/input.h"
 #include "settings/import/properties.h"
 
@@ -113,27 +114,15 @@ properties_of_jsonb(Jsonb *object)
 static Jsonb *
 parse_json(const char *text)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	Datum parsed;
+	JsonbValue root;
 
-	PG_TRY();
-	{
-		parsed = DirectFunctionCall1(jsonb_in, CStringGetDatum(text));
-	}
-	PG_CATCH();
-	{
-		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
-			PG_RE_THROW();
-		MemoryContextSwitchTo(caller);
-		FlushErrorState();
+	if (!try_parse_json(bytes_of_string(text), &root))
 		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
 				errmsg("settings are not valid JSON"),
 				errdetail("The place is not quoted here, because the text may hold secrets."),
 				errhint("Look for single quotes, a missing or final comma, and line breaks or "
 						"double quotes inside a string."));
-	}
-	PG_END_TRY();
-	return DatumGetJsonbP(parsed);
+	return JsonbValueToJsonb(&root);
 }
 
 List *
