@@ -91,7 +91,7 @@ is_walkable(Relation relation, HeapTuple tuple)
 
 	for (int i = 0; i < index->indnkeyatts; i++)
 		if ((options->values[i] & INDOPTION_DESC) != 0 ||
-			!TupleDescAttr(RelationGetDescr(relation), index->indkey.values[i] - 1)->attnotnull)
+			!column_has_no_nulls(RelationGetDescr(relation), index->indkey.values[i] - 1))
 			return false;
 	return true;
 }

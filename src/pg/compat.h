@@ -52,6 +52,14 @@
 							(rel)->lateral_relids, NULL, NIL)
 #endif
 
+/* From 18, a column may be NOT NULL by a constraint that is NOT VALID, and still hold nulls. */
+#if PG_VERSION_NUM >= 180000
+#define column_has_no_nulls(desc, index)                                                           \
+	(TupleDescCompactAttr(desc, index)->attnullability == ATTNULLABLE_VALID)
+#else
+#define column_has_no_nulls(desc, index) (TupleDescAttr(desc, index)->attnotnull)
+#endif
+
 #if PG_VERSION_NUM >= 160000
 #define HAVE_BULK_EXTENSION
 #define owns_database(database) object_ownercheck(DatabaseRelationId, database, GetUserId())

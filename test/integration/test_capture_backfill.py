@@ -1,5 +1,6 @@
 """Backfills, alone and under random concurrent work."""
 
+import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -63,6 +64,26 @@ def test_a_table_with_no_index_to_walk(db, captured, key):
     t = captured(FILLED.replace("PRIMARY KEY", ""), key_columns=key, condition="id > 10")
     assert len(notices(db, BACKFILL)) == (1 if key else 0)
     assert [(op, row["id"]) for op, _, row in t.news()] == [("backfill", n) for n in range(11, 101)]
+
+
+@pytest.mark.parametrize("index", ["a", "b, a", "a, b"])
+def test_nulls_under_a_not_null_that_is_not_valid(db, captured, index):
+    if int(db.value("SHOW server_version_num")) < 180000:
+        pytest.skip("NOT NULL ... NOT VALID is new in PostgreSQL 18")
+    t = captured(
+        f"""CREATE TABLE t (a text, b int NOT NULL, v int NOT NULL, UNIQUE ({index}));
+            INSERT INTO t SELECT CASE WHEN n % 3 = 0 THEN n END, n % 2, n
+            FROM generate_series(1, 100) n;
+            ALTER TABLE t ADD NOT NULL a NOT VALID""",
+        format="debezium",
+        key_columns=index.split(", "),
+        options={"schemas.enable": True},
+    )
+    db.sql(BACKFILL)
+    values = [json.loads(record.value) for record in t.records()]
+    assert sorted(value["payload"]["after"]["v"] for value in values) == list(range(1, 101))
+    fields = values[0]["schema"]["fields"][1]["fields"]
+    assert [field["optional"] for field in fields] == [True, False, False]
 
 
 def test_a_backfill_inside_a_transaction(db, kafka, topic):

@@ -26,7 +26,7 @@ describe_struct(const Definition *definition, const RowShape *shape, bool is_key
 	{
 		const RowColumn *column = &shape->columns[i];
 		const DebeziumType *type = debezium_type(definition, column->type, column->typmod);
-		bool required = TupleDescAttr(shape->desc, column->index)->attnotnull;
+		bool required = column_has_no_nulls(shape->desc, column->index);
 		bool always_optional = type->encoding == AS_GEOMETRY && type->sql->base != POINTOID;
 
 		/* A key cannot do without a column, so there an unknown type goes as text. */
