@@ -5,6 +5,7 @@
 #include "lib/stringinfo.h"
 
 #include "base/bytes.h"
+#include "base/host.h"
 
 #define MAX_VARINT_LEN 10
 
@@ -74,7 +75,11 @@ buffer_put_little_endian(StringInfo out, uint64 value, int len)
 	out->len += len;
 }
 
-/* Leaves room for a varint that depends on what follows it, and returns where that starts. */
+/*
+ * These two put a length in front of bytes that are not written yet.  The first reserves one byte
+ * and returns the position after it.  The second stores the varint, and moves the bytes along if it
+ * needs more room.
+ */
 static inline int
 buffer_open_prefix(StringInfo out)
 {
@@ -88,6 +93,7 @@ buffer_close_prefix(StringInfo out, int start, uint64 prefix)
 	char varint[MAX_VARINT_LEN];
 	int extra = encode_varint(varint, prefix) - 1;
 
+	host_assert(start > 0 && start <= out->len);
 	if (extra > 0)
 	{
 		buffer_room(out, extra);

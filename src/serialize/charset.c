@@ -30,7 +30,7 @@ charset_by_name(const char *java_name)
 		if (strcmp(known->java_name, java_name) == 0)
 			return known;
 
-	/* To iconv these mean the machine's own byte order. */
+	/* Java writes these big-endian, where iconv would use the machine's own byte order. */
 	bool is_utf16 = strcmp(java_name, "UTF-16") == 0;
 	bool is_utf32 = strcmp(java_name, "UTF-32") == 0;
 	iconv_t converter =
@@ -48,7 +48,7 @@ charset_by_name(const char *java_name)
 	return charset;
 }
 
-/* With no input, ends any shift state. */
+/* With NULL for the input, writes the bytes that end the text in a stateful character set. */
 static bool
 convert(iconv_t converter, char **input, size_t *input_left, StringInfo out)
 {

@@ -5,6 +5,7 @@
 #include "port/pg_bswap.h"
 #include "utils/builtins.h"
 
+#include "base/host.h"
 #include "serialize/decimal.h"
 
 #define DIGITS_PER_LIMB 9
@@ -43,6 +44,9 @@ decimal_unscaled(Decimal decimal, int scale)
 	uint32 *limbs = palloc0(limb_count * sizeof(uint32));
 	int first = limb_count;
 
+	host_assert(scale >= decimal.scale);
+
+	/* Convert to base 2^32: multiply what there is by 10^9, and add the next nine digits. */
 	for (int done = 0; done < total;)
 	{
 		uint64 factor = 1;
@@ -59,6 +63,7 @@ decimal_unscaled(Decimal decimal, int scale)
 		}
 	}
 
+	/* Negate by inverting the bits and adding one. */
 	bool adding_one = true;
 
 	for (int i = limb_count - 1; i >= 0; i--)
@@ -72,6 +77,7 @@ decimal_unscaled(Decimal decimal, int scale)
 	const int8 *bytes = (const int8 *) limbs;
 	int len = limb_count * (int) sizeof(uint32);
 
+	/* Drop leading bytes that only repeat the sign. */
 	for (; len > 1 && bytes[0] == (bytes[1] < 0 ? -1 : 0); len--)
 		bytes++;
 	return (Bytes){(const char *) bytes, len};

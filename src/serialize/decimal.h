@@ -9,18 +9,18 @@
 typedef struct Decimal
 {
 	bool negative;
-	const char *digits; /* without the point; no zero leads the whole part */
+	const char *digits; /* without the point, and without zeros in front of the whole part */
 	int count;
-	int scale; /* the least that keeps the value exact, and never below 0 */
+	int scale; /* how many of the digits follow the point; trailing zeros are left out */
 } Decimal;
 
-/* False unless it is digits, with perhaps a sign and a point.  Overwrites the text. */
+/* Accepts digits with an optional sign and point.  The result is built in place, in the text. */
 extern bool decimal_of_text(char *text, Decimal *decimal);
 
-/* False for NaN and the infinities.  These two allocate in the current memory context. */
+/* Returns false for NaN and the infinities. */
 extern bool decimal_of_numeric(Numeric value, Decimal *decimal);
 
-/* The value times 10^scale in the fewest big-endian two's complement bytes; scale >= its own. */
+/* The value times 10^scale, as BigInteger.toByteArray() gives it: big-endian two's complement. */
 extern Bytes decimal_unscaled(Decimal decimal, int scale);
 
 #endif

@@ -12,7 +12,7 @@
 #include "serialize/serializer.h"
 #include "serialize/utf8.h"
 
-/* json_populate_record() fills only rows, so the value goes into a row of one column and out. */
+/* json_populate_record() fills only rows, so the value is read as the one column of a row. */
 static void
 read_json(TypedValue *value, const SqlType *type, const char *json)
 {
@@ -33,6 +33,8 @@ read_json(TypedValue *value, const SqlType *type, const char *json)
 	fmgr_info(F_JSON_POPULATE_RECORD, &populate);
 	populate.fn_expr = (Node *) makeFuncExpr(F_JSON_POPULATE_RECORD, RECORDOID, arguments,
 											 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+
+	/* Checked by itself, so that it cannot close the object that it is pasted into. */
 	DirectFunctionCall1(json_in, CStringGetDatum(json));
 
 	Datum wrapped = CStringGetTextDatum(psprintf("{\"value\":%s}", json));

@@ -11,14 +11,14 @@ typedef struct Failure
 	const char *field; /* the path to the value inside a row, or NULL */
 } Failure;
 
-/* These return false, as their callers do. */
+/* All return false, so that an encoder can end with "return fail(...)". */
 extern bool fail(Failure *failure, int sqlstate, const char *format, ...) pg_attribute_printf(3, 4);
 extern bool fail_in_field(Failure *failure, const char *name);
 extern bool fail_to_convert(Failure *failure);
 extern bool fail_not_json(Failure *failure, Datum text);
 extern bool fail_dimensions(Failure *failure, int ndim);
 
-/* The start of a text or value, for a reason. */
+/* A text or value, cut to a length that suits an error message. */
 extern char *shown_text(Bytes text);
 extern char *shown_value(const SqlType *type, Datum value);
 

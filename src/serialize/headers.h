@@ -15,8 +15,9 @@ extern void add_header(Message *message, StringInfo buffer, Bytes name, Bytes va
 extern void add_jsonb_headers(Message *message, StringInfo buffer, Jsonb *headers);
 
 /*
- * An object if that keeps their order and repeats, or else an array of one-key objects.  Bytes that
- * the database cannot hold as text are shown as bytea is.  Raises an error on corrupt input.
+ * Gives an object, unless jsonb would reorder the names or drop a repeated one; then it gives an
+ * array of objects with one key each.  Bytes that the database cannot hold as text are shown in
+ * hex, like bytea.  Raises an error on corrupt input.
  */
 extern Jsonb *headers_to_jsonb(Bytes headers, int32 count);
 

@@ -17,6 +17,7 @@ needs_escape(unsigned char c)
 	return c < ' ' || c == '"' || c == '\\';
 }
 
+/* Tests eight bytes at once. */
 static inline bool
 word_needs_escape(const char *bytes)
 {
@@ -25,7 +26,10 @@ word_needs_escape(const char *bytes)
 
 	memcpy(&word, bytes, sizeof(word));
 
-	/* Subtracting n sets the high bit of an ASCII byte only if some byte is below n. */
+	/*
+	 * Subtracting n from every byte sets the high bit of an ASCII byte only if some byte is below
+	 * n.  XOR turns a quote or a backslash into zero, which is below 1.
+	 */
 	uint64 borrows =
 		(word - ones * ' ') | ((word ^ (ones * '"')) - ones) | ((word ^ (ones * '\\')) - ones);
 
@@ -57,7 +61,7 @@ write_escape(StringInfo out, char c)
 		buffer_put(out, (char[]){'\\', letter}, 2);
 }
 
-/* escape_json() wants a NUL at the end, and goes a byte at a time. */
+/* Like escape_json(), but it needs no NUL at the end, and is faster on long strings. */
 void
 write_json_string(StringInfo out, Bytes string)
 {
@@ -130,7 +134,7 @@ write_jsonb_value(StringInfo out, const JsonbValue *value)
 	}
 }
 
-/* The text of JsonbToCString(), which copies every string and escapes it a byte at a time. */
+/* Writes the same text as JsonbToCString(), without its copy of every string. */
 void
 write_jsonb(StringInfo out, JsonbContainer *container)
 {

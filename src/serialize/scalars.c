@@ -7,6 +7,7 @@
 #include "utils/builtins.h"
 #include "utils/float.h"
 
+#include "base/host.h"
 #include "serialize/scalars.h"
 #include "serialize/text.h"
 
@@ -59,6 +60,7 @@ as_integer(const SqlType *type, Datum value, int bits, int64 *result, Failure *f
 {
 	double real;
 
+	host_assert(bits == 16 || bits == 32 || bits == 64);
 	switch (type->kind)
 	{
 		case KIND_INT2:
@@ -84,12 +86,13 @@ as_integer(const SqlType *type, Datum value, int bits, int64 *result, Failure *f
 				return false;
 	}
 
+	/* The value fits if all the bits above its sign bit are copies of that bit. */
 	int64 above = *result >> (bits - 1);
 
 	return above == 0 || above == -1 || fail_range(type, value, bits, "integer", failure);
 }
 
-/* Rounds once, to the width wanted: by way of a double, a float may come out one bit off. */
+/* Text is parsed straight into a float, since rounding it to a double first can change a bit. */
 static bool
 as_real(const SqlType *type, Datum value, int bits, double *result, Failure *failure)
 {
@@ -116,7 +119,7 @@ as_real(const SqlType *type, Datum value, int bits, double *result, Failure *fai
 	if (out_of_range && (*result == 0 || isinf(*result)))
 		return fail_range(type, value, bits, "float", failure);
 
-	/* Java has one NaN, and arithmetic here makes others. */
+	/* NaN has many bit patterns, and Java always writes this one. */
 	if (isnan(*result))
 		*result = get_float8_nan();
 	return true;
@@ -128,6 +131,7 @@ as_ieee754(const SqlType *type, Datum value, int bits, uint64 *result, Failure *
 	double wide = 0;
 	uint32 narrow_bits;
 
+	host_assert(bits == 32 || bits == 64);
 	if (!as_real(type, value, bits, &wide, failure))
 		return false;
 
@@ -150,7 +154,7 @@ as_boolean(const SqlType *type, Datum value, bool *result, Failure *failure)
 	return true;
 }
 
-/* uuid_in() raises an error, which a captured row must not. */
+/* uuid_in() would raise an error for bad text, and so fail the write to a captured table. */
 bool
 as_uuid(const SqlType *type, Datum value, pg_uuid_t *result, Failure *failure)
 {

@@ -6,7 +6,7 @@
 
 #include "serialize/failure.h"
 
-/* Text is parsed.  These fail sooner than wrap or drop a fraction; only floating point rounds. */
+/* Text is parsed.  Overflow or a lost fraction is a failure; only as_ieee754() may round. */
 extern bool as_integer(const SqlType *type, Datum value, int bits, int64 *result, Failure *failure);
 extern bool as_ieee754(const SqlType *type, Datum value, int bits, uint64 *result,
 					   Failure *failure);

@@ -1,4 +1,4 @@
-/* What key.serializer and value.serializer do.  Those that Java has give Java's bytes. */
+/* What key.serializer and value.serializer do.  One that Java has too writes the same bytes. */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
@@ -143,6 +143,8 @@ serialize_non_null(const Serializer *serializer, const TypedValue *value, Bytes 
 	const SqlType *type = sql_type(value->type);
 	Datum datum = value->datum;
 
+	host_assert(!value->isnull);
+	host_assert((serializer->registry != NULL) == is_registry_format(serializer->kind));
 	switch (serializer->kind)
 	{
 		case SERIALIZER_AUTO:

@@ -10,8 +10,8 @@
 typedef struct Serializer
 {
 	SerializerKind kind;
-	bool keeps_text;				/* auto, in a UTF-8 database */
-	const Charset *charset;			/* NULL for UTF-8 */
+	bool keeps_text;		/* text needs no work: the serializer is auto, and the database UTF-8 */
+	const Charset *charset; /* NULL for UTF-8 */
 	struct SchemaEncoder *registry; /* for a registry format */
 } Serializer;
 
@@ -21,7 +21,7 @@ is_registry_format(SerializerKind kind)
 	return kind == SERIALIZER_AVRO || kind == SERIALIZER_PROTOBUF || kind == SERIALIZER_JSON_SCHEMA;
 }
 
-/* Keeps what it learns in the current memory context. */
+/* The serializer caches schemas in the memory context that is current now. */
 extern Serializer serializer_create(const Settings *settings, Bytes topic, bool is_key);
 
 extern bool serialize_non_null(const Serializer *serializer, const TypedValue *value, Bytes *result,
@@ -46,7 +46,7 @@ serialize(const Serializer *serializer, const TypedValue *value, Bytes *result, 
 
 extern bool serialize_auto(const TypedValue *value, Bytes *result, Failure *failure);
 
-/* The reverse: replaces the value with one of its type.  Raises if the bytes are not of it. */
+/* The reverse of serialize_auto().  Raises an error if the bytes do not suit the value's type. */
 extern void deserialize_auto(TypedValue *value, Bytes bytes);
 
 #endif

@@ -12,13 +12,16 @@
 
 #include "serialize/types.h"
 
-/* A scalar as psql shows it by default in UTC, but true and false in full; the rest as JSON. */
+/*
+ * Writes a scalar as psql shows it under default settings in UTC, except that a boolean is "true"
+ * or "false".  Rows and arrays are written as JSON.
+ */
 extern void write_text(StringInfo out, const SqlType *type, Datum value);
 
 /* As to_json() writes it by default in UTC. */
 extern void write_json(StringInfo out, const SqlType *type, Datum value);
 
-/* An object of the shape's columns.  The arrays are those of the whole tuple. */
+/* An object of the shape's columns.  values and nulls are indexed by RowColumn.index. */
 extern void write_json_row(StringInfo out, const RowShape *shape, const Datum *values,
 						   const bool *nulls);
 

@@ -55,7 +55,7 @@ typedef struct SqlType
 {
 	Oid oid;
 	Oid base;
-	int32 base_typmod; /* what a domain fixes, or -1 */
+	int32 base_typmod; /* the typmod that a domain declares, or -1 */
 	TypeKind kind;
 	int16 len;
 	bool byval;
@@ -63,11 +63,11 @@ typedef struct SqlType
 	const struct SqlType *element; /* of an array */
 	FmgrInfo *output;
 	FmgrInfo *json_cast; /* an extension's cast to json, if written in C */
-	uint32 hash;
+	uint32 hash;		 /* of the syscache entry, for invalidation */
 	bool valid;
 } SqlType;
 
-/* The result lasts as long as the backend, and is right as long as the type exists. */
+/* The result is never freed.  If the type changes, it is brought up to date in place. */
 extern const SqlType *sql_type(Oid oid);
 
 typedef struct RowColumn
@@ -79,10 +79,11 @@ typedef struct RowColumn
 	int32 typmod;
 } RowColumn;
 
+/* A tuple descriptor, with what the encoders need to know about each column. */
 typedef struct RowShape
 {
 	TupleDesc desc; /* a copy */
-	uint64 serial;	/* no other shape has it */
+	uint64 serial;	/* unique in this backend, so caches compare it to detect a change */
 	int count;
 	RowColumn columns[FLEXIBLE_ARRAY_MEMBER];
 } RowShape;

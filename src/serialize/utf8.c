@@ -67,7 +67,7 @@ convert_encoding(Bytes text, int from, int to)
 	Oid conversion = builtin_conversion(from, to);
 	Size room = (Size) text.len * MAX_CONVERSION_GROWTH + 1;
 
-	/* Once more, for the error that names the bytes. */
+	/* Convert again, this time letting PostgreSQL raise its error, which names the bytes. */
 	pg_verify_mbstr(from == PG_SQL_ASCII ? to : from, text.data, text.len, false);
 	if (OidIsValid(conversion))
 		pg_do_encoding_conversion_buf(conversion, from, to, (unsigned char *) text.data, text.len,

@@ -33,7 +33,7 @@ try_to_utf8_since(StringInfo out, int start)
 	return true;
 }
 
-/* Unlike PostgreSQL's text, this may hold zero bytes. */
+/* Zero bytes are allowed, although PostgreSQL's text cannot hold them. */
 extern bool is_utf8(Bytes bytes);
 
 /* These raise PostgreSQL's own error, which names the bytes. */

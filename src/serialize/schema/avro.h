@@ -41,7 +41,7 @@ typedef struct AvroMember
 	const char *name;
 	struct AvroType *type;
 	JsonbValue *default_value;
-	int column; /* of the record's mapped_shape, or -1 */
+	int column; /* which column of the record's mapped_shape fills this field, or -1 */
 } AvroMember;
 
 typedef struct AvroType
@@ -55,21 +55,20 @@ typedef struct AvroType
 	int size;
 	int precision;
 	int scale;
-	int64 nanos_per_tick;
-	uint64 mapped_shape; /* the serial of the row shape that the fields were last matched with */
+	int64 nanos_per_unit; /* of a time or timestamp */
+	uint64 mapped_shape;  /* the serial of the row shape that the fields were last matched with */
 } AvroType;
 
-/* The type as a reason names it. */
+/* The name to use in an error message. */
 extern const char *avro_type_name(const AvroType *type);
 
-/* NULL if it fails. */
 extern AvroType *avro_parse(const char *definition, Failure *failure);
 extern void avro_derive(Derivation *derivation);
 
 extern bool avro_write(StringInfo out, AvroType *avro, const SqlType *type, Datum datum,
 					   Failure *failure);
 
-/* How well a scalar SQL type suits: from 0 for not at all to AVRO_BEST_FIT. */
+/* Ranks a union's branches for a scalar: from 0, if the branch cannot take it, to AVRO_BEST_FIT. */
 #define AVRO_BEST_FIT 3
 extern int avro_scalar_fit(const AvroType *avro, const SqlType *type);
 extern bool avro_write_scalar(StringInfo out, const AvroType *avro, const SqlType *type,

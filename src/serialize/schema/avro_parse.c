@@ -23,7 +23,7 @@ static const struct
 	const char *name;
 	AvroKind kind;
 	AvroLogical logical;
-	int64 nanos_per_tick;
+	int64 nanos_per_unit;
 } logical_types[] = {
 	{"decimal", AVRO_BYTES, LOGICAL_DECIMAL},
 	{"decimal", AVRO_FIXED, LOGICAL_DECIMAL},
@@ -187,7 +187,7 @@ parse_logical(Parser *parser, AvroType *type, const JsonbValue *json)
 		if (logical_types[i].kind == type->kind && strcmp(logical_types[i].name, name) == 0)
 		{
 			type->logical = logical_types[i].logical;
-			type->nanos_per_tick = logical_types[i].nanos_per_tick;
+			type->nanos_per_unit = logical_types[i].nanos_per_unit;
 		}
 	if (type->logical != LOGICAL_DECIMAL)
 		return type;

@@ -80,16 +80,17 @@ avro_scalar_fit(const AvroType *avro, const SqlType *type)
 }
 
 static bool
-as_ticks(const AvroType *avro, const SqlType *type, Datum value, int64 *ticks, Failure *failure)
+as_time_units(const AvroType *avro, const SqlType *type, Datum value, int64 *units,
+			  Failure *failure)
 {
 	if (avro->logical == LOGICAL_DATE)
-		return as_days_since_1970(type, value, ticks, failure);
-	if (avro->logical == LOGICAL_TIME ? !as_micros_of_day(type, value, ticks, failure)
-									  : !as_micros_since_1970(type, value, ticks, failure))
+		return as_days_since_1970(type, value, units, failure);
+	if (avro->logical == LOGICAL_TIME ? !as_micros_of_day(type, value, units, failure)
+									  : !as_micros_since_1970(type, value, units, failure))
 		return false;
-	if (avro->nanos_per_tick == 1)
-		return !pg_mul_s64_overflow(*ticks, 1000, ticks) || fail_time_range(type, value, failure);
-	*ticks = floor_divide(*ticks, avro->nanos_per_tick / 1000);
+	if (avro->nanos_per_unit == 1)
+		return !pg_mul_s64_overflow(*units, 1000, units) || fail_time_range(type, value, failure);
+	*units = floor_divide(*units, avro->nanos_per_unit / 1000);
 	return true;
 }
 
@@ -101,7 +102,7 @@ write_whole(StringInfo out, const AvroType *avro, const SqlType *type, Datum val
 
 	if (is_number_kind(type->kind)
 			? !as_integer(type, value, avro->kind == AVRO_INT ? 32 : 64, &number, failure)
-			: !as_ticks(avro, type, value, &number, failure))
+			: !as_time_units(avro, type, value, &number, failure))
 		return false;
 	buffer_put_zigzag(out, number);
 	return true;
@@ -144,7 +145,8 @@ as_decimal(const AvroType *avro, const SqlType *type, Datum value, Bytes *result
 	return true;
 }
 
-/* Text is taken as UTF-8, unless it is bytea as JSON shows it. */
+/* Text of the form \x00ff, which is how to_json() writes bytea, is decoded.  Other text is UTF-8.
+ */
 static bool
 as_binary(const SqlType *type, Datum value, Bytes *result, Failure *failure)
 {
@@ -230,6 +232,7 @@ bool
 avro_write_scalar(StringInfo out, const AvroType *avro, const SqlType *type, Datum value,
 				  Failure *failure)
 {
+	host_assert(avro->kind != AVRO_NULL && avro->kind < AVRO_ARRAY && avro->kind != AVRO_RECORD);
 	switch (avro->kind)
 	{
 		case AVRO_BOOLEAN:

@@ -69,7 +69,7 @@ avro_value_shown(const AvroValue *value)
 					shown_value(value->type, value->datum));
 }
 
-/* JSON has no such numbers, so to_json() writes them as strings. */
+/* JSON has no NaN or Infinity, so to_json() writes them as strings. */
 static bool
 is_quoted_real(const AvroValue *value)
 {
@@ -86,6 +86,7 @@ avro_fit(const AvroType *avro, const AvroValue *value)
 {
 	JsonbContainer *container = value->container;
 
+	host_assert(avro->kind != AVRO_UNION);
 	if (value->type == NULL)
 		return avro->kind == AVRO_NULL ? AVRO_BEST_FIT : 0;
 	if (avro->kind == AVRO_RECORD || avro->kind == AVRO_MAP)

@@ -32,7 +32,7 @@ find_field(const AvroType *record, Bytes name)
 	return -1;
 }
 
-/* Leaving it out would lose data without a word. */
+/* A column or key that the schema lacks is refused, since skipping it would lose data silently. */
 static bool
 fail_unknown_field(const AvroType *record, Bytes name, Failure *failure)
 {
@@ -75,7 +75,8 @@ write_row_record(StringInfo out, AvroType *record, Datum datum, Failure *failure
 {
 	RowValues row = row_of_datum(datum);
 
-	/* In the loop, because a field of a recursive record may map it to another row type. */
+	/* Checked for each field, since writing a recursive one may map the record to another row type.
+	 */
 	for (int i = 0;; i++)
 	{
 		if (record->mapped_shape != row.shape->serial && !map_columns(record, row.shape, failure))
@@ -85,6 +86,7 @@ write_row_record(StringInfo out, AvroType *record, Datum datum, Failure *failure
 
 		const AvroMember *field = &record->members[i];
 
+		host_assert(field->column < row.shape->count);
 		if (field->column < 0
 				? !write_absent_field(out, field, failure)
 				: !write_value(out, field->type, value_of_column(&row, field->column), failure))
@@ -132,7 +134,7 @@ write_json_record(StringInfo out, const AvroType *record, JsonbContainer *object
 	return found == JsonContainerSize(object) || check_json_keys(record, object, failure);
 }
 
-/* An array or map is written as one block, if it has anything, and the empty block that ends it. */
+/* Avro writes an array or map as counted blocks, ending with an empty one.  One block is enough. */
 static void
 start_block(StringInfo out, int count)
 {

@@ -55,7 +55,7 @@ field_names(const RowShape *shape)
 {
 	char **names = palloc0(shape->count * sizeof(char *));
 
-	/* A name that is legal as it stands has the first claim. */
+	/* Names that need no change go first, so that a changed name never displaces one of them. */
 	for (int pass = 0; pass < 2; pass++)
 		for (int i = 0; i < shape->count; i++)
 		{

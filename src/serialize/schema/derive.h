@@ -8,27 +8,27 @@
 #include "serialize/schema/schema.h"
 #include "serialize/types.h"
 
-/* A row type that a derived schema describes, as it was then. */
+/* A row type that a derived schema describes. */
 typedef struct DerivedRow
 {
 	Oid type;
 	int32 typmod;
-	uint64 serial;
-	char *name; /* in full, and unique within the schema */
+	uint64 serial; /* of its shape when the schema was derived */
+	char *name;	   /* in full, and unique within the schema */
 } DerivedRow;
 
 typedef struct Derivation
 {
 	const SqlType *type;
 	int32 typmod;
-	Oid table;
-	const char *default_name; /* for what has none of its own: topic.Key or topic.Value */
+	Oid table;				  /* if the value is a captured row */
+	const char *default_name; /* topic.Key or topic.Value, for a value with no named row type */
 
 	List *rows; /* DerivedRows, each before those inside it */
 	Schema *schema;
 } Derivation;
 
-/* An anonymous row shows its columns only in a value, so inside another it counts as JSON text. */
+/* A column of type "record" may hold different columns in each row, so it is sent as JSON text. */
 static inline bool
 has_known_columns(const SqlType *type, int32 typmod)
 {

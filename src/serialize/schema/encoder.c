@@ -12,8 +12,8 @@
 
 #define MAX_DERIVED_SCHEMAS 32
 
-/* A schema, ready to encode by. */
-typedef struct Plan
+/* A schema, parsed so that values can be encoded by it. */
+typedef struct PreparedSchema
 {
 	MemoryContext memory;
 	Derivation derivation;
@@ -21,7 +21,7 @@ typedef struct Plan
 	AvroType *avro;
 	ProtobufMessage *protobuf;
 	bool takes_json_text;
-} Plan;
+} PreparedSchema;
 
 struct SchemaEncoder
 {
@@ -30,7 +30,7 @@ struct SchemaEncoder
 	bool is_key;
 	const char *default_name;
 	const char *given; /* NULL to derive schemas */
-	List *plans;
+	List *cache;	   /* PreparedSchemas, newest first */
 };
 
 SchemaEncoder *
@@ -49,91 +49,94 @@ schema_encoder_create(SerializerKind format, const Settings *settings, Bytes top
 }
 
 static bool
-read_given_schema(Plan *plan, Failure *failure)
+read_given_schema(PreparedSchema *prepared, Failure *failure)
 {
-	Schema *schema = &plan->schema;
+	Schema *schema = &prepared->schema;
 
 	switch (schema->format)
 	{
 		case SERIALIZER_AVRO:
-			plan->avro = avro_parse(schema->definition, failure);
-			schema->record_name = plan->avro != NULL ? plan->avro->name : NULL;
-			return plan->avro != NULL;
+			prepared->avro = avro_parse(schema->definition, failure);
+			schema->record_name = prepared->avro != NULL ? prepared->avro->name : NULL;
+			return prepared->avro != NULL;
 		case SERIALIZER_PROTOBUF:
 			return protobuf_read_name(schema, failure);
 		default:
-			return json_schema_read(schema, &plan->takes_json_text, failure);
+			return json_schema_read(schema, &prepared->takes_json_text, failure);
 	}
 }
 
 const char *
 given_schema_problem(SerializerKind format, const char *definition)
 {
-	Plan plan = {.schema = {.format = format, .definition = definition}};
+	PreparedSchema prepared = {.schema = {.format = format, .definition = definition}};
 	Failure failure;
 
-	return read_given_schema(&plan, &failure) ? NULL : failure.reason;
+	return read_given_schema(&prepared, &failure) ? NULL : failure.reason;
 }
 
 static bool
-derive_schema(Plan *plan, Failure *failure)
+derive_schema(PreparedSchema *prepared, Failure *failure)
 {
-	plan->derivation.schema = &plan->schema;
-	switch (plan->schema.format)
+	prepared->derivation.schema = &prepared->schema;
+	switch (prepared->schema.format)
 	{
 		case SERIALIZER_AVRO:
-			avro_derive(&plan->derivation);
-			return read_given_schema(plan, failure);
+			avro_derive(&prepared->derivation);
+			return read_given_schema(prepared, failure);
 		case SERIALIZER_PROTOBUF:
-			plan->protobuf = protobuf_derive(&plan->derivation);
+			prepared->protobuf = protobuf_derive(&prepared->derivation);
 			return true;
 		default:
-			json_schema_derive(&plan->derivation);
+			json_schema_derive(&prepared->derivation);
 			return true;
 	}
 }
 
 static void
-drop_plan(SchemaEncoder *encoder, Plan *plan)
+drop_prepared(SchemaEncoder *encoder, PreparedSchema *prepared)
 {
-	encoder->plans = list_delete_ptr(encoder->plans, plan);
-	MemoryContextDelete(plan->memory);
+	encoder->cache = list_delete_ptr(encoder->cache, prepared);
+	MemoryContextDelete(prepared->memory);
 }
 
-static Plan *
-add_plan(SchemaEncoder *encoder, Derivation wanted, Failure *failure)
+static PreparedSchema *
+add_prepared(SchemaEncoder *encoder, Derivation wanted, Failure *failure)
 {
-	/* It stays the caller's, and so is not leaked by an error, until it is complete. */
+	/* The context belongs to the caller's until the schema is complete, so an error frees it. */
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "kproducer schema", ALLOCSET_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
-	Plan *plan = palloc(sizeof(Plan));
+	PreparedSchema *prepared = palloc(sizeof(PreparedSchema));
 
-	*plan = (Plan){memory, wanted, {.format = encoder->format, .definition = encoder->given}};
-	if (encoder->given != NULL ? read_given_schema(plan, failure) : derive_schema(plan, failure))
+	*prepared =
+		(PreparedSchema){memory, wanted, {.format = encoder->format, .definition = encoder->given}};
+	if (encoder->given != NULL ? read_given_schema(prepared, failure)
+							   : derive_schema(prepared, failure))
 	{
-		if (list_length(encoder->plans) >= MAX_DERIVED_SCHEMAS)
-			drop_plan(encoder, llast(encoder->plans));
+		if (list_length(encoder->cache) >= MAX_DERIVED_SCHEMAS)
+			drop_prepared(encoder, llast(encoder->cache));
 		MemoryContextSwitchTo(encoder->memory);
-		encoder->plans = lcons(plan, encoder->plans);
+		encoder->cache = lcons(prepared, encoder->cache);
 		MemoryContextSetParent(memory, encoder->memory);
 	}
 	else
-		plan = NULL;
+		prepared = NULL;
 	MemoryContextSwitchTo(caller);
-	return plan;
+	return prepared;
 }
 
-static Plan *
-find_plan(SchemaEncoder *encoder, const TypedValue *value, Failure *failure)
+static PreparedSchema *
+find_prepared(SchemaEncoder *encoder, const TypedValue *value, Failure *failure)
 {
-	/* The fields of a captured key keep their names whatever becomes of the table's columns. */
+	/* A key's schema does not follow the table: if it changed, keys would move to other partitions.
+	 */
 	Oid table = encoder->is_key ? InvalidOid : value->table;
 	Derivation wanted = {sql_type(value->type), value->typmod, table, encoder->default_name};
 	ListCell *cell;
 
-	if (encoder->given != NULL && encoder->plans != NIL)
-		return linitial(encoder->plans);
+	if (encoder->given != NULL && encoder->cache != NIL)
+		return linitial(encoder->cache);
 	if (wanted.type->kind == KIND_ROW)
 	{
 		HeapTupleHeader header = DatumGetHeapTupleHeader(value->datum);
@@ -144,25 +147,25 @@ find_plan(SchemaEncoder *encoder, const TypedValue *value, Failure *failure)
 	else if (wanted.typmod < 0)
 		wanted.typmod = wanted.type->base_typmod;
 
-	foreach (cell, encoder->plans)
+	foreach (cell, encoder->cache)
 	{
-		Plan *plan = lfirst(cell);
-		const Derivation *known = &plan->derivation;
+		PreparedSchema *prepared = lfirst(cell);
+		const Derivation *known = &prepared->derivation;
 
 		if (known->type != wanted.type || known->typmod != wanted.typmod ||
 			known->table != wanted.table)
 			continue;
 		if (derivation_is_current(known))
-			return plan;
-		drop_plan(encoder, plan);
+			return prepared;
+		drop_prepared(encoder, prepared);
 		break;
 	}
-	return add_plan(encoder, wanted, failure);
+	return add_prepared(encoder, wanted, failure);
 }
 
 static bool
-write_body(const SchemaEncoder *encoder, const Plan *plan, const TypedValue *value, StringInfo out,
-		   Failure *failure)
+write_body(const SchemaEncoder *encoder, const PreparedSchema *prepared, const TypedValue *value,
+		   StringInfo out, Failure *failure)
 {
 	const SqlType *type = sql_type(value->type);
 
@@ -179,28 +182,29 @@ write_body(const SchemaEncoder *encoder, const Plan *plan, const TypedValue *val
 		return true;
 	}
 	if (encoder->format == SERIALIZER_AVRO)
-		return avro_write(out, plan->avro, type, value->datum, failure);
+		return avro_write(out, prepared->avro, type, value->datum, failure);
 	if (encoder->format == SERIALIZER_JSON_SCHEMA)
-		return json_schema_write(out, plan->takes_json_text, type, value->datum, failure);
+		return json_schema_write(out, prepared->takes_json_text, type, value->datum, failure);
 	if (encoder->given != NULL)
 		return fail(failure, ERRCODE_DATATYPE_MISMATCH,
 					"a given Protobuf schema takes bytea that is already encoded, not %s",
 					format_type_be(value->type));
-	return protobuf_write(out, plan->protobuf, type, value->datum, failure);
+	return protobuf_write(out, prepared->protobuf, type, value->datum, failure);
 }
 
 bool
 schema_encode(SchemaEncoder *encoder, const TypedValue *value, Bytes *body, int64 *fingerprint,
 			  Failure *failure)
 {
-	Plan *plan = find_plan(encoder, value, failure);
+	PreparedSchema *prepared = find_prepared(encoder, value, failure);
 	StringInfoData out;
 
 	initStringInfo(&out);
-	if (plan == NULL || !write_body(encoder, plan, value, &out, failure))
+	if (prepared == NULL || !write_body(encoder, prepared, value, &out, failure))
 		return false;
-	schema_store(&plan->schema);
+	schema_store(&prepared->schema);
+	host_assert(list_length(encoder->cache) <= MAX_DERIVED_SCHEMAS);
 	*body = buffer_since(&out, 0);
-	*fingerprint = plan->schema.fingerprint;
+	*fingerprint = prepared->schema.fingerprint;
 	return true;
 }

@@ -7,11 +7,14 @@
 
 typedef struct SchemaEncoder SchemaEncoder;
 
-/* Keeps what it learns in the current memory context. */
+/* The encoder caches schemas in the memory context that is current now. */
 extern SchemaEncoder *schema_encoder_create(SerializerKind format, const Settings *settings,
 											Bytes topic, bool is_key);
 
-/* Gives all that follows the schema's id, and stores the schema.  The value must not be null. */
+/*
+ * Encodes a value that is not null, and stores its schema.  The relay later looks the schema up by
+ * the fingerprint, and puts the registry's id in front of the body.
+ */
 extern bool schema_encode(SchemaEncoder *encoder, const TypedValue *value, Bytes *body,
 						  int64 *fingerprint, Failure *failure);
 

@@ -1,11 +1,10 @@
-/* Dates and times as the counts that Avro and Protobuf want.  Text is read as to_json() writes it.
- */
+/* Dates and times as the counts that Avro and Protobuf want. */
 #ifndef SERIALIZE_SCHEMA_INSTANTS_H
 #define SERIALIZE_SCHEMA_INSTANTS_H
 
 #include "serialize/failure.h"
 
-/* Each takes its own SQL types or text, and fails on infinity, 24:00 and overflow. */
+/* Each takes its own SQL types or ISO 8601 text, and fails on infinity, 24:00 and overflow. */
 extern bool as_days_since_1970(const SqlType *type, Datum value, int64 *days, Failure *failure);
 extern bool as_micros_of_day(const SqlType *type, Datum value, int64 *micros, Failure *failure);
 extern bool as_micros_since_1970(const SqlType *type, Datum value, int64 *micros, Failure *failure);

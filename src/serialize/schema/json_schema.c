@@ -14,8 +14,8 @@ static void derive_keywords(Derivation *derivation, StringInfo out, const SqlTyp
 							int32 typmod, bool nullable);
 
 /*
- * Closed, because a registry counts a new property as a breaking change if the old schema allowed
- * any.  No property is required, so that a new schema reads old messages.
+ * Other properties are forbidden, because a registry counts a new property as a breaking change if
+ * the old schema allowed any.  No property is required, so that a new schema reads old messages.
  */
 static void
 derive_object(Derivation *derivation, StringInfo out, const SqlType *type, int32 typmod)

@@ -7,7 +7,7 @@
 
 extern void json_schema_derive(Derivation *derivation);
 
-/* Sets the record's name from the title.  Text is a JSON document unless it asks for a string. */
+/* Sets the record's name from the title.  Text must hold JSON unless the type is "string". */
 extern bool json_schema_read(Schema *schema, bool *takes_json_text, Failure *failure);
 
 extern bool json_schema_write(StringInfo out, bool takes_json_text, const SqlType *type,

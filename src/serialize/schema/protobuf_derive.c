@@ -84,7 +84,8 @@ derive_field(ProtoFile *file, StringInfo out, ProtobufField *field, const char *
 		type_name = psprintf(".%s.%s", package_name(file), field->message->name);
 	file->uses[item->kind] = true;
 
-	/* "optional" is what tells null from zero; a field that holds a message has that already. */
+	/* Without "optional", a reader cannot tell null from zero.  A message field does not need it.
+	 */
 	bool is_message = strchr(type_name, '.') != NULL;
 	const char *label = is_message ? "" : "optional ";
 
@@ -141,7 +142,7 @@ identify_fields(ProtoFile *file, const DerivedRow *row, const RowShape *shape, O
 
 	if (origin != RECORDOID)
 	{
-		/* Positions are the origin's, so the schema is out of date once that is altered. */
+		/* Numbers follow this type's columns, so altering it must make the schema out of date. */
 		derive_row(file->derivation, origin, -1, &is_new);
 		origin_shape = row_shape_of_type(origin, -1);
 		origin_name = psprintf(UINT64_FORMAT "/%u/%u", GetSystemIdentifier(), MyDatabaseId, origin);

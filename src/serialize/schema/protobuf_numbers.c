@@ -1,12 +1,15 @@
 /*
- * Field numbers that never change.  A column's position would not do, because a dump and restore
- * closes the gaps that dropped columns leave; nor would its name, because it may be renamed.  So a
- * column is known by its position while its type is the same object, and by its name otherwise.
+ * Gives each column a Protobuf field number that it keeps for good.
+ *
+ * Neither its attnum nor its name is enough to recognize a column: a dump and restore closes the
+ * gaps that dropped columns leave, and a column can be renamed.  So a column is matched with the
+ * stored schemas by attnum while its row type is still the same object, and by name otherwise.
  */
 #include "postgres.h"
 
 #include "nodes/bitmapset.h"
 
+#include "base/host.h"
 #include "serialize/schema/protobuf.h"
 
 static bool
@@ -15,7 +18,8 @@ is_same_origin(const FieldNumber *a, const FieldNumber *b)
 	return a->origin[0] != '\0' && strcmp(a->origin, b->origin) == 0;
 }
 
-/* Returns `taken` with the numbers that this pass has given out or ruled out. */
+/* Copies numbers from the history to matching fields.  Adds each number that it meets to `taken`.
+ */
 static Bitmapset *
 inherit_numbers(FieldNumber *fields, int count, List *history, bool by_position, Bitmapset *taken)
 {
@@ -69,10 +73,11 @@ protobuf_number_fields(FieldNumber *fields, int count, List *history)
 	{
 		if (fields[i].number == 0)
 			fields[i].number = ++highest;
+		host_assert(fields[i].number > 0 && fields[i].number <= highest);
 		unused = bms_del_member(unused, fields[i].number);
 	}
 
-	/* An anonymous row may have a column again that it lacks this time. */
+	/* Nothing is reserved for an anonymous row, since the next one may have the column again. */
 	if (fields->origin[0] != '\0')
 		for (int number = -1; (number = bms_next_member(unused, number)) >= 0;)
 			gone = lappend_int(gone, number);

@@ -37,6 +37,7 @@ wire_type(TypeKind kind)
 static inline void
 write_tag(StringInfo out, int number, WireType wire)
 {
+	host_assert(number > 0);
 	buffer_put_varint(out, (uint64) number << 3 | wire);
 }
 
@@ -101,6 +102,7 @@ write_number(StringInfo out, const SqlType *type, Datum value, Failure *failure)
 	int64 integer = DatumGetBool(value);
 	uint64 bits;
 
+	host_assert(wire_type(type->kind) != WIRE_SIZED);
 	if (wire_type(type->kind) == WIRE_VARINT)
 	{
 		if (type->kind != KIND_BOOL && !as_integer(type, value, 64, &integer, failure))

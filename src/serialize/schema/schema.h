@@ -10,8 +10,8 @@ typedef struct FieldNumber
 	const char *message;
 	const char *name;
 	int number;
-	const char *origin; /* names a row type until it is dumped; empty for an anonymous row */
-	int column;			/* in that type */
+	const char *origin; /* the row type, by cluster, database and OID; empty for an anonymous row */
+	int column;			/* its attnum in that type */
 } FieldNumber;
 
 typedef struct Schema
@@ -22,13 +22,13 @@ typedef struct Schema
 	List *field_numbers;
 
 	int64 fingerprint;		 /* set when it is first stored */
-	TransactionId stored_by; /* this backend's transaction, or frozen if known to be committed */
+	TransactionId stored_by; /* our transaction that stored it; frozen once that has committed */
 } Schema;
 
 /* AVRO, PROTOBUF or JSON. */
 extern const char *schema_format_name(SerializerKind format);
 
-/* Sees to it that the schema is in kproducer.schemas if the current subtransaction commits. */
+/* Ensures that the schema is in kproducer.schemas if the current subtransaction commits. */
 extern void schema_store(Schema *schema);
 
 /* NULL if there is none.  These two see all that is committed, whatever the snapshot. */
