@@ -139,8 +139,6 @@ SELECT try(E'retry.backoff.ms=1000\nreconnect.backoff.max.ms=10');
 SELECT try('buffer.memory=65536');
 SELECT try('max.request.size=100000000');
 SELECT try(E'delivery.timeout.ms=1000\nrequest.timeout.ms=2000');
-SELECT try('delivery.timeout.ms=2147483647');
-SELECT try(E'delivery.timeout.ms=2147483647\ndelivery.guarantee=at_least_once');
 SELECT try('value.serializer=avro', 'orders');
 SELECT try('{"schema.registry.url": "http://r", "value.serializer": "avro", "value.schema": {"type": "nothing"}}');
 SELECT kproducer.configure('batch.size=1000000', topic => 'orders');

@@ -100,7 +100,14 @@ judge_relay(const Roster *roster, const Backlog *backlog)
 		verdict.hint = "See pg_stat_replication and synchronous_standby_names.";
 	}
 	else if (roster->state == RELAY_IDLE || roster->state == RELAY_PUBLISHING)
+	{
 		verdict.state = relay_state_name(backlog->messages > 0 ? RELAY_PUBLISHING : RELAY_IDLE);
+		if (backlog->messages > 0 && roster->problem[0] != '\0')
+		{
+			verdict.detail = roster->problem;
+			verdict.hint = "Raise the quota, or send fewer bytes by setting compression.type.";
+		}
+	}
 	return verdict;
 }
 

@@ -151,6 +151,10 @@ append(Publisher *publisher, Topic *topic, const KafkaRecord *record, Hold *hold
 			return hold_unavailable(publisher, topic, LANE_TOPIC, hold);
 		case KAFKA_APPEND_NO_PARTITION:
 			return hold_unavailable(publisher, topic, record->partition, hold);
+		case KAFKA_APPEND_NO_LEADER:
+			if (has_patience(publisher))
+				break;
+			return hold_unavailable(publisher, topic, kafka_topic_leaderless(topic->handle), hold);
 		case KAFKA_APPEND_TOO_LARGE:
 			return hold_refused("the record is larger than max.request.size or buffer.memory",
 								hold);

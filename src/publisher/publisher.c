@@ -233,3 +233,9 @@ publisher_problem(const Publisher *publisher)
 		problem = publisher->problem;
 	return problem;
 }
+
+const char *
+publisher_quota(const Publisher *publisher)
+{
+	return kafka_client_quota(publisher->client);
+}

@@ -86,4 +86,7 @@ extern bool publisher_is_idle(const Publisher *publisher);
 /* Why publishing is being retried, or NULL. */
 extern const char *publisher_problem(const Publisher *publisher);
 
+/* Names the quota that slows publishing, or NULL. */
+extern const char *publisher_quota(const Publisher *publisher);
+
 #endif

@@ -18,6 +18,15 @@
 
 #define RECHECK_INTERVAL MILLISECONDS(50)
 
+/* What is left of the timeout is for the last batches, which a quota can delay by ten seconds. */
+static int64_t
+longest_reading_us(const Publisher *publisher)
+{
+	int64_t timeout_us = MILLISECONDS(publisher->config.transaction_timeout_ms);
+
+	return kafka_client_quota(publisher->client) ? timeout_us / 2 : timeout_us / 4 * 3;
+}
+
 static bool
 must_end_before(const Publisher *publisher, MessageAddress address)
 {
@@ -28,15 +37,16 @@ must_end_before(const Publisher *publisher, MessageAddress address)
 	if (publisher->ledger.added == 0)
 		return false;
 	if (publisher->is_stopping || publisher->topic_count >= MAX_OPEN_TOPICS ||
-		(is_transactional &&
-		 elapsed > MILLISECONDS(publisher->config.transaction_timeout_ms) / 4 * 3))
+		(is_transactional && elapsed > MILLISECONDS(publisher->config.transaction_timeout_ms) / 2 &&
+		 elapsed > longest_reading_us(publisher)))
 		return true;
 
 	bool is_long = round->bytes >= publisher->round_bytes ||
 				   round->extent.end.holds - publisher->cursor.holds >= MAX_HOLDS_PER_ROUND;
 
 	if (address.ordinal == 0)
-		return is_long || elapsed > SLOW_ROUND;
+		return is_long || elapsed > SLOW_ROUND ||
+			   kafka_client_throttled_until(publisher->client) > publisher->now;
 
 	/* A transaction is split only if it cannot arrive whole anyway. */
 	return is_long && (!is_transactional || publisher->splits_transactions ||

@@ -128,6 +128,14 @@ plan_if_due(Publisher *publisher)
 static void
 choose_round(Publisher *publisher)
 {
+	int64_t throttled_until = kafka_client_throttled_until(publisher->client);
+
+	/* A quota's pause is better spent with no transaction open. */
+	if (publisher->now < throttled_until)
+	{
+		wake_by(publisher, throttled_until);
+		return;
+	}
 	if (publisher->topics_are_stale)
 		topics_close_handles(publisher);
 	publisher->topics_are_stale = false;

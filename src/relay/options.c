@@ -58,6 +58,18 @@ lease_options(const Producer *producer)
 									 KAFKA_EXACTLY_ONCE};
 }
 
+/* A silent partition must be set aside before the broker aborts the transaction that waits for it.
+ */
+static int32
+delivery_timeout_ms(const Settings *settings)
+{
+	int64 timeout_ms = setting_int(settings, SETTING_DELIVERY_TIMEOUT_MS);
+
+	if (setting_enum(settings, SETTING_DELIVERY_GUARANTEE) != KAFKA_EXACTLY_ONCE)
+		return (int32) timeout_ms;
+	return (int32) Min(timeout_ms, setting_int(settings, SETTING_TRANSACTION_TIMEOUT_MS) * 2 / 3);
+}
+
 PublisherConfig
 publisher_options(const Producer *producer)
 {
@@ -72,8 +84,7 @@ publisher_options(const Producer *producer)
 					 .offset_topic = lease.topic,
 					 .transaction_timeout_ms =
 						 (int32) setting_int(settings, SETTING_TRANSACTION_TIMEOUT_MS),
-					 .delivery_timeout_ms =
-						 (int32) setting_int(settings, SETTING_DELIVERY_TIMEOUT_MS),
+					 .delivery_timeout_ms = delivery_timeout_ms(settings),
 					 .retries = (int32) setting_int(settings, SETTING_RETRIES),
 					 .max_request_size = (int32) setting_int(settings, SETTING_MAX_REQUEST_SIZE),
 					 .buffer_memory = setting_int(settings, SETTING_BUFFER_MEMORY)},

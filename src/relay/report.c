@@ -108,12 +108,14 @@ report_state(const Publisher *publisher, int64 now_us)
 
 	if (has_problem)
 		report_warning(problem);
-	if (state == roster->state && !has_problem)
+	else
+		problem = publisher ? publisher_quota(publisher) : NULL;
+	if (state == roster->state && problem == NULL && roster->problem[0] == '\0')
 		return recheck_at;
 
 	SpinLockAcquire(&roster->mutex);
 	roster->state = state;
-	strlcpy(roster->problem, has_problem ? problem : "", sizeof(roster->problem));
+	strlcpy(roster->problem, problem ? problem : "", sizeof(roster->problem));
 	SpinLockRelease(&roster->mutex);
 	pgstat_report_activity(state == RELAY_IDLE || state == RELAY_RESTING ? STATE_IDLE
 																		 : STATE_RUNNING,

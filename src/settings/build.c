@@ -11,9 +11,6 @@
 #include "settings/value.h"
 #include "kafka/producer/producer.h"
 
-/* Brokers refuse more, unless transaction.max.timeout.ms is raised. */
-#define USUAL_MAX_TRANSACTION_TIMEOUT_MS 900000
-
 static const Settings *
 default_settings(void)
 {
@@ -84,12 +81,9 @@ derive_timeouts(Settings *settings)
 {
 	at_least(settings, SETTING_DELIVERY_TIMEOUT_MS,
 			 2 * setting_int(settings, SETTING_REQUEST_TIMEOUT_MS));
-	at_least(settings, SETTING_TRANSACTION_TIMEOUT_MS,
-			 Min(2 * setting_int(settings, SETTING_DELIVERY_TIMEOUT_MS),
-				 USUAL_MAX_TRANSACTION_TIMEOUT_MS));
 	if (setting_enum(settings, SETTING_DELIVERY_GUARANTEE) == KAFKA_EXACTLY_ONCE)
-		at_most(settings, SETTING_DELIVERY_TIMEOUT_MS,
-				setting_int(settings, SETTING_TRANSACTION_TIMEOUT_MS) / 2);
+		at_most(settings, SETTING_REQUEST_TIMEOUT_MS,
+				setting_int(settings, SETTING_TRANSACTION_TIMEOUT_MS) / 3);
 	at_most(settings, SETTING_REQUEST_TIMEOUT_MS,
 			setting_int(settings, SETTING_DELIVERY_TIMEOUT_MS) / 2);
 

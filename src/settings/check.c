@@ -68,13 +68,6 @@ check_producer_settings(const Settings *settings)
 				SETTING_SOCKET_CONNECTION_SETUP_TIMEOUT_MAX_MS);
 	check_order(settings, SETTING_SASL_LOGIN_RETRY_BACKOFF_MS,
 				SETTING_SASL_LOGIN_RETRY_BACKOFF_MAX_MS);
-	if (setting_enum(settings, SETTING_DELIVERY_GUARANTEE) == KAFKA_EXACTLY_ONCE &&
-		setting_int(settings, SETTING_DELIVERY_TIMEOUT_MS) >=
-			setting_int(settings, SETTING_TRANSACTION_TIMEOUT_MS))
-		conflict(settings, SETTING_DELIVERY_TIMEOUT_MS, SETTING_TRANSACTION_TIMEOUT_MS,
-				 "The broker would abort each transaction before a silent partition is set aside.",
-				 "Lower or remove delivery.timeout.ms: a message that outlasts it is held and "
-				 "retried, never dropped.");
 }
 
 static void

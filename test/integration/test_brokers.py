@@ -8,7 +8,7 @@ from confluent_kafka import ElectionType, TopicPartition
 
 from harness import Api, KafkaCluster, Proxy, run_java, wait_until
 from harness.java import PRODUCER_ORACLE
-from harness.outbox import Numbers, lose_response
+from harness.outbox import Numbers, await_status, lose_response
 from harness.zookeeper import kafka_on_zookeeper
 
 INVALID_PRODUCER_ID_MAPPING = 49
@@ -165,5 +165,7 @@ def test_a_quota_is_obeyed(make_db, forgetful, watched):
     )
     numbers = Numbers(db, forgetful, forgetful.create_topic(), size=1000)
     wait_until(lambda: numbers.deliver(200) or len(pauses) > 2)
+    numbers.send(1000)
+    await_status(db, state="publishing", detail='quota on its user or on client.id "limited"')
     numbers.assert_once_in_order()
     assert not early

@@ -100,7 +100,9 @@ share_of_a_frozen_broker(bool adaptive, int32_t availability_timeout_ms)
 	session->topic_config = (KafkaTopicConfig){.batch_size = 512,
 											   .adaptive_partitioning = adaptive,
 											   .availability_timeout_ms = availability_timeout_ms};
-	session_begin(started(session));
+	/* This opens the send window wide enough for all that follows. */
+	assert_true(session_round(started(session), 100, 10000, 0));
+	session_begin(session);
 	session_send(session, 1, 100, 0);
 	session->model.frozen[1] = true;
 	for (int i = 0; i < 400; i++)

@@ -4,6 +4,9 @@
 /* With a fast peer there is always more to do, but the caller has interrupts to check. */
 #define MAX_PASSES_PER_POLL 64
 
+/* Longer than the bursts between a quota's pauses. */
+#define QUOTA_REPORT_US (30 * US_PER_SECOND)
+
 static char *
 copy_or_null(const char *string)
 {
@@ -107,6 +110,20 @@ kafka_client_trouble(const KafkaClient *client)
 	if (lookup_fails && (trouble == NULL || client->clock_stopped_at != KAFKA_NEVER))
 		return lookup->message;
 	return trouble;
+}
+
+int64_t
+kafka_client_throttled_until(const KafkaClient *client)
+{
+	return client->throttled_until;
+}
+
+const char *
+kafka_client_quota(const KafkaClient *client)
+{
+	return client->throttled_until > 0 && client->now < client->throttled_until + QUOTA_REPORT_US
+			   ? client->quota
+			   : NULL;
 }
 
 /* SplitMix64: the same seed must give the same run on every platform. */

@@ -51,6 +51,12 @@ extern const char *kafka_client_cluster_id(const KafkaClient *client);
 /* What is being retried, in words for an operator; NULL again once it has cleared. */
 extern const char *kafka_client_trouble(const KafkaClient *client);
 
+/* When the last pause that a broker asked for ends or ended; 0 if there never was one. */
+extern int64_t kafka_client_throttled_until(const KafkaClient *client);
+
+/* Names the quota if a broker has throttled this client in the last half minute; otherwise NULL. */
+extern const char *kafka_client_quota(const KafkaClient *client);
+
 /* One request in progress.  Disconnects and retriable errors are retried until it is freed. */
 typedef struct KafkaCall KafkaCall;
 

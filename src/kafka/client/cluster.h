@@ -26,6 +26,9 @@ struct KafkaClient
 	bool metadata_wanted;
 	bool without_acks;
 
+	int64_t throttled_until; /* the latest of any connection that was throttled; 0 if none was */
+	char quota[KAFKA_TEXT_SIZE];
+
 	int64_t clock_stopped_at; /* KAFKA_NEVER while the cluster's clock runs */
 	int64_t clock_lag;
 

@@ -189,6 +189,19 @@ kafka_flights_write(KafkaConnection *connection)
 }
 
 static void
+throttle(KafkaConnection *connection, int32_t throttle_ms)
+{
+	KafkaClient *client = connection->client;
+
+	connection->throttled_until =
+		max64(connection->throttled_until, client->now + throttle_ms * US_PER_MS);
+	client->throttled_until = max64(client->throttled_until, connection->throttled_until);
+	kafka_format(
+		client->quota, "%s throttles this producer, for a quota on its user or on client.id \"%s\"",
+		connection->broker->name, client->config.client_id ? client->config.client_id : "");
+}
+
+static void
 note_answer(KafkaConnection *connection, const KafkaFlight *flight, int32_t throttle_ms)
 {
 	KafkaClient *client = connection->client;
@@ -197,8 +210,8 @@ note_answer(KafkaConnection *connection, const KafkaFlight *flight, int32_t thro
 
 	throttle_ms = (int32_t) min64(max64(throttle_ms, 0), MAX_THROTTLE_MS);
 	connection->active_at = client->now;
-	connection->throttled_until =
-		max64(connection->throttled_until, client->now + throttle_ms * US_PER_MS);
+	if (throttle_ms > 0)
+		throttle(connection, throttle_ms);
 	if (connection->round_trip_us == 0 || elapsed_us < connection->round_trip_us)
 		connection->round_trip_us = max64(elapsed_us, 1);
 	metrics->responses++;

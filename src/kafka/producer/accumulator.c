@@ -114,6 +114,13 @@ open_batch(KafkaPartition *partition, const KafkaRecord *record, int64_t fixed_s
 	if (size > producer->config.max_request_size || block_size > pool->limit)
 		return KAFKA_APPEND_TOO_LARGE;
 
+	/* A partition in the transaction needs its marker, so one without a leader must stay out. */
+	KafkaAppendResult leader =
+		partition->in_round ? KAFKA_APPENDED : kafka_topic_check_leader(topic, partition->index);
+
+	if (leader != KAFKA_APPENDED)
+		return leader;
+
 	int64_t usual =
 		kafka_pool_block_size(pool, kafka_batch_block_for(codec, partition->usual_space));
 
@@ -132,6 +139,7 @@ open_batch(KafkaPartition *partition, const KafkaRecord *record, int64_t fixed_s
 	partition->open = kafka_batch_create(pool, block_size, codec, topic->config.compression_level,
 										 record->timestamp_ms);
 	partition->open->created_at = producer->client->now;
+	producer->unacknowledged_bytes += partition->open->size;
 	producer->starved = false;
 	return KAFKA_APPENDED;
 }
@@ -198,6 +206,12 @@ kafka_producer_append(KafkaTopic *topic, const KafkaRecord *record)
 		return KAFKA_APPEND_FULL;
 	if (count == 0 || record->partition >= count)
 		return kafka_topic_check(topic, record->partition);
+	if (producer->unacknowledged_bytes >= producer->window.size)
+	{
+		if (producer->queued == 0)
+			kafka_producer_flush(producer);
+		return KAFKA_APPEND_FULL;
+	}
 
 	int32_t index = kafka_topic_partition_for(topic, record);
 	bool free_choice = index < 0;
@@ -222,6 +236,7 @@ kafka_producer_append(KafkaTopic *topic, const KafkaRecord *record)
 		batch = partition->open;
 		length = kafka_record_length(batch, record, fixed_size);
 	}
+	producer->unacknowledged_bytes += varint_size(length) + length;
 	kafka_batch_append(batch, record, length);
 	kafka_sample_add(&producer->metrics.record_size, length);
 	if (free_choice)
@@ -250,6 +265,7 @@ void
 kafka_partition_remove(KafkaPartition *partition, KafkaBatch *batch)
 {
 	unlink_batch(partition, batch);
+	partition->topic->producer->unacknowledged_bytes -= batch->size;
 	kafka_batch_free(&partition->topic->producer->pool, batch);
 }
 
@@ -261,7 +277,9 @@ kafka_partition_split(KafkaPartition *partition, KafkaBatch *batch)
 	KafkaBatch **link = previous ? &previous->next : &partition->first;
 	KafkaBatch *halves[2];
 
+	producer->unacknowledged_bytes -= batch->size;
 	kafka_batch_split(&producer->pool, &producer->compressor, batch, halves);
+	producer->unacknowledged_bytes += halves[0]->size + halves[1]->size;
 	halves[0]->next = halves[1];
 	halves[1]->next = *link;
 	*link = halves[0];
@@ -289,4 +307,5 @@ kafka_accumulator_clear(KafkaProducer *producer)
 		kafka_partition_clear_error(partition);
 	}
 	producer->partition_count = 0;
+	producer->unacknowledged_bytes = 0;
 }

@@ -34,6 +34,8 @@ acknowledge(KafkaBatch *batch, int64_t base_offset, const KafkaConnection *conne
 		partition->proven_until = producer->client->now + PROOF_LIFETIME_US;
 		partition->shunned_until = INT64_MIN;
 	}
+	kafka_window_update(&producer->window, batch->size, producer->client->throttled_until,
+						producer->client->now);
 	if (base_offset < 0 || base_offset > INT64_MAX - batch->count)
 		base_offset = -1;
 	producer->callbacks.acknowledged(producer->callbacks.context, partition->index, base_offset,

@@ -25,6 +25,7 @@ kafka_producer_create(KafkaClient *client, const KafkaProducerConfig *config,
 	producer->epoch = -1;
 	producer->epoch_serial = 1;
 	producer->pool.limit = config->buffer_memory;
+	producer->window.max_size = 2 * config->buffer_memory;
 	client->producer = producer;
 	client->without_acks = producer->config.acks == 0;
 	return producer;
@@ -172,6 +173,8 @@ kafka_producer_begin(KafkaProducer *producer, int64_t offset, const char *metada
 	producer->state = KAFKA_PRODUCER_IN_ROUND;
 	producer->delivery_timeout_ms = producer->config.delivery_timeout_ms;
 	producer->began_at = producer->committing_at = KAFKA_NEVER;
+	kafka_window_update(&producer->window, 0, producer->client->throttled_until,
+						producer->client->now);
 	kafka_transaction_set_offset(producer, offset, metadata);
 }
 

@@ -167,11 +167,15 @@ typedef enum KafkaAppendResult
 	KAFKA_APPEND_NO_TOPIC,	   /* unknown, perhaps being created; the client keeps asking */
 	KAFKA_APPEND_TOPIC_DENIED, /* unauthorized or invalid */
 	KAFKA_APPEND_NO_PARTITION, /* not in metadata that was fetched after it was first asked for */
+	KAFKA_APPEND_NO_LEADER,	   /* likewise: see kafka_topic_leaderless() */
 	KAFKA_APPEND_TOO_LARGE	   /* for max_request_size or buffer_memory */
 } KafkaAppendResult;
 
 /* Copies the record into a batch.  Only full batches are sent before a flush or a commit. */
 extern KafkaAppendResult kafka_producer_append(KafkaTopic *topic, const KafkaRecord *record);
+
+/* The partition that the last KAFKA_APPEND_NO_LEADER was about. */
+extern int32_t kafka_topic_leaderless(const KafkaTopic *topic);
 
 /* Where a record would go, or -1 if that is unknown or the partitioner is free to choose. */
 extern int32_t kafka_topic_partition_for(const KafkaTopic *topic, const KafkaRecord *record);

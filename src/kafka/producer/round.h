@@ -3,6 +3,7 @@
 #define KAFKA_PRODUCER_ROUND_H
 
 #include "kafka/producer/batch.h"
+#include "kafka/producer/window.h"
 #include "kafka/client/cluster.h"
 
 typedef struct KafkaPartition
@@ -60,9 +61,10 @@ struct KafkaTopic
 	int64_t sticky_bytes;
 	uint32_t turn; /* of the round robin */
 
-	/* Looking for a partition beyond those known: */
-	uint64_t beyond_lookup; /* the look-up that settles it, or 0 */
-	int64_t beyond_believed_until;
+	/* Making sure that a partition, or its leader, is really missing: */
+	uint64_t confirming_lookup; /* the metadata request that decides it, or 0 */
+	int64_t confirmed_until;
+	int32_t leaderless;
 
 	char *unavailable;
 	KafkaRecordMetrics metrics;
@@ -102,12 +104,15 @@ struct KafkaProducer
 
 	KafkaPool pool;
 	KafkaCompressor compressor;
+	KafkaWindow window;
+	int64_t degraded_until; /* some partition has lately been found unavailable */
 
 	/* The round: */
 	KafkaPartition **partitions;
 	int partition_count;
 	int partition_capacity;
-	int queued; /* sealed batches */
+	int queued;					  /* sealed batches */
+	int64_t unacknowledged_bytes; /* of open and queued batches, before compression */
 	uint64_t next_serial;
 	bool starved; /* an append found the pool full */
 	int32_t delivery_timeout_ms;
@@ -139,6 +144,7 @@ extern void kafka_producer_finish_round(KafkaProducer *producer);
 /* topic.c */
 extern KafkaPartition *kafka_topic_partition(KafkaTopic *topic, int32_t index);
 extern KafkaAppendResult kafka_topic_check(KafkaTopic *topic, int32_t partition);
+extern KafkaAppendResult kafka_topic_check_leader(KafkaTopic *topic, int32_t partition);
 extern void kafka_topic_describe_error(const KafkaTopic *topic, char *text);
 extern void kafka_topic_reset_limit(KafkaTopic *topic);
 /* NULL while the partition has no leader that we know. */
@@ -157,6 +163,7 @@ extern void kafka_accumulator_clear(KafkaProducer *producer);
 
 /* sender.c */
 extern void kafka_sender_poll(KafkaProducer *producer);
+extern void kafka_sender_note_unavailable(KafkaProducer *producer);
 
 /* produce.c */
 extern void kafka_produce_send(KafkaProducer *producer, KafkaConnection *connection,

@@ -10,6 +10,7 @@
 /* A new topic may be unknown to one broker for a moment. */
 #define MISSES_BEFORE_REFUSAL 3
 #define SHUN_US (10 * US_PER_SECOND)
+#define DEGRADED_US (60 * US_PER_SECOND)
 
 static void
 refuse_queue(KafkaPartition *partition, KafkaRefusalScope scope, int error, const char *message)
@@ -80,6 +81,29 @@ describe_wait(const KafkaPartition *partition, const KafkaConnection *connection
 	return KAFKA_REQUEST_TIMED_OUT;
 }
 
+void
+kafka_sender_note_unavailable(KafkaProducer *producer)
+{
+	producer->degraded_until = producer->client->now + DEGRADED_US;
+}
+
+/*
+ * How long a partition may keep the round waiting.  The full timeout covers a broker's crash until
+ * the cluster has replaced it.  A partition without a leader has no replica to take over, and once
+ * one partition has been given up, the next that fails most likely has the same lasting cause.
+ */
+static int32_t
+timeout_ms_for(const KafkaPartition *partition, const KafkaConnection *connection)
+{
+	const KafkaProducer *producer = partition->topic->producer;
+	bool has_error = partition->error_text && partition->error != KAFKA_CONCURRENT_TRANSACTIONS;
+
+	if (connection == NULL ||
+		((connection->failing || has_error) && producer->client->now < producer->degraded_until))
+		return (int32_t) min64(producer->delivery_timeout_ms, KAFKA_SLOW_US / US_PER_MS);
+	return producer->delivery_timeout_ms;
+}
+
 static void
 give_up(KafkaPartition *partition, KafkaConnection *connection, bool out_of_retries)
 {
@@ -91,7 +115,9 @@ give_up(KafkaPartition *partition, KafkaConnection *connection, bool out_of_retr
 	if (out_of_retries)
 		kafka_format(text, "not delivered after %d retries: %s", producer->config.retries, cause);
 	else
-		kafka_format(text, "not delivered within %d ms: %s", producer->delivery_timeout_ms, cause);
+		kafka_format(text, "not delivered within %d ms: %s", timeout_ms_for(partition, connection),
+					 cause);
+	kafka_sender_note_unavailable(producer);
 	partition->shunned_until = producer->client->now + SHUN_US;
 	refuse_queue(partition, KAFKA_REFUSED_PARTITION, error, text);
 	/* A silent leader counts as unavailable until it answers on a new connection. */
@@ -107,7 +133,7 @@ supervise(KafkaPartition *partition, KafkaConnection *connection)
 	KafkaClient *client = producer->client;
 	KafkaTopicMetadata *metadata = &partition->topic->metadata;
 	int64_t clock = kafka_cluster_clock(client);
-	int64_t timeout_us = producer->delivery_timeout_ms * US_PER_MS;
+	int64_t timeout_us = timeout_ms_for(partition, connection) * US_PER_MS;
 
 	/* Being throttled is the quota's doing, not the partition's. */
 	if (partition->waiting_since == KAFKA_NEVER ||

@@ -125,25 +125,46 @@ kafka_leader_of(const KafkaTopic *topic, int32_t index)
 	return kafka_broker_by_id(topic->producer->client, topic->metadata.leaders[index].id);
 }
 
-/* The partition may just have been added, so only a look-up that starts from now can deny it. */
+/* The cache may be old, so only a look-up that starts from now can show that something is missing.
+ */
 static KafkaAppendResult
-check_partition_beyond(KafkaTopic *topic)
+confirm(KafkaTopic *topic, KafkaAppendResult missing)
 {
 	KafkaClient *client = topic->producer->client;
 	KafkaTopicMetadata *metadata = &topic->metadata;
 
-	if (topic->beyond_lookup == 0 || client->now > topic->beyond_believed_until)
+	if (topic->confirming_lookup == 0 || client->now > topic->confirmed_until)
 	{
-		topic->beyond_lookup = metadata->asked + 1;
-		topic->beyond_believed_until = KAFKA_NEVER;
+		topic->confirming_lookup = metadata->asked + 1;
+		topic->confirmed_until = KAFKA_NEVER;
 	}
-	if (metadata->answered < topic->beyond_lookup)
+	if (metadata->answered < topic->confirming_lookup)
 	{
 		kafka_metadata_want(client, metadata);
 		return KAFKA_APPEND_NO_METADATA;
 	}
-	topic->beyond_believed_until = min64(topic->beyond_believed_until, client->now + KAFKA_SLOW_US);
-	return KAFKA_APPEND_NO_PARTITION;
+	topic->confirmed_until = min64(topic->confirmed_until, client->now + KAFKA_SLOW_US);
+	return missing;
+}
+
+KafkaAppendResult
+kafka_topic_check_leader(KafkaTopic *topic, int32_t partition)
+{
+	if (kafka_leader_of(topic, partition))
+		return KAFKA_APPENDED;
+	topic->leaderless = partition;
+	kafka_metadata_want(topic->producer->client, &topic->metadata);
+	/* In an outage nobody answers, and then no partition is to blame. */
+	if (topic->producer->client->metadata.answered_at <
+		topic->producer->client->now - KAFKA_SLOW_US)
+		return KAFKA_APPEND_NO_METADATA;
+	return confirm(topic, KAFKA_APPEND_NO_LEADER);
+}
+
+int32_t
+kafka_topic_leaderless(const KafkaTopic *topic)
+{
+	return topic->leaderless;
 }
 
 KafkaAppendResult
@@ -153,7 +174,7 @@ kafka_topic_check(KafkaTopic *topic, int32_t partition)
 
 	if (metadata->partition_count > 0)
 		return partition < metadata->partition_count ? KAFKA_APPENDED
-													 : check_partition_beyond(topic);
+													 : confirm(topic, KAFKA_APPEND_NO_PARTITION);
 	kafka_metadata_await(topic->producer->client, metadata);
 	if (!metadata->known)
 		return KAFKA_APPEND_NO_METADATA;
@@ -183,6 +204,7 @@ describe_leader_trouble(KafkaTopic *topic, int32_t partition, char *text)
 
 	if (connection && !connection->failing)
 		return false;
+	kafka_sender_note_unavailable(topic->producer);
 	kafka_metadata_want(topic->producer->client, &topic->metadata);
 	if (connection == NULL)
 		kafka_format(text, "partition %d of topic \"%s\" has no leader", partition,
