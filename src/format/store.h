@@ -81,6 +81,8 @@ extern bool store_copy_replay(Store *store, const Cursor *delivered, int64_t pos
 /*
  * Held messages
  *
+ * The store only keeps them and finds them.  The rules are in publisher/chains.c.
+ *
  * They queue in lanes, by what they wait for.  Those of one topic and non-null key form a chain,
  * which lies in one lane.  A refused message and the rest of its chain are parked: they are not
  * released until the user acts.
@@ -94,54 +96,61 @@ typedef struct Hold
 	int32_t lane;
 	bool refused;
 	bool parked;
-	const char *error;
+	const char *error; /* NULL once the user has retried it, or discarded what it waited behind */
 } Hold;
 
+/* A place in a topic's lane, among either its parked messages or its others. */
 typedef struct Lane
 {
 	char topic[MESSAGE_MAX_TOPIC_LEN + 1];
 	int32_t lane;
-	int64_t after_number; /* a walk leaves out the messages up to this one */
+	bool parked;
+	int64_t after_number; /* a scan leaves out the messages up to this one */
 } Lane;
 
-typedef struct HeldMessage
+/* A held message without its payload. */
+typedef struct HeldEntry
 {
 	int64_t number;
-	StoredMessage stored;
-} HeldMessage;
+	Hold hold;
+	const uint8_t *id;
+	Bytes topic;
+	Bytes key;
+} HeldEntry;
 
 extern void store_hold(Store *store, int64_t number, const StoredMessage *stored, const Hold *hold);
-
-/* If the key has a chain: how a message that joins it is held. */
-extern bool store_find_chain(Store *store, Bytes topic, Bytes key, Hold *hold);
 
 /* The CRC-32C of each key that has a chain, once, up to `max` of them.  Returns how many. */
 extern int store_chained_keys(Store *store, Bytes topic, uint32_t *hashes, int max);
 
-/* Whether the user has retried or discarded anything since the last store_unpark(). */
-extern bool store_holds_changed(Store *store);
+/* Counts the user's calls of retry and discard. */
+extern int64_t store_decisions(Store *store);
 
-/* Keeps retry and discard out until the commit; false if one is at work.  The next four need it. */
+/* Advances to the next lane that has a message.  An empty topic name starts. */
+extern bool store_next_lane(Store *store, Lane *lane);
+
+/*
+ * Two scans can be open at once: one of a lane or of a single message, and one of a chain.  An
+ * entry is valid until its scan moves on.  The first scan skips what has left its lane meanwhile.
+ */
+extern void store_seek_lane(Store *store, const Lane *lane);
+extern void store_seek_number(Store *store, int64_t number);
+extern HeldEntry *store_next_held(Store *store);
+
+/* The message of the entry that store_next_held() last returned. */
+extern const StoredMessage *store_read_held(Store *store);
+
+/* Scans a chain after a number or, backward, before it.  A keyless message is a chain by itself. */
+extern void store_seek_chain(Store *store, const HeldEntry *member, int64_t number, bool backward);
+extern HeldEntry *store_next_in_chain(Store *store);
+
+/* Keeps retry and discard out until the commit; false if one is at work.  The next two need it. */
 extern bool store_lock_holds(Store *store);
 
-/* Unparks the messages that no longer have a refused one before them in their chain. */
-extern void store_unpark(Store *store);
-
-/* Marks a held message as refused, and parks it and the rest of its chain. */
-extern void store_park(Store *store, int64_t number, const char *error);
-
-/* Moves a held message's whole chain to another lane. */
-extern void store_move_chain(Store *store, int64_t number, int32_t lane, const char *error);
+/* Stores the caller's changes to the hold of either scan's current entry. */
+extern void store_update_held(Store *store, const HeldEntry *entry);
 
 /* Takes the message that store_next_held() last returned out of its lane and chain. */
 extern void store_release(Store *store, int64_t release_number);
-
-/* Advances to the next lane with a message that is not parked.  An empty topic name starts. */
-extern bool store_next_lane(Store *store, Lane *lane);
-
-/* Walks a lane's messages that are not parked, oldest first.  Seek again after parking or moving.
- */
-extern void store_seek_held(Store *store, const Lane *lane);
-extern const HeldMessage *store_next_held(Store *store);
 
 #endif

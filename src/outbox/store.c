@@ -28,7 +28,6 @@ store_create(Slot *slot, bool (*settings_are_current)(void))
 	store->ring_identity = slot->ring;
 	store->settings_are_current = settings_are_current;
 	store->in_flight = MemoryContextAlloc(TopMemoryContext, MaxBackends * sizeof(int64));
-	store->decisions_seen = -1;
 	return store;
 }
 
@@ -57,7 +56,8 @@ store_commit(Store *store)
 	if (open->ring == NULL)
 		return;
 	chunk_scan_end(&open->transactions);
-	rows_end(&open->lane);
+	rows_end(&open->lane.chain.rows);
+	rows_end(&open->chain.chain.rows);
 	if (open->reader)
 		reader_end(open->reader);
 	if (open->held)

@@ -2,9 +2,18 @@
 #ifndef OUTBOX_STORE_SERVER_H
 #define OUTBOX_STORE_SERVER_H
 
+#include "outbox/held/held.h"
 #include "outbox/read/reader.h"
 #include "outbox/shared.h"
 #include "format/store.h"
+
+typedef struct HeldScan
+{
+	ChainScan chain;
+	MemoryContext context;	   /* reset when the scan starts anew */
+	MemoryContext row_context; /* reset for each row */
+	HeldEntry entry;
+} HeldScan;
 
 struct Store
 {
@@ -20,7 +29,6 @@ struct Store
 	int in_flight_count;
 	int64 page_round;
 	int32 page_number;
-	int64 decisions_seen;
 
 	/* These last for one transaction. */
 	struct StoreTransaction
@@ -34,7 +42,9 @@ struct Store
 		Reader *reader;
 		Relation held;
 		Relation released;
-		RowScan lane;
+		HeldScan lane;
+		HeldScan chain;
+		bool has_unseen_holds; /* changes that the snapshot does not show yet */
 		HeldMessage held_message;
 		bool has_receipt;
 	} open;

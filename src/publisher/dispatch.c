@@ -180,9 +180,9 @@ dispatch(Publisher *publisher, Topic *topic, const Message *message, Hold *hold)
 
 	if (!bytes_is_null(message->defect))
 	{
-		snprintf(publisher->defect, sizeof(publisher->defect), "%.*s", message->defect.len,
+		snprintf(publisher->hold_error, sizeof(publisher->hold_error), "%.*s", message->defect.len,
 				 message->defect.data);
-		return hold_refused(publisher->defect, hold);
+		return hold_refused(publisher->hold_error, hold);
 	}
 	if (topic->block_count > 0 && (block = find_closed_lane(publisher, topic, LANE_TOPIC)))
 		return hold_in(block, hold);

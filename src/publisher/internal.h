@@ -13,6 +13,7 @@
 #define MAX_OPEN_TOPICS 16384
 #define MAX_REFUSED_RECORDS 4096
 #define NO_LANE INT32_MIN
+#define HOLD_ERROR_SIZE 1152
 
 /* A lane that new messages must join, until it has been released to its end. */
 typedef struct Block
@@ -108,10 +109,11 @@ struct Publisher
 	uint32_t spread; /* of keyless messages, around blocked partitions */
 	char *prefixed[2];
 	size_t prefixed_size[2];
-	char defect[1024];
+	char hold_error[HOLD_ERROR_SIZE];
 
 	RefusedRecord *refused; /* sorted */
 	int refused_count;
+	int64_t decisions_seen; /* one more than store_decisions(), so 0 at first */
 
 	Lane lane; /* where the pass over the lanes stands */
 	int rounds_on_lane;
@@ -164,6 +166,16 @@ typedef enum Dispatch
 
 /* Appends a message to a batch, unless it must wait or be held.  The caller minds its chain. */
 extern Dispatch dispatch(Publisher *publisher, Topic *topic, const Message *message, Hold *hold);
+
+/* chains.c */
+
+/* If the message's key has a chain, says how to hold it at the end.  May write to the buffer. */
+extern bool chain_join(Store *store, const Message *message, Hold *hold, char *buffer);
+
+/* These need store_lock_holds(), and take the entry that store_next_held() last returned. */
+extern void chain_park(Store *store, HeldEntry *refused, const char *error);
+extern void chain_move(Store *store, HeldEntry *member, int32_t lane, const char *error);
+extern void chains_unpark(Store *store);
 
 /* release.c */
 extern bool release_if_due(Publisher *publisher);

@@ -79,7 +79,7 @@ route(Publisher *publisher, Topic *topic, const Message *message, Hold *hold)
 	if (refused)
 		refused->held_in_round = publisher->round.extent.end.round;
 	if (topic_may_have_chain(publisher, topic, message->key) &&
-		store_find_chain(publisher->store, message->topic, message->key, hold))
+		chain_join(publisher->store, message, hold, publisher->hold_error))
 		return DISPATCH_HOLD;
 	if (refused == NULL)
 		return dispatch(publisher, topic, message, hold);

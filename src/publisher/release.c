@@ -24,19 +24,27 @@ update_parking(Publisher *publisher)
 {
 	bool has_refusals = publisher->refused_count > 0 && publisher->refused[0].identity < 0;
 
-	if (!has_refusals && !store_holds_changed(publisher->store))
+	if (!has_refusals && store_decisions(publisher->store) + 1 == publisher->decisions_seen)
 		return true;
 	if (!store_lock_holds(publisher->store))
 		return false;
 
-	if (store_holds_changed(publisher->store))
+	int64_t decisions = store_decisions(publisher->store) + 1;
+
+	if (decisions != publisher->decisions_seen)
 	{
-		store_unpark(publisher->store);
+		publisher->decisions_seen = decisions;
+		chains_unpark(publisher->store);
 		publisher->chains_version++;
 	}
 	for (int i = 0; i < publisher->refused_count && publisher->refused[i].identity < 0; i++)
 	{
-		store_park(publisher->store, -publisher->refused[i].identity, publisher->refused[i].error);
+		store_seek_number(publisher->store, -publisher->refused[i].identity);
+
+		HeldEntry *entry = store_next_held(publisher->store);
+
+		if (entry)
+			chain_park(publisher->store, entry, publisher->refused[i].error);
 		publisher->refused[i].held_in_round = INT64_MAX;
 	}
 	refusals_forget(publisher, INT64_MAX);
@@ -55,13 +63,14 @@ released_key_bit(Round *round, Bytes key, uint8_t *bit)
 
 /* False if the rest of the lane has to wait. */
 static bool
-release_message(Publisher *publisher, Topic *topic, const HeldMessage *held)
+release_message(Publisher *publisher, Topic *topic, HeldEntry *held)
 {
 	Round *round = &publisher->round;
+	const StoredMessage *stored = store_read_held(publisher->store);
 	uint8_t bit;
-	uint8_t *released = released_key_bit(round, held->stored.message.key, &bit);
+	uint8_t *released = released_key_bit(round, held->key, &bit);
 	Hold hold;
-	Dispatch result = dispatch(publisher, topic, &held->stored.message, &hold);
+	Dispatch result = dispatch(publisher, topic, &stored->message, &hold);
 
 	if (result == DISPATCH_WAIT)
 		return false;
@@ -72,16 +81,16 @@ release_message(Publisher *publisher, Topic *topic, const HeldMessage *held)
 		*released |= bit;
 		store_release(publisher->store, address.ordinal);
 		ledger_add(&publisher->ledger, address, -held->number, LEDGER_UNSETTLED);
-		commit_times_add(&round->commit_times, held->stored.committed_us);
+		commit_times_add(&round->commit_times, stored->committed_us);
 	}
 	else if (hold.refused)
-		store_park(publisher->store, held->number, hold.error);
+		chain_park(publisher->store, held, hold.error);
 	else if (hold.lane != round->released_lane)
 	{
 		/* If this round failed, the head of the chain would come back to the old lane alone. */
 		if (*released & bit)
 			return false;
-		store_move_chain(publisher->store, held->number, hold.lane, hold.error);
+		chain_move(publisher->store, held, hold.lane, hold.error);
 	}
 	else
 	{
@@ -96,7 +105,7 @@ static bool
 release_lane(Publisher *publisher, Topic *topic, bool is_probe)
 {
 	Round *round = &publisher->round;
-	const HeldMessage *held = NULL;
+	HeldEntry *held = NULL;
 	int limit = is_probe ? MAX_RELEASES_PER_PROBE : MAX_RELEASES_PER_ROUND;
 
 	cursor_copy(&round->extent.end, &publisher->cursor);
@@ -106,7 +115,7 @@ release_lane(Publisher *publisher, Topic *topic, bool is_probe)
 	round->released_topic = topic;
 	round->released_lane = publisher->lane.lane;
 
-	store_seek_held(publisher->store, &publisher->lane);
+	store_seek_lane(publisher->store, &publisher->lane);
 	while ((held = store_next_held(publisher->store)) && limit-- > 0 &&
 		   !ledger_is_full(&publisher->ledger) && release_message(publisher, topic, held))
 	{
@@ -128,7 +137,7 @@ static void
 reroute_if_partition_is_gone(Publisher *publisher, Topic *topic, Block *block)
 {
 	int32_t partitions = kafka_topic_partition_count(topic->handle);
-	const HeldMessage *held;
+	HeldEntry *held;
 
 	if (partitions == 0 || block->lane < partitions)
 	{
@@ -138,11 +147,11 @@ reroute_if_partition_is_gone(Publisher *publisher, Topic *topic, Block *block)
 	if (block->rerouted_version == publisher->chains_version || !store_lock_holds(publisher->store))
 		return;
 	block->rerouted_version = publisher->chains_version;
-	store_seek_held(publisher->store, &publisher->lane);
+	store_seek_lane(publisher->store, &publisher->lane);
 	for (int i = 0; i < MAX_RELEASES_PER_ROUND && (held = store_next_held(publisher->store)); i++)
-		if (held->stored.message.partition < 0)
+		if (store_read_held(publisher->store)->message.partition < 0)
 		{
-			store_move_chain(publisher->store, held->number, LANE_RECORD, block->error);
+			chain_move(publisher->store, held, LANE_RECORD, block->error);
 			block->rerouted_version = 0;
 		}
 }
@@ -153,12 +162,12 @@ show_new_error(Publisher *publisher, Topic *topic, Block *block)
 {
 	if (!block->has_new_error || !store_lock_holds(publisher->store))
 		return;
-	store_seek_held(publisher->store, &publisher->lane);
+	store_seek_lane(publisher->store, &publisher->lane);
 
-	const HeldMessage *head = store_next_held(publisher->store);
+	HeldEntry *head = store_next_held(publisher->store);
 
 	if (head)
-		store_move_chain(publisher->store, head->number, block->lane, block->error);
+		chain_move(publisher->store, head, block->lane, block->error);
 	warn_of_hold(publisher, topic, block->error);
 	block->has_new_error = false;
 }

@@ -111,12 +111,22 @@ typedef struct Database
 	bool in_flight[MAX_TRANSACTIONS];
 } Database;
 
+typedef struct HeldScan
+{
+	Lane lane;		/* without a topic, the scan is of one number */
+	int key_number; /* of a chain, whose lane does not matter; otherwise -1 */
+	bool backward;
+	int message;
+	HeldEntry entry;
+	uint8_t id[MESSAGE_ID_SIZE];
+	char key[16];
+} HeldScan;
+
 struct Store
 {
 	Database *db;
 	int began_at_lsn;
 	int needed_lsn;
-	int64_t decisions_seen;
 	int commits_to_live; /* the relay dies in place of that commit; negative for never */
 	int died_at_lsn;	 /* negative while it lives */
 	bool holds_are_locked;
@@ -128,8 +138,9 @@ struct Store
 	SurveyedTransaction surveyed;
 	Span span;
 	int next_message;
-	Lane lane;
-	HeldMessage current;
+	HeldScan lane;
+	HeldScan chain;
+	StoredMessage current;
 	char key[16];
 	char value[4096];
 };

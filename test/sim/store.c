@@ -9,7 +9,7 @@
 void
 store_init(Store *store, Database *db)
 {
-	*store = (Store){.db = db, .decisions_seen = -1, .commits_to_live = -1, .died_at_lsn = -1};
+	*store = (Store){.db = db, .commits_to_live = -1, .died_at_lsn = -1};
 }
 
 void
@@ -101,7 +101,7 @@ store_load(Store *store, int message)
 {
 	const Workload *workload = store->db->workload;
 	const SentMessage *sent = &workload->messages[message];
-	StoredMessage *stored = &store->current.stored;
+	StoredMessage *stored = &store->current;
 
 	*stored = (StoredMessage){.message = empty_message,
 							  .address = {workload->transactions[sent->transaction].position,

@@ -13,6 +13,16 @@ has_topic(const Database *db, int message, Bytes topic)
 	return kafka_compare_name(topic, topic_names[db->workload->messages[message].topic]) == 0;
 }
 
+static void
+set_hold(Database *db, int message, const Hold *hold)
+{
+	HeldRow *row = &db->tables.held[message];
+
+	db_set(db, &row->lane, hold->lane);
+	db_set(db, &row->refused, hold->refused);
+	db_set(db, &row->parked, hold->parked);
+}
+
 void
 store_hold(Store *store, int64_t number, const StoredMessage *stored, const Hold *hold)
 {
@@ -25,24 +35,7 @@ store_hold(Store *store, int64_t number, const StoredMessage *stored, const Hold
 	if (hold->error == NULL || hold->error[0] == '\0')
 		violation("P6: message %d is held without a reason", message);
 	db_set(db, &row->number, number);
-	db_set(db, &row->lane, hold->lane);
-	db_set(db, &row->refused, hold->refused);
-	db_set(db, &row->parked, hold->parked);
-}
-
-bool
-store_find_chain(Store *store, Bytes topic, Bytes key, Hold *hold)
-{
-	const Database *db = store->db;
-	const HeldRow *last = NULL;
-	long wanted = strtol(key.data + strlen("key "), NULL, 10);
-
-	for_each_held(i, db) if (db->workload->messages[i].key == wanted && has_topic(db, i, topic) &&
-							 (last == NULL || db->tables.held[i].number > last->number)) last =
-		&db->tables.held[i];
-	if (last)
-		*hold = (Hold){(int32_t) last->lane, false, last->parked, "behind another"};
-	return last != NULL;
+	set_hold(db, message, hold);
 }
 
 int
@@ -65,10 +58,10 @@ store_chained_keys(Store *store, Bytes topic, uint32_t *hashes, int max)
 	return count;
 }
 
-bool
-store_holds_changed(Store *store)
+int64_t
+store_decisions(Store *store)
 {
-	return store->db->tables.decisions != store->decisions_seen;
+	return store->db->tables.decisions;
 }
 
 bool
@@ -87,66 +80,19 @@ locked(Store *store)
 }
 
 void
-store_unpark(Store *store)
+store_update_held(Store *store, const HeldEntry *entry)
 {
-	Database *db = locked(store);
-	const SentMessage *messages = db->workload->messages;
-	HeldRow *held = db->tables.held;
+	const HeldScan *scan = entry == &store->lane.entry ? &store->lane : &store->chain;
 
-	store->decisions_seen = db->tables.decisions;
-	for_each_held(i, db)
-	{
-		bool stays = !held[i].parked;
-
-		for (int j = 0; j < db->workload->message_count && !stays; j++)
-			stays = db_is_held(db, j) && held[j].refused && held[j].number <= held[i].number &&
-					in_one_chain(&messages[i], &messages[j]);
-		if (!stays)
-			db_set(db, &held[i].parked, false);
-	}
-}
-
-static const SentMessage *
-find_number(const Database *db, int64_t number)
-{
-	for_each_held(i, db) if (db->tables.held[i].number == number) return &db->workload->messages[i];
-	return NULL;
-}
-
-void
-store_park(Store *store, int64_t number, const char *error)
-{
-	Database *db = locked(store);
-	const SentMessage *head = find_number(db, number);
-
-	for_each_held(i, db)
-	{
-		HeldRow *row = &db->tables.held[i];
-
-		if (head == NULL || row->number < number || !in_one_chain(head, &db->workload->messages[i]))
-			continue;
-		db_set(db, &row->parked, true);
-		db_set(db, &row->refused, row->refused || row->number == number);
-	}
-}
-
-void
-store_move_chain(Store *store, int64_t number, int32_t lane, const char *error)
-{
-	Database *db = locked(store);
-	const SentMessage *member = find_number(db, number);
-
-	for_each_held(i, db) if (member && in_one_chain(member, &db->workload->messages[i]))
-		db_set(db, &db->tables.held[i].lane, lane);
+	set_hold(locked(store), scan->message, &entry->hold);
 }
 
 void
 store_release(Store *store, int64_t release_number)
 {
 	Database *db = locked(store);
-	const SentMessage *message = find_number(db, store->current.number);
 
-	db_set(db, &db->tables.held[message - db->workload->messages].release, release_number);
+	db_set(db, &db->tables.held[store->lane.message].release, release_number);
 }
 
 static int
@@ -169,7 +115,7 @@ store_next_lane(Store *store, Lane *lane)
 		const HeldRow *row = &db->tables.held[i];
 		const char *topic = topic_names[db->workload->messages[i].topic];
 
-		if (row->parked || compare_lanes(topic, row->lane, &after) <= 0 ||
+		if (row->parked != lane->parked || compare_lanes(topic, row->lane, &after) <= 0 ||
 			(found && compare_lanes(topic, row->lane, lane) >= 0))
 			continue;
 		(void) snprintf(lane->topic, sizeof(lane->topic), "%s", topic);
@@ -180,26 +126,88 @@ store_next_lane(Store *store, Lane *lane)
 }
 
 void
-store_seek_held(Store *store, const Lane *lane)
+store_seek_lane(Store *store, const Lane *lane)
 {
-	store->lane = *lane;
-	store->current.number = lane->after_number;
+	store->lane = (HeldScan){*lane, -1, .entry.number = lane->after_number};
 }
 
-const HeldMessage *
-store_next_held(Store *store)
+void
+store_seek_number(Store *store, int64_t number)
 {
-	const Database *db = store->db;
+	store_seek_lane(store, &(Lane){.after_number = number - 1});
+}
+
+void
+store_seek_chain(Store *store, const HeldEntry *member, int64_t number, bool backward)
+{
+	HeldScan *scan = &store->chain;
+
+	*scan = (HeldScan){{.after_number = member->number - 1}, -1, backward, .entry.number = number};
+	if (bytes_is_null(member->key))
+		return;
+	scan->key_number = (int) strtol(member->key.data + strlen("key "), NULL, 10);
+	memcpy(scan->lane.topic, member->topic.data, (size_t) member->topic.len);
+}
+
+static bool
+is_in_scan(const Database *db, const HeldScan *scan, int message)
+{
+	const HeldRow *row = &db->tables.held[message];
+
+	if (scan->lane.topic[0] == '\0')
+		return row->number == scan->lane.after_number + 1;
+	if (!has_topic(db, message, bytes_of_string(scan->lane.topic)))
+		return false;
+	if (scan->key_number >= 0)
+		return db->workload->messages[message].key == scan->key_number;
+	return row->lane == scan->lane.lane && row->parked == scan->lane.parked;
+}
+
+static HeldEntry *
+next_entry(const Database *db, HeldScan *scan)
+{
 	const HeldRow *held = db->tables.held;
+	int sign = scan->backward ? -1 : 1;
 	int next = -1;
 
-	for_each_held(i, db) if (!held[i].parked && held[i].number > store->current.number &&
-							 (next < 0 || held[i].number < held[next].number) &&
-							 held[i].lane == store->lane.lane &&
-							 has_topic(db, i, bytes_of_string(store->lane.topic))) next = i;
+	for_each_held(i, db)
+	{
+		if (sign * held[i].number > sign * scan->entry.number && is_in_scan(db, scan, i) &&
+			(next < 0 || sign * held[i].number < sign * held[next].number))
+			next = i;
+	}
 	if (next < 0)
 		return NULL;
-	store_load(store, next);
-	store->current.number = held[next].number;
-	return &store->current;
+
+	const SentMessage *sent = &db->workload->messages[next];
+
+	scan->message = next;
+	(void) snprintf(scan->key, sizeof(scan->key), "key %d", sent->key);
+	scan->entry = (HeldEntry){held[next].number,
+							  {.lane = (int32_t) held[next].lane,
+							   .refused = held[next].refused,
+							   .parked = held[next].parked,
+							   .error = "some reason"},
+							  scan->id,
+							  bytes_of_string(topic_names[sent->topic]),
+							  sent->key < 0 ? NULL_BYTES : bytes_of_string(scan->key)};
+	return &scan->entry;
+}
+
+HeldEntry *
+store_next_held(Store *store)
+{
+	return next_entry(store->db, &store->lane);
+}
+
+HeldEntry *
+store_next_in_chain(Store *store)
+{
+	return next_entry(store->db, &store->chain);
+}
+
+const StoredMessage *
+store_read_held(Store *store)
+{
+	return store_load(store, store->lane.message);
 }

@@ -87,6 +87,7 @@ static void
 decide_chain(Deciding *deciding, RowScan *chosen)
 {
 	bool discards = deciding->decision == DECISION_DISCARD;
+	HeldEntry member = held_entry(&chosen->row);
 	ChainScan chain;
 
 	if (discards)
@@ -94,7 +95,8 @@ decide_chain(Deciding *deciding, RowScan *chosen)
 		apply(deciding, chosen);
 		held_see_own_changes();
 	}
-	chain_begin(&chain, deciding->table, &chosen->row, deciding->final_rows, ForwardScanDirection);
+	chain_begin(&chain, deciding->table, deciding->producer, &member, deciding->final_rows,
+				ForwardScanDirection);
 	while (chain_next(&chain) && !(discards && DatumGetBool(chain.rows.row.values[HELD_REFUSED])))
 	{
 		if (discards)

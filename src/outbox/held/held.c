@@ -27,6 +27,21 @@ held_decode(const Row *row, HeldMessage *held)
 				errhint("Restore or delete that row of kproducer." HELD_TABLE "."));
 }
 
+HeldEntry
+held_entry(const Row *row)
+{
+	const Datum *values = row->values;
+	Hold hold = {.lane = DatumGetInt32(values[HELD_LANE]),
+				 .refused = DatumGetBool(values[HELD_REFUSED]),
+				 .parked = DatumGetBool(values[HELD_PARKED]),
+				 .error = row->nulls[HELD_ERROR] ? NULL : TextDatumGetCString(values[HELD_ERROR])};
+
+	return (HeldEntry){DatumGetInt64(values[HELD_NUMBER]), hold,
+					   (const uint8 *) DatumGetPointer(values[HELD_ID]),
+					   datum_bytes(values[HELD_TOPIC]),
+					   row->nulls[HELD_KEY] ? NULL_BYTES : datum_bytes(values[HELD_KEY])};
+}
+
 static Datum
 encode_message(const Message *message)
 {

@@ -32,8 +32,15 @@ enum HeldColumn
 	RELEASED_NUMBER /* only in the released table */
 };
 
+typedef struct HeldMessage
+{
+	int64 number;
+	StoredMessage stored;
+} HeldMessage;
+
 /* Of a row of either table.  Points into the row, or into the current memory context. */
 extern void held_decode(const Row *row, HeldMessage *held);
+extern HeldEntry held_entry(const Row *row);
 
 extern void held_insert(Relation table, int producer, int64 number, const StoredMessage *stored,
 						const Hold *hold);
@@ -57,22 +64,17 @@ extern void held_see_own_changes(void);
 typedef struct ChainScan
 {
 	RowScan rows;
-	Bytes key;
+	Bytes key; /* other keys with its hash are skipped; null skips nothing */
 } ChainScan;
 
-#define WHOLE_CHAIN GT(HELD_NUMBER, Int64GetDatum(0))
-
-/* Walks some numbers of a row's chain.  A message without a key is a chain by itself. */
-extern void chain_begin(ChainScan *chain, Relation table, const Row *row, Condition numbers,
-						ScanDirection direction);
+/* Scans some numbers of a message's chain.  Its key must stay in place meanwhile. */
+extern void chain_begin(ChainScan *chain, Relation table, int producer, const HeldEntry *member,
+						Condition numbers, ScanDirection direction);
 extern bool chain_next(ChainScan *chain);
 
 extern Datum chain_hash(Bytes key);
-extern bool chain_find(Relation table, int producer, Bytes topic, Bytes key, Hold *hold);
+extern bool chain_exists(Relation table, int producer, Bytes topic, Bytes key);
 extern int chain_key_hashes(Relation table, int producer, Bytes topic, uint32 *hashes, int max);
-extern void chain_park(Relation table, int producer, int64 number, const char *error);
-extern void chain_move(Relation table, int producer, int64 number, int32 lane, const char *error);
-extern void chains_unpark(Relation table, int producer);
 
 /* Stores the scan's row with the caller's changes and this error, which may be NULL. */
 extern void held_update(RowScan *scan, const char *error);

@@ -5,8 +5,13 @@
 #include "utils/memutils.h"
 
 #include "outbox/held/decisions.h"
-#include "outbox/held/held.h"
 #include "outbox/store_server.h"
+
+static MemoryContext
+new_context(void)
+{
+	return AllocSetContextCreate(CurTransactionContext, "kproducer holds", ALLOCSET_DEFAULT_SIZES);
+}
 
 /* A round may hold or release many messages, so what one needs is freed before the next. */
 static MemoryContext
@@ -16,18 +21,22 @@ enter_scratch(Store *store)
 	if (store->open.held == NULL)
 	{
 		store->open.held = rows_open(HELD_TABLE, RowExclusiveLock);
-		store->open.scratch =
-			AllocSetContextCreate(CurrentMemoryContext, "kproducer holds", ALLOCSET_DEFAULT_SIZES);
+		store->open.scratch = new_context();
 	}
+	MemoryContextReset(store->open.scratch);
 	return MemoryContextSwitchTo(store->open.scratch);
 }
 
-static void
-finish_change(Store *store, MemoryContext outer)
+/* Not done after each change, or the scan of a chain would meet the rows that it has updated. */
+static MemoryContext
+begin_reading(Store *store)
 {
-	MemoryContextSwitchTo(outer);
-	MemoryContextReset(store->open.scratch);
-	held_see_own_changes();
+	MemoryContext outer = enter_scratch(store);
+
+	if (store->open.has_unseen_holds)
+		held_see_own_changes();
+	store->open.has_unseen_holds = false;
+	return outer;
 }
 
 void
@@ -36,38 +45,25 @@ store_hold(Store *store, int64 number, const StoredMessage *stored, const Hold *
 	MemoryContext outer = enter_scratch(store);
 
 	held_insert(store->open.held, store->producer, number, stored, hold);
-	finish_change(store, outer);
-}
-
-bool
-store_find_chain(Store *store, Bytes topic, Bytes key, Hold *hold)
-{
-	MemoryContext outer = enter_scratch(store);
-
-	MemoryContextReset(store->open.scratch);
-
-	bool found = chain_find(store->open.held, store->producer, topic, key, hold);
-
+	store->open.has_unseen_holds = true;
 	MemoryContextSwitchTo(outer);
-	return found;
 }
 
 int
 store_chained_keys(Store *store, Bytes topic, uint32 *hashes, int max)
 {
-	MemoryContext outer = enter_scratch(store);
+	MemoryContext outer = begin_reading(store);
 	int count = chain_key_hashes(store->open.held, store->producer, topic, hashes, max);
 
 	MemoryContextSwitchTo(outer);
-	MemoryContextReset(store->open.scratch);
 	return count;
 }
 
-bool
-store_holds_changed(Store *store)
+int64
+store_decisions(Store *store)
 {
 	store_begin(store);
-	return decision_totals(store->producer).calls != store->decisions_seen;
+	return decision_totals(store->producer).calls;
 }
 
 bool
@@ -78,38 +74,26 @@ store_lock_holds(Store *store)
 		return false;
 
 	/* The last holder of the lock may have committed since the snapshot. */
-	rows_end(&store->open.lane);
+	rows_end(&store->open.lane.chain.rows);
+	rows_end(&store->open.chain.chain.rows);
 	PopActiveSnapshot();
 	PushCopiedSnapshot(GetLatestSnapshot());
 	return true;
 }
 
 void
-store_unpark(Store *store)
+store_update_held(Store *store, const HeldEntry *entry)
 {
+	HeldScan *scan = entry == &store->open.lane.entry ? &store->open.lane : &store->open.chain;
+	Datum *values = scan->chain.rows.row.values;
 	MemoryContext outer = enter_scratch(store);
 
-	store->decisions_seen = decision_totals(store->producer).calls;
-	chains_unpark(store->open.held, store->producer);
-	finish_change(store, outer);
-}
-
-void
-store_park(Store *store, int64 number, const char *error)
-{
-	MemoryContext outer = enter_scratch(store);
-
-	chain_park(store->open.held, store->producer, number, error);
-	finish_change(store, outer);
-}
-
-void
-store_move_chain(Store *store, int64 number, int32 lane, const char *error)
-{
-	MemoryContext outer = enter_scratch(store);
-
-	chain_move(store->open.held, store->producer, number, lane, error);
-	finish_change(store, outer);
+	values[HELD_LANE] = Int32GetDatum(entry->hold.lane);
+	values[HELD_PARKED] = BoolGetDatum(entry->hold.parked);
+	values[HELD_REFUSED] = BoolGetDatum(entry->hold.refused);
+	held_update(&scan->chain.rows, entry->hold.error);
+	store->open.has_unseen_holds = true;
+	MemoryContextSwitchTo(outer);
 }
 
 void
@@ -120,31 +104,34 @@ store_release(Store *store, int64 release_number)
 
 	MemoryContext outer = enter_scratch(store);
 
-	held_release(&store->open.lane, store->open.released, release_number);
-	finish_change(store, outer);
+	held_release(&store->open.lane.chain.rows, store->open.released, release_number);
+	store->open.has_unseen_holds = true;
+	MemoryContextSwitchTo(outer);
 }
 
 static void
-begin_lanes(Store *store, RowScan *scan, Condition topics, Condition lanes, int64 after_number)
+begin_lanes(Store *store, RowScan *scan, const Lane *lane, Condition topics, Condition lanes,
+			int64 after_number)
 {
 	rows_begin(scan, store->open.held, "lane", ForwardScanDirection, GetActiveSnapshot(),
 			   EQ(HELD_PRODUCER, Int32GetDatum(store->producer)),
-			   EQ(HELD_PARKED, BoolGetDatum(false)), topics, lanes,
+			   EQ(HELD_PARKED, BoolGetDatum(lane->parked)), topics, lanes,
 			   GT(HELD_NUMBER, Int64GetDatum(after_number)));
 }
 
 bool
 store_next_lane(Store *store, Lane *lane)
 {
-	MemoryContext outer = enter_scratch(store);
+	MemoryContext outer = begin_reading(store);
 	Datum topic = CStringGetTextDatum(lane->topic);
 	RowScan scan;
 
-	begin_lanes(store, &scan, EQ(HELD_TOPIC, topic), GT(HELD_LANE, Int32GetDatum(lane->lane)), 0);
+	begin_lanes(store, &scan, lane, EQ(HELD_TOPIC, topic), GT(HELD_LANE, Int32GetDatum(lane->lane)),
+				0);
 	if (!rows_first(&scan))
 	{
-		begin_lanes(store, &scan, GT(HELD_TOPIC, topic), GE(HELD_LANE, Int32GetDatum(LANE_RECORD)),
-					0);
+		begin_lanes(store, &scan, lane, GT(HELD_TOPIC, topic),
+					GE(HELD_LANE, Int32GetDatum(LANE_RECORD)), 0);
 		rows_first(&scan);
 	}
 	if (scan.tuple)
@@ -157,27 +144,88 @@ store_next_lane(Store *store, Lane *lane)
 	return scan.tuple != NULL;
 }
 
-/* The scan shares the active snapshot, so it misses rows that are parked or moved meanwhile. */
-void
-store_seek_held(Store *store, const Lane *lane)
+/* Ends the scan, and enters the memory context in which the caller is to begin it anew. */
+static MemoryContext
+restart_scan(Store *store, HeldScan *scan)
 {
-	rows_end(&store->open.lane);
-	begin_lanes(store, &store->open.lane, EQ(HELD_TOPIC, CStringGetTextDatum(lane->topic)),
-				EQ(HELD_LANE, Int32GetDatum(lane->lane)), lane->after_number);
+	MemoryContext outer = begin_reading(store);
+
+	if (scan->context == NULL)
+		*scan = (HeldScan){.context = new_context(), .row_context = new_context()};
+	rows_end(&scan->chain.rows);
+	scan->chain.key = NULL_BYTES;
+	MemoryContextReset(scan->context);
+	MemoryContextSwitchTo(scan->context);
+	return outer;
 }
 
-const HeldMessage *
+void
+store_seek_lane(Store *store, const Lane *lane)
+{
+	MemoryContext outer = restart_scan(store, &store->open.lane);
+
+	begin_lanes(store, &store->open.lane.chain.rows, lane,
+				EQ(HELD_TOPIC, CStringGetTextDatum(lane->topic)),
+				EQ(HELD_LANE, Int32GetDatum(lane->lane)), lane->after_number);
+	MemoryContextSwitchTo(outer);
+}
+
+void
+store_seek_number(Store *store, int64 number)
+{
+	MemoryContext outer = restart_scan(store, &store->open.lane);
+
+	rows_begin(&store->open.lane.chain.rows, store->open.held, "pkey", ForwardScanDirection,
+			   GetActiveSnapshot(), EQ(HELD_PRODUCER, Int32GetDatum(store->producer)),
+			   EQ(HELD_NUMBER, Int64GetDatum(number)));
+	MemoryContextSwitchTo(outer);
+}
+
+void
+store_seek_chain(Store *store, const HeldEntry *member, int64 number, bool backward)
+{
+	MemoryContext outer = restart_scan(store, &store->open.chain);
+	Datum bound = Int64GetDatum(number);
+
+	chain_begin(&store->open.chain.chain, store->open.held, store->producer, member,
+				backward ? LT(HELD_NUMBER, bound) : GT(HELD_NUMBER, bound),
+				backward ? BackwardScanDirection : ForwardScanDirection);
+	MemoryContextSwitchTo(outer);
+}
+
+static HeldEntry *
+next_entry(HeldScan *scan)
+{
+	MemoryContext outer = MemoryContextSwitchTo(scan->context); /* the index allocates as it goes */
+	bool found = chain_next(&scan->chain);
+
+	MemoryContextReset(scan->row_context);
+	MemoryContextSwitchTo(scan->row_context);
+	if (found)
+		scan->entry = held_entry(&scan->chain.rows.row);
+	MemoryContextSwitchTo(outer);
+	return found ? &scan->entry : NULL;
+}
+
+HeldEntry *
 store_next_held(Store *store)
 {
-	if (!rows_next(&store->open.lane))
-	{
-		rows_end(&store->open.lane);
-		return NULL;
-	}
+	MemoryContextSwitchTo(begin_reading(store));
+	return next_entry(&store->open.lane);
+}
 
-	MemoryContext outer = enter_scratch(store);
+HeldEntry *
+store_next_in_chain(Store *store)
+{
+	return next_entry(&store->open.chain);
+}
 
-	held_decode(&store->open.lane.row, &store->open.held_message);
+const StoredMessage *
+store_read_held(Store *store)
+{
+	MemoryContext outer = MemoryContextSwitchTo(store->open.lane.row_context);
+
+	held_decode(&store->open.lane.chain.rows.row, &store->open.held_message);
 	MemoryContextSwitchTo(outer);
-	return &store->open.held_message;
+	return &store->open.held_message.stored;
 }

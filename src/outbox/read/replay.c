@@ -65,12 +65,11 @@ is_replayable(Walk *walk, const StoredMessage *stored)
 		placement_find(&walk->placements, walk->ring, GetActiveSnapshot(), stored->address);
 	int producer = walk->ring->producer;
 	RowScan scan;
-	Hold hold;
 	bool was_delivered =
 		placement == NULL || placement->partition != PLACEMENT_HELD ||
 		held_find_id(&scan, walk->released, GetActiveSnapshot(), producer, message->id);
 	bool has_chain = walk->held && !bytes_is_null(message->key) &&
-					 chain_find(walk->held, producer, message->topic, message->key, &hold);
+					 chain_exists(walk->held, producer, message->topic, message->key);
 
 	MemoryContextSwitchTo(outer);
 	MemoryContextReset(walk->per_message);

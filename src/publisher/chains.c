@@ -1,0 +1,109 @@
+/*
+ * Keeps the held messages of one topic and key, a chain, in order.
+ *
+ * A chain lies in one lane, and its parked messages are its last ones.  So a scan of a lane meets
+ * each key's messages oldest first, and never one whose predecessor must stay.
+ */
+#include "publisher/internal.h"
+
+#include <stdio.h>
+
+#include "base/host.h"
+#include "format/message_id.h"
+
+static const char *
+error_behind(const HeldEntry *refused, char *buffer)
+{
+	char id[MESSAGE_ID_TEXT_LEN + 1] = {0};
+
+	host_assert(refused->hold.parked && refused->hold.error);
+	message_id_format(refused->id, id);
+	snprintf(buffer, HOLD_ERROR_SIZE, "held behind message %s: %s", id, refused->hold.error);
+	return buffer;
+}
+
+static const HeldEntry *
+previous_in_chain(Store *store, const HeldEntry *entry)
+{
+	store_seek_chain(store, entry, entry->number, true);
+	return store_next_in_chain(store);
+}
+
+bool
+chain_join(Store *store, const Message *message, Hold *hold, char *buffer)
+{
+	HeldEntry joining = {INT64_MAX, .topic = message->topic, .key = message->key};
+	const HeldEntry *last = previous_in_chain(store, &joining);
+
+	if (last == NULL)
+		return false;
+	*hold = last->hold;
+	hold->refused = false;
+	if (last->hold.refused)
+		hold->error = error_behind(last, buffer);
+	else if (hold->error == NULL)
+		hold->error = "earlier messages of its key are being released";
+	return true;
+}
+
+/* Marks a message as refused, and parks it and the rest of its chain. */
+void
+chain_park(Store *store, HeldEntry *refused, const char *error)
+{
+	char buffer[HOLD_ERROR_SIZE];
+
+	refused->hold = (Hold){refused->hold.lane, .refused = true, .parked = true, .error = error};
+	store_update_held(store, refused);
+
+	Hold behind = {refused->hold.lane, .parked = true, .error = error_behind(refused, buffer)};
+
+	/* The next refused message, and all behind it, are parked already. */
+	store_seek_chain(store, refused, refused->number, false);
+	for (HeldEntry *next; (next = store_next_in_chain(store)) && !next->hold.refused;)
+	{
+		host_assert(next->hold.lane == behind.lane);
+		next->hold = behind;
+		store_update_held(store, next);
+	}
+}
+
+void
+chain_move(Store *store, HeldEntry *member, int32_t lane, const char *error)
+{
+	store_seek_chain(store, member, 0, false);
+	for (HeldEntry *entry; (entry = store_next_in_chain(store));)
+	{
+		entry->hold.lane = lane;
+		/* A parked message keeps its error, since the user must still act on that. */
+		if (!entry->hold.parked)
+			entry->hold.error = error;
+		store_update_held(store, entry);
+	}
+}
+
+/*
+ * Unparks the messages that no longer have a refused one before them in their chain.  A lane is
+ * scanned oldest first, so a message's predecessor has been decided before it.
+ */
+void
+chains_unpark(Store *store)
+{
+	Lane lane = {.parked = true};
+
+	while (store_next_lane(store, &lane))
+	{
+		store_seek_lane(store, &lane);
+		for (HeldEntry *entry; (entry = store_next_held(store));)
+		{
+			if (entry->hold.refused)
+				continue;
+
+			const HeldEntry *previous = previous_in_chain(store, entry);
+
+			if (previous && previous->hold.parked)
+				continue;
+			entry->hold = (Hold){.lane = lane.lane};
+			store_update_held(store, entry);
+		}
+	}
+}
