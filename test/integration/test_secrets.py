@@ -53,7 +53,10 @@ STATEMENTS = [
     f"""SELECT kproducer.configure('{{"sasl.password": {SECRET}}}'::jsonb)""",
     f"SELECT kproducer.configure(jsonb_build_object('sasl.password', '{SECRET}'))",
     f"SELECT kproducer.configure('schema.registry.url=https://user:{SECRET}@registry')",
-    f"SELECT kproducer.configure('acks=all') -- it's not sasl.password={SECRET} any more",
+    f"SELECT kproducer.configure('acks=all' /* it's not sasl.password={SECRET} any more */)",
+    f"SELECT kproducer.configure('{JAAS} password='a){SECRET}';')",
+    f"DO $a$ BEGIN EXECUTE $b$SELECT kproducer.configure('sasl.pasword={SECRET}')$b$; END $a$",
+    f"SET LOCAL auto_explain.log_format = json; SELECT kproducer.configure('ssl.key.pem={SECRET}')",
     f"SELECT kproducer.configure('sasl.password={SECRET}'), 1 / (random() * 0)::int",
     f"SET LOCAL search_path = kproducer; SELECT configure('ssl.key.pem={SECRET}')",
     f"DO $$ BEGIN PERFORM kproducer.configure('sasl.password={SECRET}'); END $$",
@@ -93,12 +96,52 @@ def test_parameters_leave_no_secret_in_the_log(talkative, database, statement, p
     assert SECRET not in log
 
 
-def test_other_statements_are_logged_as_usual(talkative, database):
-    assert "SELECT 'plain', 1 / 0" in logged_by(
-        talkative, lambda: database.sql("SELECT 'plain', 1 / 0")
+def test_prepared_calls_leave_no_secret_in_the_log(talkative, database):
+    database.sql("PREPARE given(text) AS SELECT kproducer.configure($1)")
+    database.sql(f"PREPARE fixed AS SELECT kproducer.configure('sasl.password={SECRET}')")
+    for statement in (f"EXECUTE given('sasl.password={SECRET}')", "EXECUTE fixed"):
+        log = logged_by(talkative, lambda statement=statement: database.sql(statement))
+        assert "configure" in log
+        assert SECRET not in log
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "SELECT 'plain', 1 / 0",
+        "DO $$ BEGIN DROP TABLE t; END $$ -- sasl.password",
+        "DO $$ BEGIN DROP TABLE t; END $$ -- kproducer.configure(",
+        "/* /* */ kproducer.configure( */ DO $$ BEGIN DROP TABLE t; END $$",
+        "SELECT $$kproducer.configure('seen')$$, 'kproducer.configure(', 1 / 0",
+        "SELECT E''\n'\\' kproducer.configure( ', 1 / 0",
+        """SELECT 1 AS "kproducer.configure('seen')", 1 / 0""",
+        "SELECT configure('seen'), public.configure('seen'), my_kproducer.configure('seen')",
+    ],
+)
+def test_other_statements_are_logged_whole(talkative, database, statement):
+    log = logged_by(talkative, lambda: database.sql(statement)).replace("\n\t", "\n")
+    assert f"statement: {statement}" in log
+    assert f"STATEMENT:  {statement}" in log
+
+
+def test_only_the_arguments_are_masked(talkative, database):
+    statement = "SELECT 'before', kproducer.configure({}), 'after', 1 / (random() * 0)::int"
+    log = logged_by(talkative, lambda: database.sql(statement.format(f"'sasl.password={SECRET}'")))
+    for label in ("statement: ", "STATEMENT:  "):
+        assert label + statement.format("'********'") in log
+
+    query, parameters = "SELECT %s::text, kproducer.configure(%s)", ["it's $2", "acks=all"]
+    log = logged_by(talkative, lambda: database.sql(query, parameters))
+    assert "$1 = 'it''s $2', $2 = '********'" in log
+
+
+def test_a_namesake_is_not_masked(talkative):
+    db = talkative.create_database(extension=False)
+    db.sql(
+        "CREATE SCHEMA kproducer; CREATE FUNCTION kproducer.configure(text) RETURNS int RETURN 1"
     )
-    log = logged_by(talkative, lambda: database.sql("CREATE TABLE audited () -- sasl.password"))
-    assert "statement: CREATE TABLE audited ()" in log
+    statement = "SELECT kproducer.configure('seen')"
+    assert f"statement: {statement}" in logged_by(talkative, lambda: db.sql(statement))
 
 
 def test_activity_shows_no_secret(database):
