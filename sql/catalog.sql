@@ -4,6 +4,8 @@ ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC, regress_outsider;
 ALTER DEFAULT PRIVILEGES GRANT ALL ON SEQUENCES TO PUBLIC, regress_outsider;
 ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO regress_outsider;
 ALTER DEFAULT PRIVILEGES GRANT ALL ON SCHEMAS TO PUBLIC, regress_outsider;
+CREATE ACCESS METHOD other TYPE TABLE HANDLER heap_tableam_handler;
+SET default_table_access_method = other;
 CREATE EXTENSION kproducer;
 \pset format unaligned
 \pset tuples_only on
@@ -24,7 +26,7 @@ WHERE CASE classid
         OR has_any_column_privilege('regress_outsider', objid, 'SELECT, INSERT, UPDATE, REFERENCES')
     END AND name <> 'function kproducer.capture_trigger()';
 
--- No role writes a table, creates anything in the schema, or reads the stored settings.
+-- No role writes a table or creates anything in the schema.
 SELECT name FROM member
 WHERE CASE classid
     WHEN 'pg_namespace'::regclass THEN has_schema_privilege('kproducer_admin', objid, 'CREATE')
@@ -32,7 +34,12 @@ WHERE CASE classid
         has_table_privilege('kproducer_admin', objid, 'DELETE, TRUNCATE, TRIGGER')
         OR has_any_column_privilege('kproducer_admin', objid, 'INSERT, UPDATE')
     END;
-SELECT has_any_column_privilege('kproducer_admin', 'kproducer.stored_settings', 'SELECT');
+
+-- An admin can read all that is dumped, and every table is a heap.
+SELECT dumped::regclass FROM pg_extension, unnest(extconfig) dumped
+WHERE NOT has_table_privilege('kproducer_admin', dumped, 'SELECT');
+SELECT name FROM member JOIN pg_class c ON classid = 'pg_class'::regclass AND c.oid = objid
+WHERE relkind = 'r' AND relam <> (SELECT oid FROM pg_am WHERE amname = 'heap');
 
 -- A sender or a monitor can read no column that holds payloads.
 SELECT role, name, attname

@@ -85,3 +85,15 @@ SELECT kafka_send('spoiled', 'size');
 SET max_stack_depth = '100kB';
 SELECT kafka_send('spoiled', 'loop');
 SELECT count(*) FROM sent WHERE topic = 'spoiled';
+
+-- The producer's run first, then the topic's, and none runs twice.
+RESET max_stack_depth;
+SELECT kproducer.configure('interceptors.on.send = public.nines');
+SELECT kproducer.configure('interceptors.on.send = public.stamp', 'both.traced');
+SELECT kproducer.configure('interceptors.on.send = public.stamp, public.nines', 'both.listed');
+SELECT count(kafka_send(topic, '4111')) FROM unnest('{both.plain,both.traced,both.listed}'::text[]) topic;
+SELECT * FROM sent WHERE topic LIKE 'both%';
+
+-- They do not stand in the way of dropping the extension.
+SET client_min_messages = error;
+DROP EXTENSION kproducer CASCADE;

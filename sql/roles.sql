@@ -31,7 +31,7 @@ SELECT kproducer.limit_topics('regress_app', '{audit}');
 SELECT kproducer.limit_topics('regress_app', '{a*b}');
 SELECT kproducer.limit_topics('regress_app', '{NULL}');
 SELECT kproducer.limit_topics(NULL, '{audit}');
-SELECT * FROM kproducer.topic_limits ORDER BY role::text;
+SELECT role, topics FROM kproducer.topic_limits ORDER BY role;
 SET SESSION AUTHORIZATION regress_other;
 CREATE FUNCTION delegated() RETURNS text SECURITY DEFINER RETURN send('payments');
 SET SESSION AUTHORIZATION regress_app;
@@ -80,11 +80,41 @@ INSERT INTO kproducer.stored_settings VALUES (0, 'names', 'value.serializer', '"
 SELECT value FROM kproducer.settings WHERE topic = 'names';
 SELECT kafka_send('names', '{a}'::"odd [type]"[], '1'::json) IS NOT NULL;
 
--- The name does not carry over to a function that the admin could not have named.
+-- A function that a setting names cannot be taken away, however that is done.
+DROP FUNCTION private.report;
+\set VERBOSITY terse
+DROP SCHEMA private CASCADE;
+DROP OWNED BY regress_admin;
+DROP TYPE "odd [type]" CASCADE;
+ALTER TYPE "odd [type]" RENAME TO even;
+ALTER FUNCTION private.report RENAME TO other;
+ALTER FUNCTION private.report SET SCHEMA public;
+ALTER SCHEMA private RENAME TO hidden;
+ALTER FUNCTION private.report OWNER TO regress_other;
+REASSIGN OWNED BY regress_admin TO regress_other;
+ALTER ROLE regress_admin RENAME TO regress_renamed;
+\set VERBOSITY default
+
+-- A restore may.  The name then does not carry over to a function that the admin could not have named.
+SET check_function_bodies = off;
 ALTER FUNCTION private.report OWNER TO regress_other;
 SELECT send('f');
 DROP FUNCTION private.report;
 SELECT send('f');
+RESET check_function_bodies;
+DROP SCHEMA private CASCADE;
+
+-- The right to write every table is no way around the checks of configure.
+GRANT pg_write_all_data TO regress_admin;
+SET SESSION AUTHORIZATION regress_admin;
+INSERT INTO kproducer.stored_settings VALUES (0, 'files', 'value.serializer', 'pg_catalog.pg_read_binary_file(text)');
+\set VERBOSITY terse
+UPDATE kproducer.stored_settings SET function_owners = NULL;
+UPDATE kproducer.producers SET identity = gen_random_uuid();
+DELETE FROM kproducer.topic_limits;
+UPDATE kproducer.capture_definition SET condition = 'true';
+\set VERBOSITY default
+RESET SESSION AUTHORIZATION;
 
 -- A sender's cast runs with the sender's rights, or not at all.
 CREATE FUNCTION any_json(anyelement) RETURNS bytea LANGUAGE sql AS $$ SELECT convert_to(to_json($1)::text, 'UTF8') $$;

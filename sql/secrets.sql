@@ -20,7 +20,8 @@ $$);
 -- Secrets cannot be read back.
 SELECT name, value FROM kproducer.settings WHERE name ~ '^(sasl.(jaas|user|pass)|basic.auth.user)';
 SELECT count(*) FROM kproducer.settings s WHERE s::text LIKE '%hunter2%';
-TABLE kproducer.stored_settings;
+SELECT name, value FROM kproducer.stored_settings ORDER BY name;
+SELECT srvname, usename, umoptions FROM pg_user_mappings;
 
 -- Nor do errors quote them.
 SELECT kproducer.configure('sasl.jaas.config=PlainLoginModule required username="a" password="hunter2"');

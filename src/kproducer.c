@@ -8,6 +8,7 @@
 #include "storage/shmem.h"
 #include "utils/guc.h"
 
+#include "settings/ddl.h"
 #include "settings/redact.h"
 #include "capture/nesting.h"
 #include "pg/compat.h"
@@ -68,6 +69,7 @@ void
 _PG_init(void)
 {
 	redact_init();
+	settings_ddl_init();
 
 	/* Restores and pg_upgrade load us on demand.  Whatever needs more says so when it is called. */
 	if (!process_shared_preload_libraries_in_progress)

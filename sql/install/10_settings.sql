@@ -15,24 +15,35 @@ CREATE TABLE kproducer.stored_settings (
     PRIMARY KEY (producer, topic, name)
 );
 COMMENT ON TABLE kproducer.stored_settings IS
-    'What kproducer.configure has stored, secrets included; read kproducer.settings instead';
+    'What kproducer.configure has stored; read kproducer.settings instead';
+COMMENT ON COLUMN kproducer.stored_settings.value IS
+    'Empty for a secret, which is kept in the user mapping on server kproducer';
 COMMENT ON COLUMN kproducer.stored_settings.topic IS 'Empty for the producer''s own settings';
 COMMENT ON COLUMN kproducer.stored_settings.function_owners IS
     'Who owned the functions in the value when they were named, unless a superuser named them';
 
+-- Not a regrole, because one role that is missing at a restore would fail the COPY of every row.
 CREATE TABLE kproducer.topic_limits (
-    role regrole PRIMARY KEY,
-    topics text[] NOT NULL
+    role text COLLATE "C" PRIMARY KEY,
+    topics text[] NOT NULL,
+    role_id oid
 );
 COMMENT ON TABLE kproducer.topic_limits IS
     'Roles that may send only to certain topics; kproducer.limit_topics changes it';
+COMMENT ON COLUMN kproducer.topic_limits.role IS 'The role''s name when the limit was stored';
+COMMENT ON COLUMN kproducer.topic_limits.role_id IS
+    'Null if the role was missing when the limit was restored; the limit then binds it by name';
 
 SELECT pg_extension_config_dump('kproducer.producers', '');
 SELECT pg_extension_config_dump('kproducer.stored_settings', '');
-SELECT pg_extension_config_dump('kproducer.topic_limits',
-    'WHERE role::pg_catalog.oid IN (SELECT oid FROM pg_catalog.pg_roles)');
+-- A dump has each role's present name, and not its OID, which means nothing on another server.
+SELECT pg_extension_config_dump('kproducer.topic_limits', $$WHERE role_id IS NULL
+        AND role NOT IN (SELECT role_id::pg_catalog.regrole::pg_catalog.text
+            FROM kproducer.topic_limits WHERE role_id IS NOT NULL)
+    UNION ALL SELECT role_id::pg_catalog.regrole::pg_catalog.text, topics, NULL
+    FROM kproducer.topic_limits WHERE role_id IN (SELECT oid FROM pg_catalog.pg_roles)$$);
 
--- Default privileges could otherwise hand the secrets to one of the roles.
+-- Default privileges could otherwise let one of the roles write them.
 REVOKE ALL ON kproducer.producers, kproducer.stored_settings, kproducer.topic_limits
     FROM kproducer_sender, kproducer_monitor, kproducer_admin;
 GRANT SELECT ON kproducer.producers, kproducer.topic_limits TO kproducer_monitor;
@@ -41,6 +52,32 @@ CREATE FUNCTION kproducer.settings_changed() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_settings_changed';
 COMMENT ON FUNCTION kproducer.settings_changed() IS
     'Tells every session and relay that a table of settings has been written';
+
+CREATE FUNCTION kproducer.refuse_direct_write() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_refuse_direct_write';
+COMMENT ON FUNCTION kproducer.refuse_direct_write() IS
+    'Keeps all but a table''s owner from writing it with SQL, members of pg_write_all_data too';
+
+CREATE FUNCTION kproducer.move_secret() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_move_secret';
+COMMENT ON FUNCTION kproducer.move_secret() IS
+    'Moves a secret that arrives in a row of stored_settings to the user mapping';
+CREATE TRIGGER move_secret BEFORE INSERT OR UPDATE ON kproducer.stored_settings
+    FOR EACH ROW EXECUTE FUNCTION kproducer.move_secret();
+ALTER TABLE kproducer.stored_settings ENABLE ALWAYS TRIGGER move_secret;
+
+CREATE FUNCTION kproducer.find_limited_role() RETURNS trigger
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    NEW.role_id := to_regrole(NEW.role);
+    RETURN NEW;
+END
+$$;
+COMMENT ON FUNCTION kproducer.find_limited_role() IS
+    'Ties a new row of topic_limits to the role that has its name on this server';
+CREATE TRIGGER find_role BEFORE INSERT ON kproducer.topic_limits
+    FOR EACH ROW EXECUTE FUNCTION kproducer.find_limited_role();
+ALTER TABLE kproducer.topic_limits ENABLE ALWAYS TRIGGER find_role;
 
 -- Logical replication fires no statement triggers but for TRUNCATE.
 DO $$
@@ -53,7 +90,10 @@ BEGIN
                 FOR EACH ROW EXECUTE FUNCTION kproducer.settings_changed();
             CREATE TRIGGER emptied AFTER TRUNCATE ON kproducer.%1$I
                 EXECUTE FUNCTION kproducer.settings_changed();
-            ALTER TABLE kproducer.%1$I ENABLE ALWAYS TRIGGER changed, ENABLE ALWAYS TRIGGER emptied
+            ALTER TABLE kproducer.%1$I ENABLE ALWAYS TRIGGER changed, ENABLE ALWAYS TRIGGER emptied;
+            CREATE TRIGGER owner_only BEFORE INSERT OR UPDATE OR DELETE ON kproducer.%1$I
+                EXECUTE FUNCTION kproducer.refuse_direct_write();
+            ALTER TABLE kproducer.%1$I ENABLE ALWAYS TRIGGER owner_only
         $ddl$, name);
     END LOOP;
 END
@@ -98,9 +138,17 @@ BEGIN
         RAISE undefined_object USING MESSAGE = format('role %s does not exist', quote_nullable(role));
     END IF;
     PERFORM kproducer.check_topic_pattern(pattern) FROM unnest(topics) AS pattern;
+    LOCK kproducer.topic_limits IN SHARE UPDATE EXCLUSIVE MODE;
     DELETE FROM kproducer.topic_limits AS old
-    WHERE old.role = limit_topics.role OR old.role NOT IN (SELECT oid FROM pg_roles);
-    INSERT INTO kproducer.topic_limits SELECT role, topics WHERE topics IS NOT NULL;
+    WHERE coalesce(role_id, to_regrole(old.role)) = limit_topics.role
+        OR NOT EXISTS (SELECT FROM pg_roles WHERE oid = role_id) AND role_id IS NOT NULL;
+
+    -- The others are stored anew under their present names, since one may have had this role's.
+    WITH old AS (DELETE FROM kproducer.topic_limits AS old RETURNING old.*)
+    INSERT INTO kproducer.topic_limits
+    SELECT DISTINCT ON (1) coalesce(role_id::regrole::text, old.role), old.topics
+    FROM old ORDER BY 1, role_id;
+    INSERT INTO kproducer.topic_limits SELECT role::text, topics WHERE topics IS NOT NULL;
 END
 $$;
 COMMENT ON FUNCTION kproducer.limit_topics(regrole, text[]) IS

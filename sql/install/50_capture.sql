@@ -20,6 +20,9 @@ COMMENT ON TABLE kproducer.capture_definition IS
     'How each captured table is published; read it through kproducer.captures';
 SELECT pg_extension_config_dump('kproducer.capture_definition',
     'WHERE tbl::pg_catalog.oid IN (SELECT oid FROM pg_catalog.pg_class)');
+CREATE TRIGGER owner_only BEFORE INSERT OR UPDATE OR DELETE ON kproducer.capture_definition
+    EXECUTE FUNCTION kproducer.refuse_direct_write();
+ALTER TABLE kproducer.capture_definition ENABLE ALWAYS TRIGGER owner_only;
 
 CREATE TABLE kproducer.capture_backfill (
     tbl oid PRIMARY KEY,

@@ -33,3 +33,11 @@ BEGIN
     END LOOP;
 END
 $$;
+
+-- A member of kproducer_admin can dump the database.  None of these tables holds a secret.
+DO $$
+BEGIN
+    EXECUTE (SELECT format('GRANT SELECT ON %s TO kproducer_admin', string_agg(dumped::regclass::text, ', '))
+        FROM pg_extension, unnest(extconfig) AS dumped WHERE extname = 'kproducer');
+END
+$$;

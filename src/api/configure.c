@@ -165,6 +165,7 @@ static void
 begin_configure(FunctionCallInfo fcinfo)
 {
 	redact_activity();
+	require_preloaded();
 	extension_check_version();
 	PreventCommandIfReadOnly("kproducer.configure()");
 	if (PG_ARGISNULL(0))

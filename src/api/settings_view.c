@@ -10,6 +10,7 @@
 #include "settings/value.h"
 
 #define MASK "********"
+#define MISSING "(missing)"
 #define MAX_COLUMNS 8
 
 /* Takes a string, or NULL, for every column. */
@@ -34,10 +35,10 @@ put_setting(FunctionCallInfo fcinfo, const char *producer, const char *topic, Se
 {
 	const SettingDefinition *definition = &setting_definitions[id];
 
-	put_row(fcinfo, (const char *[MAX_COLUMNS]){
-						producer, topic, definition->name,
-						value != NULL && setting_has(id, FLAG_SECRET) ? MASK : value,
-						definition->default_text, definition->description});
+	if (value != NULL && setting_has(id, FLAG_SECRET))
+		value = *value != '\0' ? MASK : MISSING;
+	put_row(fcinfo, (const char *[MAX_COLUMNS]){producer, topic, definition->name, value,
+												definition->default_text, definition->description});
 }
 
 static void

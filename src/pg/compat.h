@@ -62,8 +62,10 @@
 
 #if PG_VERSION_NUM >= 160000
 #define HAVE_BULK_EXTENSION
+#define can_set_role(member, role) member_can_set_role(member, role)
 #define owns_database(database) object_ownercheck(DatabaseRelationId, database, GetUserId())
 #else
+#define can_set_role(member, role) is_member_of_role(member, role)
 #define owns_database(database) pg_database_ownercheck(database, GetUserId())
 #endif
 

@@ -40,7 +40,6 @@ control_producer_created(int number)
 void
 control_settings_changed(void)
 {
-	require_preloaded();
 	has_changed = true;
 }
 

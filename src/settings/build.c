@@ -5,6 +5,7 @@
 #include "utils/memutils.h"
 
 #include "settings/build.h"
+#include "settings/function_lookup.h"
 #include "settings/import/login.h"
 #include "settings/references.h"
 #include "settings/tables.h"
@@ -111,7 +112,7 @@ derive_login(Settings *settings)
 {
 	const char *jaas = settings->values[SETTING_SASL_JAAS_CONFIG]->utf8;
 
-	if (jaas == NULL || is_reference(jaas))
+	if (jaas == NULL || *jaas == '\0' || is_reference(jaas))
 		return;
 
 	const Login *login = login_from_jaas(jaas);
@@ -125,6 +126,35 @@ derive_login(Settings *settings)
 	}
 }
 
+/* A topic's interceptors run after the producer's, which may be what keeps data private. */
+static SettingValue *
+add_interceptors(const SettingValue *inherited, SettingValue *own)
+{
+	List *functions = list_copy(inherited->functions);
+	ListCell *cell;
+
+	foreach (cell, own->functions)
+		if (!has_function_named(inherited->functions, setting_function_name(lfirst(cell))))
+			functions = lappend(functions, lfirst(cell));
+	own->functions = functions;
+	return own;
+}
+
+static const SettingValue *
+value_of(const StoredSetting *setting, const SettingValue *inherited)
+{
+	static const SettingValue missing = {"", "", .is_set = true, .is_missing = true};
+
+	if (setting->is_missing)
+		return &missing;
+
+	SettingValue *value = parse_value(setting->id, setting->text, setting->owners);
+
+	return setting_definitions[setting->id].kind == TAKES_FUNCTIONS
+			   ? add_interceptors(inherited, value)
+			   : value;
+}
+
 static Settings *
 override(const Settings *base, List *stored)
 {
@@ -136,7 +166,7 @@ override(const Settings *base, List *stored)
 	{
 		const StoredSetting *setting = lfirst(cell);
 
-		settings->values[setting->id] = parse_value(setting->id, setting->text, setting->owners);
+		settings->values[setting->id] = value_of(setting, base->values[setting->id]);
 	}
 
 	const char *encoding = setting_text(settings, SETTING_SERIALIZER_ENCODING);

@@ -82,6 +82,7 @@ typedef struct SettingValue
 	int64 number;
 	List *functions;
 	bool is_set;
+	bool is_missing; /* as in StoredSetting */
 } SettingValue;
 
 struct Settings

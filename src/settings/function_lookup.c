@@ -6,6 +6,7 @@
 #include "catalog/pg_type.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -68,6 +69,24 @@ copy_functions(List *functions)
 			lappend(copy, new_function(function->setting, function->signature, function->owners));
 	}
 	return copy;
+}
+
+bool
+has_function_named(List *functions, const char *signature)
+{
+	ListCell *cell;
+
+	foreach (cell, functions)
+		if (strcmp(((const SettingFunction *) lfirst(cell))->signature, signature) == 0)
+			return true;
+	return false;
+}
+
+/* From PostgreSQL 16 on, a member of a role may be unable to do either. */
+bool
+can_act_as_role(Oid member, Oid role)
+{
+	return has_privs_of_role(member, role) || can_set_role(member, role);
 }
 
 static Oid
@@ -138,7 +157,7 @@ has_approved_owner(const SettingFunction *function)
 	{
 		Oid approved = get_role_oid(lfirst(cell), true);
 
-		if (OidIsValid(approved) && is_member_of_role(approved, function->owner))
+		if (OidIsValid(approved) && can_act_as_role(approved, function->owner))
 			return true;
 	}
 	return function->owners == NIL;
@@ -161,6 +180,50 @@ look_up_function(SettingFunction *function)
 					   setting),
 				errhint("Configure the setting again, as a member of role \"%s\".",
 						GetUserNameFromId(function->owner, false)));
+}
+
+static List *
+add_unusable(List *unusable, const char *producer, const StoredSetting *setting)
+{
+	const char *place = psprintf("producer \"%s\"", producer);
+	ListCell *cell;
+
+	if (strcmp(setting->topic, NO_TOPIC) != 0)
+		place = psprintf("topic \"%s\" of %s", setting->topic, place);
+	foreach (cell, parse_value(setting->id, setting->text, setting->owners)->functions)
+	{
+		SettingFunction *function = lfirst(cell);
+
+		if (!describe_function(function, find_by_signature(function->signature)) ||
+			!has_approved_owner(function))
+			unusable = lappend(
+				unusable,
+				makeString(psprintf("function %s, which setting \"%s\" of %s names",
+									function->signature, setting_name(setting->id), place)));
+	}
+	return unusable;
+}
+
+List *
+unusable_functions(const Producer *only)
+{
+	List *unusable = NIL;
+	ListCell *each;
+	ListCell *cell;
+
+	if (!OidIsValid(tables_announced_relation()))
+		return NIL;
+	tables_begin();
+	foreach (each, only != NULL ? list_make1((void *) only) : tables_read_producers())
+	{
+		const Producer *producer = lfirst(each);
+
+		foreach (cell, tables_read_settings(producer->number, NULL))
+			if (setting_definitions[((StoredSetting *) lfirst(cell))->id].function != FUNCTION_NONE)
+				unusable = add_unusable(unusable, producer->name, lfirst(cell));
+	}
+	tables_end();
+	return unusable;
 }
 
 static void
@@ -220,7 +283,7 @@ choose_function(SettingFunction *function)
 	if (isAnyTempNamespace(get_func_namespace(function->oid)))
 		invalid_value(id, function->signature, "Other sessions cannot call a temporary function.",
 					  "Create it in an ordinary schema.");
-	if (!is_member_of_role(GetUserId(), function->owner))
+	if (!can_act_as_role(GetUserId(), function->owner))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied to name function %s in setting \"%s\"",
 					   signature_of(function->oid), setting_name(id)),
@@ -241,6 +304,11 @@ qualify_functions(StoredSetting *change)
 		SettingFunction *function = lfirst(cell);
 
 		choose_function(function);
+
+		/* DROP FUNCTION waits for this, and so finds the setting. */
+		LockDatabaseObject(ProcedureRelationId, function->oid, 0, AccessShareLock);
+		if (!describe_function(function, function->oid))
+			report_unknown_function(function, false);
 		appendStringInfo(&signatures, "%s%s", signatures.len > 0 ? ", " : "",
 						 signature_of(function->oid));
 		if (!superuser())

@@ -23,6 +23,16 @@ struct SettingFunction
 /* Splits a list of signatures, and looks nothing up. */
 extern List *parse_functions(SettingId id, const char *text, List *owners);
 extern List *copy_functions(List *functions);
+extern bool has_function_named(List *functions, const char *signature);
+
+/* Whether the member has the role's privileges, or can get them with SET ROLE. */
+extern bool can_act_as_role(Oid member, Oid role);
+
+/*
+ * Describes, as String nodes, the functions for which look_up_function() would raise: of one
+ * producer, or with NULL of all.
+ */
+extern List *unusable_functions(const Producer *only);
 
 /* Fills in the function's OID, owner and types, or raises. */
 extern void look_up_function(SettingFunction *function);

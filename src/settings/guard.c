@@ -73,7 +73,9 @@ guard_server_resources(Transition step)
 			 is_token_file(step.after, id)))
 			require_server_files(psprintf("Setting \"%s\" would read them.", setting_name(id)));
 	if (uses_cloud_identity(step.after) &&
-		(!uses_cloud_identity(step.before) || has_changed(step, SETTING_AWS_CREDENTIALS_SOURCE)))
+		(!uses_cloud_identity(step.before) || has_changed(step, SETTING_AWS_CREDENTIALS_SOURCE) ||
+		 (step.before->values[SETTING_SASL_JAAS_CONFIG]->is_missing &&
+		  has_changed(step, SETTING_SASL_JAAS_CONFIG))))
 		require_server_files("AWS_MSK_IAM without an access key of its own would use them.");
 }
 

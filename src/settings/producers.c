@@ -133,7 +133,7 @@ load_cache(void)
 
 	watch_relations();
 	watched_relation = tables_announced_relation();
-	/* A change that is announced from here on makes the next call load again. */
+	/* A change that is announced from here on makes our caller load again. */
 	loading->generation = generation;
 	loading->context = context;
 	if (OidIsValid(watched_relation))
@@ -150,7 +150,7 @@ load_cache(void)
 static inline const Cache *
 current_cache(void)
 {
-	if (unlikely(cache == NULL || cache->generation != generation))
+	while (unlikely(cache == NULL || cache->generation != generation))
 		load_cache();
 	return cache;
 }

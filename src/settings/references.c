@@ -138,6 +138,12 @@ resolve(const Settings *settings, SettingId id, char **error)
 	const SettingValue *value = settings->values[id];
 	const char *jaas = settings->values[SETTING_SASL_JAAS_CONFIG]->utf8;
 
+	if (value->is_missing || (!value->is_set && login_can_give(id) &&
+							  settings->values[SETTING_SASL_JAAS_CONFIG]->is_missing))
+	{
+		*error = "the secret is missing; give it again with kproducer.configure()";
+		return NULL;
+	}
 	if (!value->is_set && jaas != NULL && is_reference(jaas) && login_can_give(id))
 	{
 		const char *option = resolve_from_jaas(jaas, id, error);

@@ -42,6 +42,17 @@ setting_functions(const Settings *settings, SettingId id)
 	return settings->values[id]->functions;
 }
 
+char *
+settings_missing_secrets(const Settings *settings)
+{
+	char *names = NULL;
+
+	for (SettingId id = 0; id < SETTING_COUNT; id++)
+		if (settings->values[id]->is_missing)
+			names = psprintf("%s%s%s", names ? names : "", names ? ", " : "", setting_name(id));
+	return names;
+}
+
 int
 settings_compression_level(const Settings *settings)
 {

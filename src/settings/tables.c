@@ -3,16 +3,24 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
+#include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
+#include "utils/varlena.h"
 
 #include "settings/definition.h"
+#include "settings/references.h"
+#include "settings/secrets.h"
 #include "settings/tables.h"
 #include "pg/catalog.h"
 #include "pg/rows.h"
 #include "relay/control.h"
+
+/* The value in the row of a secret.  No other row has it, since an empty value resets a setting. */
+#define SECRET_PLACEHOLDER ""
 
 enum
 {
@@ -33,7 +41,8 @@ enum
 enum
 {
 	LIMITS_ROLE,
-	LIMITS_TOPICS
+	LIMITS_TOPICS,
+	LIMITS_ROLE_ID
 };
 
 /* In the order of the primary key. */
@@ -105,6 +114,68 @@ kproducer_settings_changed(PG_FUNCTION_ARGS)
 		elog(ERROR, "not called as a trigger");
 	tables_announce_change();
 	return PointerGetDatum(NULL);
+}
+
+/*
+ * Members of pg_write_all_data may write any table.  These tables decide whose code runs and which
+ * of the server's files are read, so they must go through the functions that check that.
+ */
+PG_FUNCTION_INFO_V1(kproducer_refuse_direct_write);
+Datum
+kproducer_refuse_direct_write(PG_FUNCTION_ARGS)
+{
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		elog(ERROR, "not called as a trigger");
+
+	Relation table = ((TriggerData *) fcinfo->context)->tg_relation;
+
+	if (!has_privs_of_role(GetUserId(), table->rd_rel->relowner))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied to write table \"kproducer.%s\" directly",
+					   RelationGetRelationName(table)),
+				errhint("Use the functions in schema kproducer."));
+	return PointerGetDatum(NULL);
+}
+
+/* Stores the text as a secret if it is one.  Returns what the row is to hold. */
+static const char *
+set_secret_aside(int producer, SettingId id, const char *text)
+{
+	if (id == NO_SETTING || !setting_has(id, FLAG_SECRET))
+		return text;
+
+	bool is_secret = text != NULL && !is_reference(text);
+
+	secret_write(producer, id, is_secret ? text : NULL);
+	return is_secret ? SECRET_PLACEHOLDER : text;
+}
+
+/* The rows of version 0.1.0 hold their secrets.  They pass here when it is updated or restored. */
+PG_FUNCTION_INFO_V1(kproducer_move_secret);
+Datum
+kproducer_move_secret(PG_FUNCTION_ARGS)
+{
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		elog(ERROR, "not called as a trigger");
+
+	const TriggerData *trigger = (TriggerData *) fcinfo->context;
+	TupleDesc columns = RelationGetDescr(trigger->tg_relation);
+	HeapTuple tuple = trigger->tg_newtuple != NULL ? trigger->tg_newtuple : trigger->tg_trigtuple;
+	Row row;
+
+	heap_deform_tuple(tuple, columns, row.values, row.nulls);
+	if (row.nulls[STORED_NAME] || row.nulls[STORED_VALUE])
+		return PointerGetDatum(tuple);
+
+	const char *value = TextDatumGetCString(row.values[STORED_VALUE]);
+
+	if (strcmp(value, SECRET_PLACEHOLDER) == 0)
+		return PointerGetDatum(tuple);
+	tables_lock();
+	row.values[STORED_VALUE] = CStringGetTextDatum(
+		set_secret_aside(DatumGetInt32(row.values[STORED_PRODUCER]),
+						 setting_by_name(TextDatumGetCString(row.values[STORED_NAME])), value));
+	return PointerGetDatum(heap_form_tuple(columns, row.values, row.nulls));
 }
 
 void
@@ -190,6 +261,13 @@ tables_read_settings(int producer, const char *topic)
 			ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 					errmsg("kproducer.stored_settings has the unknown setting \"%s\"", name),
 					errhint("Install the version of kproducer that wrote it, or delete the row."));
+		if (strcmp(setting->text, SECRET_PLACEHOLDER) == 0 && setting_has(setting->id, FLAG_SECRET))
+		{
+			const char *secret = secret_read(producer, setting->id);
+
+			setting->is_missing = secret == NULL;
+			setting->text = secret != NULL ? secret : "";
+		}
 		pfree(name);
 		settings = lappend(settings, setting);
 	}
@@ -201,14 +279,15 @@ void
 tables_write_setting(int producer, const StoredSetting *setting)
 {
 	const char *name = setting_name(setting->id);
+	const char *value = set_secret_aside(producer, setting->id, setting->text);
 	RowScan scan = scan_settings(RowExclusiveLock, producer, setting->topic, name);
 
 	if (rows_next(&scan))
 		rows_delete_current(&scan);
-	if (setting->text != NULL)
+	if (value != NULL)
 		rows_insert(scan.table,
 					&(Row){{Int32GetDatum(producer), CStringGetTextDatum(setting->topic),
-							CStringGetTextDatum(name), CStringGetTextDatum(setting->text),
+							CStringGetTextDatum(name), CStringGetTextDatum(value),
 							array_of_strings(setting->owners)},
 						   {[STORED_OWNERS] = setting->owners == NIL}});
 	finish_scan(&scan, NoLock);
@@ -222,9 +301,18 @@ tables_read_limits(void)
 
 	while (rows_next(&scan))
 	{
-		TopicLimit *limit = palloc(sizeof(TopicLimit));
+		TopicLimit *limit = palloc0(sizeof(TopicLimit));
+		List *name;
 
-		limit->role = DatumGetObjectId(scan.row.values[LIMITS_ROLE]);
+		/* In version 0.1.0 the first column is the OID. */
+		if (TupleDescAttr(RelationGetDescr(scan.table), LIMITS_ROLE)->atttypid == REGROLEOID)
+			limit->role = DatumGetObjectId(scan.row.values[LIMITS_ROLE]);
+		else if (!scan.row.nulls[LIMITS_ROLE_ID])
+			limit->role = DatumGetObjectId(scan.row.values[LIMITS_ROLE_ID]);
+		else if (SplitIdentifierString(TextDatumGetCString(scan.row.values[LIMITS_ROLE]), '.',
+									   &name) &&
+				 name != NIL)
+			limit->role_name = linitial(name);
 		limit->patterns = strings_of_array(scan.row.values[LIMITS_TOPICS]);
 		limits = lappend(limits, limit);
 	}

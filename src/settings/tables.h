@@ -1,6 +1,7 @@
 /*
- * The tables behind the settings.  They are read and written below SQL: no role has a privilege on
- * them, and no statement that could be logged carries a secret.
+ * The tables behind the settings.  They are read and written below SQL, so callers need no
+ * privilege on them and no statement that could be logged carries a secret.  A secret has a row
+ * like any setting, but its value is kept elsewhere: see secrets.h.
  */
 #ifndef SETTINGS_TABLES_H
 #define SETTINGS_TABLES_H
@@ -16,11 +17,13 @@ typedef struct StoredSetting
 	SettingId id;
 	const char *text; /* NULL, in a change, resets the setting */
 	List *owners;	  /* who owned its functions when they were named; NIL if a superuser did */
+	bool is_missing;  /* a secret that a dump or a publication has left out; its text is empty */
 } StoredSetting;
 
 typedef struct TopicLimit
 {
 	Oid role;
+	const char *role_name; /* instead, if the role did not exist when the limit was restored */
 	List *patterns;
 } TopicLimit;
 

@@ -31,8 +31,10 @@ role_may_send(Oid role, List *limits, Bytes topic)
 	foreach (cell, limits)
 	{
 		const TopicLimit *limit = lfirst(cell);
+		Oid limited_role =
+			limit->role_name != NULL ? get_role_oid(limit->role_name, true) : limit->role;
 
-		if (!has_privs_of_role(role, limit->role))
+		if (!has_privs_of_role(role, limited_role))
 			continue;
 		limited = true;
 		foreach (pattern, limit->patterns)

@@ -26,7 +26,7 @@ check_code_owner(const SettingFunction *function, Oid type, int cache, Oid objec
 {
 	Oid owner = GetSysCacheOid1(cache, owner_column, ObjectIdGetDatum(object));
 
-	if (!is_member_of_role(owner, function->owner))
+	if (!can_act_as_role(owner, function->owner))
 		ereport(
 			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			errmsg("cannot pass type %s to function %s of setting \"%s\"", format_type_be(type),

@@ -93,7 +93,7 @@ def test_a_dump_keeps_settings_functions_and_limits(pg, db, make_db):
     db.sql("""CREATE FUNCTION shout(text) RETURNS bytea RETURN convert_to(upper($1), 'UTF8');
               SELECT kproducer.limit_topics('kproducer_sender', '{a*}')""")
     db.configure("value.serializer=shout", topic="t")
-    db.configure("sasl.password=hunter2")
+    db.configure("sasl.password=${env:PASSWORD}")
     copy = make_db(extension=False)
     pg.run("psql", "-v", "ON_ERROR_STOP=1", copy.name, input=pg.run("pg_dump", db.name))
     for table in ("settings", "stored_settings ORDER BY 1, 2, 3", "topic_limits"):

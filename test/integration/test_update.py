@@ -29,6 +29,7 @@ class Application:
         self.plain, self.changes = make_topic(), make_topic()
         self.small = make_topic(config={"max.message.bytes": 1000})
         db.configure({"basic.auth.user.info": f"shop:{SECRET}"})
+        db.sql("SELECT kproducer.limit_topics('pg_monitor', '{orders}')")
         db.sql("CREATE TABLE t (id int PRIMARY KEY, round int)")
         db.sql("CREATE FUNCTION announce(t text, n int) RETURNS uuid RETURN kafka_send(t, 0, n)")
         Captured(db, kafka, self.changes).capture()
@@ -60,6 +61,16 @@ class Application:
 def assert_secret_is_kept(db):
     query = "SELECT value FROM kproducer.settings WHERE name = 'basic.auth.user.info'"
     assert db.value(query) == "********"
+    assert db.value("SELECT umoptions FROM pg_user_mappings") == [
+        f"0.basic.auth.user.info=shop:{SECRET}"
+    ]
+    assert SECRET not in db.cluster.run("pg_dump", db.name)
+    db.sql("CHECKPOINT")
+    table = db.value("SELECT pg_relation_filepath('kproducer.stored_settings')")
+    assert SECRET.encode() not in (db.cluster.data / table).read_bytes()
+    assert db.sql("SELECT role, topics, role_id::regrole::text FROM kproducer.topic_limits") == [
+        ("pg_monitor", ["orders"], "pg_monitor")
+    ]
 
 
 def test_application_keeps_writing_until_the_update(released_db, kafka, make_topic):

@@ -14,6 +14,7 @@
 #include "pg/compat.h"
 #include "connect/credentials/answer.h"
 #include "connect/link_transport.h"
+#include "settings/function_lookup.h"
 
 #define MAX_TOPIC_LEN 249
 
@@ -110,6 +111,21 @@ known_topics(const Producer *producer)
 	return topics;
 }
 
+static void
+diagnose_settings(Diagnosis *diagnosis)
+{
+	const char *missing = settings_missing_secrets(diagnosis->producer->settings);
+	ListCell *cell;
+
+	if (missing != NULL)
+		step_failed(diagnosis, "settings", psprintf("secrets are missing: %s", missing),
+					"Give them again with kproducer.configure().");
+	foreach (cell, unusable_functions(diagnosis->producer))
+		step_failed(diagnosis, "settings",
+					psprintf("%s, is missing or has changed its owner", strVal(lfirst(cell))),
+					"Create the function again, or change the setting.");
+}
+
 Datum
 kproducer_diagnose(PG_FUNCTION_ARGS)
 {
@@ -123,6 +139,7 @@ kproducer_diagnose(PG_FUNCTION_ARGS)
 
 	InitMaterializedSRF(fcinfo, 0);
 	diagnosis->result = (ReturnSetInfo *) fcinfo->resultinfo;
+	diagnose_settings(diagnosis);
 	diagnosis->link = link_open(diagnosis->producer);
 	PG_TRY();
 	{
