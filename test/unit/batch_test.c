@@ -1,7 +1,7 @@
 /* Record batches, codecs, splitting, and the pool that bounds them. */
 #include "unit/delivery.h"
 
-#include "kafka/producer/round.h"
+#include "kafka/producer/internal.h"
 
 static const int default_levels[] = {0, -1, 0, 9, 3};
 

@@ -1,7 +1,7 @@
 /* Idempotence and transactions, against faults that a real broker cannot give on cue. */
 #include "unit/delivery.h"
 
-#include "kafka/producer/round.h"
+#include "kafka/producer/internal.h"
 
 static void
 every_release_and_guarantee_delivers(void **state)

@@ -1,7 +1,7 @@
 /* The brokers that the client knows, and which of them to ask. */
 #include <stdlib.h>
 
-#include "kafka/client/cluster.h"
+#include "kafka/client/internal.h"
 
 #define DEFAULT_PORT 9092
 #define MAX_PORT 65535

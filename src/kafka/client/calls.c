@@ -1,5 +1,5 @@
 /* Requests that need no producer: a group's offset, and the topic that it hangs on. */
-#include "kafka/client/cluster.h"
+#include "kafka/client/internal.h"
 
 #define FIRST_DEFAULT_REPLICATION_VERSION 4
 

@@ -1,5 +1,5 @@
 /* The client's life and its poll. */
-#include "kafka/client/cluster.h"
+#include "kafka/client/internal.h"
 
 /* With a fast peer there is always more to do, but the caller has interrupts to check. */
 #define MAX_PASSES_PER_POLL 64

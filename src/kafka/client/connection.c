@@ -1,7 +1,7 @@
 /* The life of a connection: opening, timeouts, failure and back-off. */
 #include <stdarg.h>
 
-#include "kafka/client/cluster.h"
+#include "kafka/client/internal.h"
 
 /* A proxy or NAT may have forgotten a connection that was idle for this long. */
 #define DOUBTFUL_IDLE_US (5 * US_PER_SECOND)

@@ -1,5 +1,5 @@
 /* Finding and remembering the coordinators of groups and transactional ids. */
-#include "kafka/client/cluster.h"
+#include "kafka/client/internal.h"
 
 struct KafkaCoordinator
 {

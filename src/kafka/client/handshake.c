@@ -1,5 +1,5 @@
 /* What a connection does before its first request: ApiVersions, then SASL. */
-#include "kafka/client/cluster.h"
+#include "kafka/client/internal.h"
 
 #define TAG_FEATURES_EPOCH 1
 #define TAG_FINALIZED_FEATURES 2

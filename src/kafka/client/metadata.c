@@ -1,5 +1,5 @@
 /* The cache of topics and their leaders. */
-#include "kafka/client/cluster.h"
+#include "kafka/client/internal.h"
 
 #define MAX_CLUSTER_ID_LEN 128
 

@@ -1,5 +1,5 @@
 /* When to ask for metadata, and about which topics. */
-#include "kafka/client/cluster.h"
+#include "kafka/client/internal.h"
 
 #define AWAIT_ATTEMPTS 8
 #define MIN_MAX_AGE_MS 100

@@ -1,4 +1,4 @@
-#include "kafka/client/cluster.h"
+#include "kafka/client/internal.h"
 #include "kafka/client/probe.h"
 
 /* Brokers check ACLs before they look for a partition, and stop when it is missing. */

@@ -1,5 +1,5 @@
 /* Routing and retrying of requests. */
-#include "kafka/client/cluster.h"
+#include "kafka/client/internal.h"
 
 #define FIRST_CONCURRENT_BACKOFF_US 200
 #define QUIET_CONCURRENT_ATTEMPTS 12

@@ -1,5 +1,5 @@
 /* Records into batches, and batches into their partition's queue. */
-#include "kafka/producer/round.h"
+#include "kafka/producer/internal.h"
 
 /* Bounds the response that lists every record of a batch as invalid. */
 #define MAX_BATCH_RECORDS 32768

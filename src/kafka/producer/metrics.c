@@ -1,7 +1,7 @@
 /* Reading the counters. */
 #include "kafka/producer/metrics.h"
 
-#include "kafka/producer/round.h"
+#include "kafka/producer/internal.h"
 
 static void
 add_samples(KafkaSample *total, const KafkaSample *part)

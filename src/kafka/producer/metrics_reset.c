@@ -1,6 +1,6 @@
 #include "kafka/producer/metrics_reset.h"
 
-#include "kafka/producer/round.h"
+#include "kafka/producer/internal.h"
 
 void
 kafka_reset_metrics(KafkaClient *client, KafkaProducer *producer)

@@ -1,5 +1,5 @@
 /* What becomes of a batch that has been in flight: acknowledged, retried, split or refused. */
-#include "kafka/producer/round.h"
+#include "kafka/producer/internal.h"
 
 /* Far shorter than a leader could take to forget our id. */
 #define PROOF_LIFETIME_US US_PER_SECOND

@@ -1,6 +1,6 @@
 /* Which partition a record goes to. */
 #include "kafka/producer/hash.h"
-#include "kafka/producer/round.h"
+#include "kafka/producer/internal.h"
 
 int32_t
 kafka_topic_partition_for(const KafkaTopic *topic, const KafkaRecord *record)

@@ -1,7 +1,7 @@
 /* The Produce request and response. */
 #include <stdlib.h>
 
-#include "kafka/producer/round.h"
+#include "kafka/producer/internal.h"
 
 /* A later version tells the broker that the transaction follows KIP-890. */
 #define LAST_V1_PRODUCE_VERSION 11

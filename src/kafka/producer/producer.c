@@ -1,5 +1,5 @@
 /* The producer's states, from one round to the next. */
-#include "kafka/producer/round.h"
+#include "kafka/producer/internal.h"
 
 static char *
 copy_or_empty(const char *string)

@@ -1,7 +1,7 @@
 /* Which batches go out next, and when to give a partition up. */
 #include <stdlib.h>
 
-#include "kafka/producer/round.h"
+#include "kafka/producer/internal.h"
 
 /* A leader recognises a repeated batch only among the last five. */
 #define IDEMPOTENCE_WINDOW 5

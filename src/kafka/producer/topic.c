@@ -1,5 +1,5 @@
 /* Handles of topics, and whether they can be written. */
-#include "kafka/producer/round.h"
+#include "kafka/producer/internal.h"
 
 /* Room in a request for all but the batch: names, ids and the client's. */
 #define REQUEST_OVERHEAD 1024

@@ -9,7 +9,7 @@
  * could replace a corrected one.  Such a request is never repeated.  The round fails, and the next
  * epoch makes the straggler harmless.
  */
-#include "kafka/producer/round.h"
+#include "kafka/producer/internal.h"
 
 /* Later versions of TxnOffsetCommit and EndTxn tell the broker that we follow KIP-890. */
 #define LAST_V1_REQUEST_VERSION 4

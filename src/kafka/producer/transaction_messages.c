@@ -1,7 +1,7 @@
 /* The requests and responses that obtain a producer id and run a transaction. */
 #include <stdlib.h>
 
-#include "kafka/producer/round.h"
+#include "kafka/producer/internal.h"
 
 static void
 write_producer(WireWriter *writer, const KafkaProducer *producer)

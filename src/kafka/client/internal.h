@@ -1,6 +1,6 @@
 /* The inside of a KafkaClient, for the files of this folder. */
-#ifndef KAFKA_CLIENT_CLUSTER_H
-#define KAFKA_CLIENT_CLUSTER_H
+#ifndef KAFKA_CLIENT_INTERNAL_H
+#define KAFKA_CLIENT_INTERNAL_H
 
 #include "kafka/client/metadata.h"
 

@@ -1,5 +1,5 @@
 /* Framing: requests onto a connection's stream, and responses back to their handlers. */
-#include "kafka/client/cluster.h"
+#include "kafka/client/internal.h"
 
 #define SIZE_FIELD 4
 #define MAX_RESPONSE_SIZE (16 * 1024 * 1024)

@@ -1,10 +1,10 @@
 /* The inside of a KafkaProducer, for the files of this folder. */
-#ifndef KAFKA_PRODUCER_ROUND_H
-#define KAFKA_PRODUCER_ROUND_H
+#ifndef KAFKA_PRODUCER_INTERNAL_H
+#define KAFKA_PRODUCER_INTERNAL_H
 
 #include "kafka/producer/batch.h"
 #include "kafka/producer/window.h"
-#include "kafka/client/cluster.h"
+#include "kafka/client/internal.h"
 
 typedef struct KafkaPartition
 {
