@@ -14,7 +14,7 @@ struct Link
 {
 	Network network;
 	Http *http;
-	Login *login; /* NULL without SASL */
+	LoginManager *login; /* NULL without SASL */
 	KafkaTransport transport;
 	KafkaAuthenticator authenticator;
 	KafkaClient *client;

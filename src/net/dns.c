@@ -11,7 +11,7 @@
 
 #include "net/dns.h"
 
-struct Lookup
+struct DnsLookup
 {
 	const Network *network;
 	ares_channel channel;
@@ -82,7 +82,7 @@ address_list(const SockAddr *addresses, int count)
 }
 
 static void
-fail(Lookup *lookup, int status)
+fail(DnsLookup *lookup, int status)
 {
 	snprintf(lookup->error, sizeof(lookup->error), "could not resolve the host name: %s",
 			 ares_strerror(status));
@@ -110,7 +110,7 @@ add_interleaved(Addresses *addresses, const struct ares_addrinfo_node *nodes)
 static void
 on_answer(void *argument, int status, int timeouts, struct ares_addrinfo *answer)
 {
-	Lookup *lookup = argument;
+	DnsLookup *lookup = argument;
 
 	if (status == ARES_SUCCESS && answer->nodes)
 	{
@@ -126,7 +126,7 @@ on_answer(void *argument, int status, int timeouts, struct ares_addrinfo *answer
 static void
 on_socket_change(void *argument, ares_socket_t socket, int readable, int writable)
 {
-	Lookup *lookup = argument;
+	DnsLookup *lookup = argument;
 	uint32 wanted = (readable ? WL_SOCKET_READABLE : 0) | (writable ? WL_SOCKET_WRITEABLE : 0);
 
 	if (!loop_watch_for(lookup->network->loop, lookup, socket, wanted))
@@ -136,14 +136,14 @@ on_socket_change(void *argument, ares_socket_t socket, int readable, int writabl
 static void
 close_channel(void *argument)
 {
-	Lookup *lookup = argument;
+	DnsLookup *lookup = argument;
 
 	if (lookup->channel)
 		ares_destroy(lookup->channel);
 }
 
 static int
-open_channel(Lookup *lookup)
+open_channel(DnsLookup *lookup)
 {
 	struct ares_options options = {.sock_state_cb = on_socket_change, .sock_state_cb_data = lookup};
 	int status = ares_init_options(&lookup->channel, &options, ARES_OPT_SOCK_STATE_CB);
@@ -153,10 +153,10 @@ open_channel(Lookup *lookup)
 	return status;
 }
 
-Lookup *
-lookup_start(const Network *network, const char *host, int port)
+DnsLookup *
+dns_lookup_start(const Network *network, const char *host, int port)
 {
-	Lookup *lookup = network_object_create(network, sizeof(Lookup), close_channel);
+	DnsLookup *lookup = network_object_create(network, sizeof(DnsLookup), close_channel);
 	char service[12];
 
 	lookup->network = network;
@@ -180,7 +180,7 @@ lookup_start(const Network *network, const char *host, int port)
 }
 
 int
-lookup_poll(Lookup *lookup)
+dns_lookup_poll(DnsLookup *lookup)
 {
 	Loop *loop = lookup->network->loop;
 	pgsocket socket;
@@ -199,19 +199,19 @@ lookup_poll(Lookup *lookup)
 }
 
 const Addresses *
-lookup_addresses(const Lookup *lookup)
+dns_lookup_addresses(const DnsLookup *lookup)
 {
 	return &lookup->addresses;
 }
 
 const char *
-lookup_error(const Lookup *lookup)
+dns_lookup_error(const DnsLookup *lookup)
 {
 	return lookup->error;
 }
 
 void
-lookup_free(Lookup *lookup)
+dns_lookup_free(DnsLookup *lookup)
 {
 	network_object_free(lookup);
 }

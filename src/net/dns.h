@@ -15,13 +15,13 @@ typedef struct Addresses
 	SockAddr items[MAX_ADDRESSES]; /* best first, the two families taking turns */
 } Addresses;
 
-typedef struct Lookup Lookup;
+typedef struct DnsLookup DnsLookup;
 
-extern Lookup *lookup_start(const Network *network, const char *host, int port);
-extern int lookup_poll(Lookup *lookup); /* NET_* */
-extern const Addresses *lookup_addresses(const Lookup *lookup);
-extern const char *lookup_error(const Lookup *lookup);
-extern void lookup_free(Lookup *lookup);
+extern DnsLookup *dns_lookup_start(const Network *network, const char *host, int port);
+extern int dns_lookup_poll(DnsLookup *lookup); /* NET_* */
+extern const Addresses *dns_lookup_addresses(const DnsLookup *lookup);
+extern const char *dns_lookup_error(const DnsLookup *lookup);
+extern void dns_lookup_free(DnsLookup *lookup);
 
 extern bool host_is_address(const char *host);
 

@@ -142,20 +142,20 @@ supply_addresses(HttpCall *call, const Addresses *addresses)
 static void
 poll_call(HttpCall *call)
 {
-	int found = call->lookup ? lookup_poll(call->lookup) : NET_AGAIN;
+	int found = call->lookup ? dns_lookup_poll(call->lookup) : NET_AGAIN;
 
 	if (found == NET_FAILED)
-		finish(call, lookup_error(call->lookup));
+		finish(call, dns_lookup_error(call->lookup));
 	else if (loop_now_us() >= call->deadline_us)
 		finish(call, "no answer came in time");
 	else if (found == NET_DONE)
 	{
-		supply_addresses(call, lookup_addresses(call->lookup));
+		supply_addresses(call, dns_lookup_addresses(call->lookup));
 		start_transfer(call);
 	}
 	if (found != NET_AGAIN || call->done)
 	{
-		lookup_free(call->lookup);
+		dns_lookup_free(call->lookup);
 		call->lookup = NULL;
 	}
 	if (!call->done)
@@ -185,7 +185,7 @@ http_start(Http *http, const HttpRequest *request)
 	else if (call->host[0] == '[' || host_is_address(call->host))
 		start_transfer(call);
 	else
-		call->lookup = lookup_start(http->network, call->host, 1);
+		call->lookup = dns_lookup_start(http->network, call->host, 1);
 	if (!call->done)
 		poll_call(call);
 	return call;
@@ -252,7 +252,7 @@ void
 http_call_free(HttpCall *call)
 {
 	if (call)
-		lookup_free(call->lookup);
+		dns_lookup_free(call->lookup);
 	network_object_free(call);
 }
 

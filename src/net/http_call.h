@@ -16,7 +16,7 @@ struct HttpCall
 	CURLU *url;
 	char *host;
 	char *port;
-	Lookup *lookup; /* NULL once it has answered */
+	DnsLookup *lookup; /* NULL once it has answered */
 	CURL *easy;
 	struct curl_slist *headers;
 	struct curl_slist *addresses;

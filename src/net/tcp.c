@@ -21,7 +21,7 @@
 struct Tcp
 {
 	const Network *network;
-	Lookup *lookup; /* NULL once it has answered */
+	DnsLookup *lookup; /* NULL once it has answered */
 	Addresses addresses;
 	Watch attempts[MAX_ADDRESSES]; /* one for each address */
 	int started;
@@ -65,14 +65,14 @@ tcp_open(const Network *network, const char *host, int port)
 	Tcp *tcp = network_object_create(network, sizeof(Tcp), close_sockets);
 
 	tcp->network = network;
-	tcp->lookup = lookup_start(network, host, port);
+	tcp->lookup = dns_lookup_start(network, host, port);
 	return tcp;
 }
 
 void
 tcp_close(Tcp *tcp)
 {
-	lookup_free(tcp->lookup);
+	dns_lookup_free(tcp->lookup);
 	network_object_free(tcp);
 }
 
@@ -207,14 +207,14 @@ find_winner(Tcp *tcp)
 static int
 await_addresses(Tcp *tcp)
 {
-	int result = lookup_poll(tcp->lookup);
+	int result = dns_lookup_poll(tcp->lookup);
 
 	if (result == NET_AGAIN)
 		return result;
 	if (result == NET_FAILED)
-		fail(tcp, lookup_error(tcp->lookup));
-	tcp->addresses = *lookup_addresses(tcp->lookup);
-	lookup_free(tcp->lookup);
+		fail(tcp, dns_lookup_error(tcp->lookup));
+	tcp->addresses = *dns_lookup_addresses(tcp->lookup);
+	dns_lookup_free(tcp->lookup);
 	tcp->lookup = NULL;
 	return result;
 }

@@ -225,7 +225,7 @@ publisher_is_idle(const Publisher *publisher)
 const char *
 publisher_problem(const Publisher *publisher)
 {
-	const char *problem = kafka_client_trouble(publisher->client);
+	const char *problem = kafka_client_problem(publisher->client);
 
 	if (problem == NULL)
 		problem = lease_problem(publisher->lease);

@@ -113,7 +113,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		session_send(session, 8, 60, -1);
 		session_commit(session);
 		model_move_leader(&session->log->partitions[0], (round + 1) % 2);
-		read_text(kafka_client_trouble(session->client));
+		read_text(kafka_client_problem(session->client));
 		read_text(kafka_topic_unavailable(session->topic, round));
 	}
 	session_destroy(session);

@@ -45,7 +45,7 @@ an_outage_is_no_refusal(void **state)
 			model_cut_connections(&session->model, broker, frozen);
 		}
 		assert_false(session_round(session, 100, 100, 1));
-		assert_contains(kafka_client_trouble(session->client), frozen ? "no answer" : "refused");
+		assert_contains(kafka_client_problem(session->client), frozen ? "no answer" : "refused");
 		memset(out, 0, sizeof(session->model.down));
 
 		int64_t start = session->model.now;
@@ -53,7 +53,7 @@ an_outage_is_no_refusal(void **state)
 		assert_true(session_settle(session));
 		assert_true(session->model.now - start < SECONDS(2));
 		assert_int_equal(session->refusals, 0);
-		assert_null(kafka_client_trouble(session->client));
+		assert_null(kafka_client_problem(session->client));
 		session_destroy(session);
 	}
 }

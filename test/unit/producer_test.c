@@ -22,7 +22,7 @@ every_release_and_guarantee_delivers(void **state)
 							 mode != KAFKA_EXACTLY_ONCE ? 0
 							 : release == MODEL_KAFKA_4 ? 2
 														: 1);
-			assert_null(kafka_client_trouble(session->client));
+			assert_null(kafka_client_problem(session->client));
 			session_destroy(session);
 		}
 }

@@ -22,7 +22,7 @@ static const Mechanism mechanisms[] = {
 	[MECHANISM_AWS_MSK_IAM] = {&sasl_aws_msk_iam, fetch_aws_key},
 };
 
-struct Login
+struct LoginManager
 {
 	const Network *network;
 	Http *http;
@@ -30,18 +30,18 @@ struct Login
 	Mechanism mechanism;
 	char *broker_host; /* the first one's, which may name the AWS region */
 
-	Fetch *held; /* the last that succeeded */
+	Fetch *current; /* the last that succeeded */
 	int64 expires_us;
 	Fetch *failed; /* the last one, if it failed */
 	Fetch *running;
 	int64 started_us;
 	int64 next_fetch_us;
-	int setbacks; /* failed fetches and logins since the last login that worked */
+	int failures; /* failed fetches and logins since the last login that worked */
 };
 
 typedef struct Attempt
 {
-	Login *login;
+	LoginManager *login;
 	SaslExchange *exchange; /* NULL until there are credentials */
 	bool succeeded;
 	char host[FLEXIBLE_ARRAY_MEMBER];
@@ -54,18 +54,18 @@ refuse_missing_mechanism(Fetch *fetch, const char *answer)
 }
 
 static int64
-after_backoff(Login *login)
+after_backoff(LoginManager *login)
 {
 	int64 first_ms = setting_int(login->settings, SETTING_SASL_LOGIN_RETRY_BACKOFF_MS);
 	int64 longest_ms = setting_int(login->settings, SETTING_SASL_LOGIN_RETRY_BACKOFF_MAX_MS);
-	int64 pause_ms = Min(first_ms << login->setbacks, longest_ms);
+	int64 pause_ms = Min(first_ms << login->failures, longest_ms);
 
-	login->setbacks = Min(login->setbacks + 1, MAX_DOUBLINGS);
+	login->failures = Min(login->failures + 1, MAX_DOUBLINGS);
 	return loop_now_us() + pause_ms * US_PER_MS;
 }
 
 static void
-collect_fetch(Login *login)
+collect_fetch(LoginManager *login)
 {
 	Fetch *fetch = login->running;
 
@@ -76,7 +76,7 @@ collect_fetch(Login *login)
 	login->failed = fetch->error ? fetch : NULL;
 	if (fetch->error)
 	{
-		bool renewing = login->held && login->held->lifetime_seconds > 0;
+		bool renewing = login->current && login->current->lifetime_seconds > 0;
 
 		/* A file or a setting is simply read again for the next connection. */
 		login->next_fetch_us = fetch->service || renewing ? after_backoff(login) : 0;
@@ -87,14 +87,14 @@ collect_fetch(Login *login)
 		(int64) (Min(fetch->lifetime_seconds, MAX_LIFETIME_SECONDS) * US_PER_SECOND);
 	int64 percent = setting_int(login->settings, SETTING_SASL_LOGIN_REFRESH_WINDOW_FACTOR);
 
-	fetch_free(login->held);
-	login->held = fetch;
+	fetch_free(login->current);
+	login->current = fetch;
 	login->expires_us = login->started_us + lifetime_us;
 	login->next_fetch_us = login->started_us + lifetime_us * percent / 100;
 }
 
 static void
-fetch_if_due(Login *login, int64 now_us)
+fetch_if_due(LoginManager *login, int64 now_us)
 {
 	if (login->running || now_us < login->next_fetch_us)
 		return;
@@ -105,10 +105,10 @@ fetch_if_due(Login *login, int64 now_us)
 }
 
 void
-login_poll(Login *login)
+login_poll(LoginManager *login)
 {
 	collect_fetch(login);
-	if (login->held == NULL || login->held->lifetime_seconds == 0)
+	if (login->current == NULL || login->current->lifetime_seconds == 0)
 		return;
 
 	/* Once they have expired, it is left to the next connection to ask. */
@@ -123,12 +123,12 @@ login_poll(Login *login)
 static KafkaSaslStep
 begin_exchange(Attempt *attempt, Bytes *response)
 {
-	Login *login = attempt->login;
+	LoginManager *login = attempt->login;
 	SaslPeer peer = {attempt->host, "kproducer/" KPRODUCER_VERSION, time(NULL)};
 	int64 now_us = loop_now_us();
 
 	fetch_if_due(login, now_us);
-	if (login->held == NULL || now_us > login->expires_us)
+	if (login->current == NULL || now_us > login->expires_us)
 	{
 		if (login->failed == NULL)
 			return KAFKA_SASL_WAIT;
@@ -141,8 +141,8 @@ begin_exchange(Attempt *attempt, Bytes *response)
 		*response = bytes_of_string("could not generate a random nonce");
 		return KAFKA_SASL_FAILED;
 	}
-	return sasl_begin(&attempt->exchange, login->mechanism.method, &login->held->credentials, &peer,
-					  response);
+	return sasl_begin(&attempt->exchange, login->mechanism.method, &login->current->credentials,
+					  &peer, response);
 }
 
 static KafkaSaslStep
@@ -154,7 +154,7 @@ attempt_step(void *argument, Bytes challenge, Bytes *response)
 
 	attempt->succeeded = step == KAFKA_SASL_DONE;
 	if (attempt->succeeded)
-		attempt->login->setbacks = 0;
+		attempt->login->failures = 0;
 	return step;
 }
 
@@ -167,7 +167,7 @@ end_exchange(void *argument)
 static void *
 attempt_begin(void *context, const char *host)
 {
-	Login *login = context;
+	LoginManager *login = context;
 	size_t host_size = strlen(host) + 1;
 	Attempt *attempt =
 		network_object_create(login->network, sizeof(Attempt) + host_size, end_exchange);
@@ -183,7 +183,7 @@ static void
 attempt_end(void *argument)
 {
 	Attempt *attempt = argument;
-	Login *login = attempt->login;
+	LoginManager *login = attempt->login;
 
 	/* What the broker would not take may have been revoked, so its life is not waited out. */
 	if (attempt->exchange && !attempt->succeeded)
@@ -195,7 +195,7 @@ attempt_end(void *argument)
 	network_object_free(attempt);
 }
 
-Login *
+LoginManager *
 login_create(const Network *network, Http *http, const Settings *settings,
 			 KafkaAuthenticator *authenticator)
 {
@@ -205,9 +205,9 @@ login_create(const Network *network, Http *http, const Settings *settings,
 	if (protocol != SECURITY_SASL_PLAINTEXT && protocol != SECURITY_SASL_SSL)
 		return NULL;
 
-	Login *login = MemoryContextAlloc(network->memory, sizeof(Login));
+	LoginManager *login = MemoryContextAlloc(network->memory, sizeof(LoginManager));
 
-	*login = (Login){.network = network, .http = http, .settings = settings};
+	*login = (LoginManager){.network = network, .http = http, .settings = settings};
 	login->mechanism = chosen == MECHANISM_NONE ? (Mechanism){&sasl_plain, refuse_missing_mechanism}
 												: mechanisms[chosen];
 	*authenticator = (KafkaAuthenticator){.context = login,

@@ -6,13 +6,13 @@
 #include "kafka/client/transport.h"
 #include "net/http.h"
 
-typedef struct Login Login;
+typedef struct LoginManager LoginManager;
 
 /* NULL, leaving the authenticator alone, without SASL.  Lasts as long as the network. */
-extern Login *login_create(const Network *network, Http *http, const Settings *settings,
-						   KafkaAuthenticator *authenticator);
+extern LoginManager *login_create(const Network *network, Http *http, const Settings *settings,
+								  KafkaAuthenticator *authenticator);
 
 /* After each wait and http_poll(). */
-extern void login_poll(Login *login);
+extern void login_poll(LoginManager *login);
 
 #endif

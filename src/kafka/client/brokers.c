@@ -34,10 +34,10 @@ add_broker(KafkaClient *client, const KafkaEndpoint *endpoint)
 
 	broker->id = endpoint->id;
 	set_address(broker, endpoint->host, endpoint->port);
-	for (int lane = 0; lane < KAFKA_LANE_COUNT; lane++)
+	for (int traffic = 0; traffic < KAFKA_TRAFFIC_COUNT; traffic++)
 	{
-		broker->connections[lane].client = client;
-		broker->connections[lane].broker = broker;
+		broker->connections[traffic].client = client;
+		broker->connections[traffic].broker = broker;
 	}
 	client->brokers =
 		kafka_grow(client->brokers, client->broker_count, &client->broker_capacity, sizeof(void *));
@@ -121,8 +121,8 @@ kafka_broker_learn(KafkaClient *client, const KafkaEndpoint *endpoint)
 		broker = add_broker(client, endpoint);
 	else if (broker->port != endpoint->port || kafka_compare_name(endpoint->host, broker->host))
 	{
-		for (int lane = 0; lane < KAFKA_LANE_COUNT; lane++)
-			kafka_connection_fail(&broker->connections[lane], "it has moved to another address");
+		for (int traffic = 0; traffic < KAFKA_TRAFFIC_COUNT; traffic++)
+			kafka_connection_fail(&broker->connections[traffic], "it has moved to another address");
 		set_address(broker, endpoint->host, endpoint->port);
 	}
 	broker->listed = true;
@@ -147,9 +147,9 @@ kafka_brokers_forget(KafkaClient *client, const KafkaConnection *keep, const cha
 		KafkaBroker *broker = client->brokers[i];
 
 		broker->listed = false;
-		for (int lane = 0; lane < KAFKA_LANE_COUNT && broker->id >= 0; lane++)
-			if (&broker->connections[lane] != keep)
-				kafka_connection_fail(&broker->connections[lane], "%s", why);
+		for (int traffic = 0; traffic < KAFKA_TRAFFIC_COUNT && broker->id >= 0; traffic++)
+			if (&broker->connections[traffic] != keep)
+				kafka_connection_fail(&broker->connections[traffic], "%s", why);
 	}
 }
 
@@ -158,9 +158,9 @@ void
 kafka_brokers_close_idle(KafkaClient *client, int64_t since)
 {
 	for (int i = 0; i < client->broker_count; i++)
-		for (int lane = 0; lane < KAFKA_LANE_COUNT; lane++)
+		for (int traffic = 0; traffic < KAFKA_TRAFFIC_COUNT; traffic++)
 		{
-			KafkaConnection *connection = &client->brokers[i]->connections[lane];
+			KafkaConnection *connection = &client->brokers[i]->connections[traffic];
 
 			if (connection->state == KAFKA_CONNECTION_READY && connection->first == NULL &&
 				connection->active_at <= since)
@@ -171,8 +171,8 @@ kafka_brokers_close_idle(KafkaClient *client, int64_t since)
 static void
 free_broker(KafkaClient *client, KafkaBroker *broker)
 {
-	for (int lane = 0; lane < KAFKA_LANE_COUNT; lane++)
-		kafka_connection_close(&broker->connections[lane]);
+	for (int traffic = 0; traffic < KAFKA_TRAFFIC_COUNT; traffic++)
+		kafka_connection_close(&broker->connections[traffic]);
 	kafka_add_network_metrics(&client->metrics_of_gone_brokers, broker);
 	host_free(broker->host);
 	host_free(broker->name);
@@ -185,9 +185,9 @@ has_drained(KafkaBroker *broker)
 {
 	bool drained = true;
 
-	for (int lane = 0; lane < KAFKA_LANE_COUNT; lane++)
+	for (int traffic = 0; traffic < KAFKA_TRAFFIC_COUNT; traffic++)
 	{
-		KafkaConnection *connection = &broker->connections[lane];
+		KafkaConnection *connection = &broker->connections[traffic];
 
 		if (kafka_connection_is_slow(connection))
 			kafka_connection_fail(connection, "it is silent, and has left the cluster");
@@ -220,37 +220,37 @@ kafka_brokers_free(KafkaClient *client)
 }
 
 /* Best first. */
-typedef enum Prospect
+typedef enum Preference
 {
-	PROSPECT_READY,
-	PROSPECT_OPENING,
-	PROSPECT_UNTRIED,
-	PROSPECT_BOOTSTRAP_READY,
-	PROSPECT_BOOTSTRAP_OPENING,
-	PROSPECT_BOOTSTRAP_UNTRIED,
-	PROSPECT_REOPENING,
-	PROSPECT_FAILED,
-	PROSPECT_SLOW
-} Prospect;
+	PREFER_READY,
+	PREFER_OPENING,
+	PREFER_UNTRIED,
+	PREFER_BOOTSTRAP_READY,
+	PREFER_BOOTSTRAP_OPENING,
+	PREFER_BOOTSTRAP_UNTRIED,
+	PREFER_REOPENING,
+	PREFER_FAILED,
+	PREFER_SLOW
+} Preference;
 
-static Prospect
-prospect_of(const KafkaBroker *broker)
+static Preference
+preference_of(const KafkaBroker *broker)
 {
-	const KafkaConnection *connection = &broker->connections[KAFKA_LANE_CONTROL];
+	const KafkaConnection *connection = &broker->connections[KAFKA_TRAFFIC_CONTROL];
 	bool bootstrap = broker->id < 0;
 
 	if (kafka_connection_is_slow(connection))
-		return PROSPECT_SLOW;
+		return PREFER_SLOW;
 	if (connection->state == KAFKA_CONNECTION_READY)
-		return bootstrap ? PROSPECT_BOOTSTRAP_READY : PROSPECT_READY;
+		return bootstrap ? PREFER_BOOTSTRAP_READY : PREFER_READY;
 	if (connection->state == KAFKA_CONNECTION_CONNECTING ||
 		connection->state == KAFKA_CONNECTION_HANDSHAKING)
-		return connection->failing ? PROSPECT_REOPENING
-			   : bootstrap		   ? PROSPECT_BOOTSTRAP_OPENING
-								   : PROSPECT_OPENING;
+		return connection->failing ? PREFER_REOPENING
+			   : bootstrap		   ? PREFER_BOOTSTRAP_OPENING
+								   : PREFER_OPENING;
 	if (connection->failing)
-		return PROSPECT_FAILED;
-	return bootstrap ? PROSPECT_BOOTSTRAP_UNTRIED : PROSPECT_UNTRIED;
+		return PREFER_FAILED;
+	return bootstrap ? PREFER_BOOTSTRAP_UNTRIED : PREFER_UNTRIED;
 }
 
 /* Bootstrap addresses rank below brokers that may work, which is all that KIP-899 asks. */
@@ -258,24 +258,24 @@ KafkaConnection *
 kafka_any_connection(KafkaClient *client)
 {
 	KafkaConnection *best = NULL;
-	Prospect best_prospect = PROSPECT_SLOW;
+	Preference best_preference = PREFER_SLOW;
 	bool may_bootstrap = client->config.rebootstrap || !client->metadata.answered;
 	int start = (int) kafka_random(client, (uint64_t) max64(client->broker_count, 1));
 
 	for (int i = 0; i < client->broker_count; i++)
 	{
 		KafkaBroker *broker = client->brokers[(start + i) % client->broker_count];
-		KafkaConnection *connection = &broker->connections[KAFKA_LANE_CONTROL];
-		Prospect prospect = prospect_of(broker);
+		KafkaConnection *connection = &broker->connections[KAFKA_TRAFFIC_CONTROL];
+		Preference preference = preference_of(broker);
 
 		if (broker->id < 0 ? !may_bootstrap : !broker->listed)
 			continue;
-		if (best == NULL || prospect < best_prospect ||
-			(prospect == best_prospect && prospect >= PROSPECT_FAILED &&
+		if (best == NULL || preference < best_preference ||
+			(preference == best_preference && preference >= PREFER_FAILED &&
 			 connection->reconnect_at < best->reconnect_at))
 		{
 			best = connection;
-			best_prospect = prospect;
+			best_preference = preference;
 		}
 	}
 	return best;

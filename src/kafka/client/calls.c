@@ -206,13 +206,13 @@ read_create(KafkaRequest *request, WireReader *reader)
 }
 
 static const KafkaRequestType commit_type = {KAFKA_API_OFFSET_COMMIT, KAFKA_TO_GROUP_COORDINATOR,
-											 KAFKA_LANE_CONTROL, write_commit, read_commit};
+											 KAFKA_TRAFFIC_CONTROL, write_commit, read_commit};
 static const KafkaRequestType fetch_type = {KAFKA_API_OFFSET_FETCH, KAFKA_TO_GROUP_COORDINATOR,
-											KAFKA_LANE_CONTROL, write_fetch, read_fetch};
+											KAFKA_TRAFFIC_CONTROL, write_fetch, read_fetch};
 static const KafkaRequestType look_up_type = {KAFKA_API_METADATA, KAFKA_TO_ANY_BROKER,
-											  KAFKA_LANE_CONTROL, write_look_up, read_look_up};
+											  KAFKA_TRAFFIC_CONTROL, write_look_up, read_look_up};
 static const KafkaRequestType create_type = {KAFKA_API_CREATE_TOPICS, KAFKA_TO_BROKER,
-											 KAFKA_LANE_CONTROL, write_create, read_create};
+											 KAFKA_TRAFFIC_CONTROL, write_create, read_create};
 
 static void
 start_step(KafkaClient *client, KafkaCall *call, const KafkaRequestType *type, int final_error)

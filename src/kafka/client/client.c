@@ -55,9 +55,9 @@ static void
 each_connection(KafkaClient *client, void (*step)(KafkaConnection *connection))
 {
 	for (int i = 0; i < client->broker_count; i++)
-		for (int lane = 0; lane < KAFKA_LANE_COUNT; lane++)
+		for (int traffic = 0; traffic < KAFKA_TRAFFIC_COUNT; traffic++)
 		{
-			KafkaConnection *connection = &client->brokers[i]->connections[lane];
+			KafkaConnection *connection = &client->brokers[i]->connections[traffic];
 
 			if (connection->state != KAFKA_CONNECTION_CLOSED || connection->wanted)
 				step(connection);
@@ -95,21 +95,21 @@ kafka_client_cluster_id(const KafkaClient *client)
 }
 
 const char *
-kafka_client_trouble(const KafkaClient *client)
+kafka_client_problem(const KafkaClient *client)
 {
 	const KafkaRequest *lookup = &client->metadata.request;
 	/* A look-up that ended in an error is soon repeated. */
 	bool lookup_fails = lookup->message[0] != '\0' &&
 						(lookup->state == KAFKA_REQUEST_PENDING || lookup->error != KAFKA_NONE);
-	const char *trouble = client->producer ? kafka_producer_trouble(client->producer) : NULL;
+	const char *problem = client->producer ? kafka_producer_problem(client->producer) : NULL;
 
 	for (const KafkaRequest *request = client->requests; request; request = request->next)
 		if (request != lookup && request->message[0] != '\0')
 			return request->message;
 	/* While no broker is known, every partition lacks a leader for that one reason. */
-	if (lookup_fails && (trouble == NULL || client->clock_stopped_at != KAFKA_NEVER))
+	if (lookup_fails && (problem == NULL || client->clock_stopped_at != KAFKA_NEVER))
 		return lookup->message;
-	return trouble;
+	return problem;
 }
 
 int64_t

@@ -49,7 +49,7 @@ extern int64_t kafka_client_poll(KafkaClient *client, int64_t now_us);
 extern const char *kafka_client_cluster_id(const KafkaClient *client);
 
 /* What is being retried, in words for an operator; NULL again once it has cleared. */
-extern const char *kafka_client_trouble(const KafkaClient *client);
+extern const char *kafka_client_problem(const KafkaClient *client);
 
 /* When the last pause that a broker asked for ends or ended; 0 if there never was one. */
 extern int64_t kafka_client_throttled_until(const KafkaClient *client);

@@ -4,7 +4,7 @@
 #include "kafka/client/internal.h"
 
 /* A proxy or NAT may have forgotten a connection that was idle for this long. */
-#define DOUBTFUL_IDLE_US (5 * US_PER_SECOND)
+#define PING_AFTER_IDLE_US (5 * US_PER_SECOND)
 #define PING_TIMEOUT_US (3 * US_PER_SECOND)
 #define BOOTSTRAP_IDLE_US (2 * US_PER_SECOND)
 
@@ -45,7 +45,7 @@ kafka_connection_close(KafkaConnection *connection)
 	host_free(connection->input);
 	connection->input = NULL;
 	connection->input_len = connection->input_capacity = 0;
-	kafka_flights_lose(connection);
+	kafka_in_flight_lose(connection);
 	connection->client->progressed = true;
 }
 
@@ -64,7 +64,7 @@ kafka_connection_fail(KafkaConnection *connection, const char *format, ...)
 	connection->state = KAFKA_CONNECTION_BROKEN;
 	client->progressed = true;
 	/* With acks=0, closing the connection is a broker's only way to say that it no longer leads. */
-	if (client->without_acks && connection == &connection->broker->connections[KAFKA_LANE_DATA])
+	if (client->without_acks && connection == &connection->broker->connections[KAFKA_TRAFFIC_DATA])
 		client->metadata.expires_at = client->now;
 	/* Brokers close idle connections as a matter of course. */
 	if (was_idle)
@@ -89,9 +89,9 @@ kafka_connection_fail(KafkaConnection *connection, const char *format, ...)
 static void
 ping(KafkaConnection *connection)
 {
-	KafkaFlight *flight = kafka_connection_send(connection, KAFKA_API_VERSIONS, 0, NULL, NULL);
+	KafkaInFlight *in_flight = kafka_connection_send(connection, KAFKA_API_VERSIONS, 0, NULL, NULL);
 
-	flight->timeout_us = min64(flight->timeout_us, PING_TIMEOUT_US);
+	in_flight->timeout_us = min64(in_flight->timeout_us, PING_TIMEOUT_US);
 }
 
 bool
@@ -111,7 +111,7 @@ kafka_connection_acquire(KafkaConnection *connection)
 	if (connection->state != KAFKA_CONNECTION_READY || connection->unwritten ||
 		!kafka_is_due(client, connection->throttled_until))
 		return false;
-	if (connection->first == NULL && client->now - connection->active_at >= DOUBTFUL_IDLE_US)
+	if (connection->first == NULL && client->now - connection->active_at >= PING_AFTER_IDLE_US)
 		ping(connection);
 	return true;
 }
@@ -192,8 +192,8 @@ continue_connecting(KafkaConnection *connection)
 		connection->state = KAFKA_CONNECTION_HANDSHAKING;
 		kafka_handshake_begin(connection);
 		/* A first read tells the transport that we wait for input. */
-		kafka_flights_write(connection);
-		kafka_flights_read(connection);
+		kafka_in_flight_write(connection);
+		kafka_in_flight_read(connection);
 	}
 }
 
@@ -202,7 +202,7 @@ kafka_connection_receive(KafkaConnection *connection)
 {
 	if (connection->state == KAFKA_CONNECTION_HANDSHAKING)
 		kafka_handshake_resume(connection);
-	kafka_flights_read(connection);
+	kafka_in_flight_read(connection);
 	if (connection->client->now >= deadline(connection))
 		time_out(connection);
 	if (connection->state == KAFKA_CONNECTION_BROKEN)
@@ -219,7 +219,7 @@ kafka_connection_transmit(KafkaConnection *connection)
 	}
 	if (connection->state == KAFKA_CONNECTION_CONNECTING)
 		continue_connecting(connection);
-	kafka_flights_write(connection);
+	kafka_in_flight_write(connection);
 	if (connection->state == KAFKA_CONNECTION_BROKEN)
 		kafka_connection_close(connection);
 }

@@ -11,13 +11,13 @@
 #define KAFKA_SLOW_US US_PER_SECOND
 
 /* A broker serves each connection one request at a time, so each kind of traffic has its own. */
-typedef enum KafkaLane
+typedef enum KafkaTraffic
 {
-	KAFKA_LANE_CONTROL,
-	KAFKA_LANE_TRANSACTION,
-	KAFKA_LANE_DATA,
-	KAFKA_LANE_COUNT
-} KafkaLane;
+	KAFKA_TRAFFIC_CONTROL,
+	KAFKA_TRAFFIC_TRANSACTION,
+	KAFKA_TRAFFIC_DATA,
+	KAFKA_TRAFFIC_COUNT
+} KafkaTraffic;
 
 typedef enum KafkaConnectionState
 {
@@ -32,18 +32,18 @@ typedef struct KafkaBroker KafkaBroker;
 typedef struct KafkaConnection KafkaConnection;
 
 /* Exactly one of these is called for a flight, unless it is disowned first. */
-typedef struct KafkaFlightHandler
+typedef struct KafkaResponseHandler
 {
 	/* With a null reader for a request that expects no answer.  If it leaves the reader failed, it
 	 * must have changed nothing: the connection is then closed and the flight lost. */
 	void (*answered)(void *owner, KafkaConnection *connection, WireReader *reader);
 	void (*lost)(void *owner, KafkaConnection *connection);
-} KafkaFlightHandler;
+} KafkaResponseHandler;
 
 /* A request, from being queued on a connection until its answer. */
-typedef struct KafkaFlight
+typedef struct KafkaInFlight
 {
-	struct KafkaFlight *next;
+	struct KafkaInFlight *next;
 	KafkaConnection *connection;
 	KafkaApi api;
 	int32_t correlation_id;
@@ -52,9 +52,9 @@ typedef struct KafkaFlight
 	bool expects_answer;
 	int64_t queued_at;
 	int64_t timeout_us;
-	const KafkaFlightHandler *handler; /* NULL if nobody cares */
+	const KafkaResponseHandler *handler; /* NULL if nobody cares */
 	void *owner;
-} KafkaFlight;
+} KafkaInFlight;
 
 struct KafkaConnection
 {
@@ -63,10 +63,10 @@ struct KafkaConnection
 	KafkaConnectionState state;
 	void *stream;
 
-	KafkaFlight *first;
-	KafkaFlight *last;
-	KafkaFlight *unwritten; /* the first that is not wholly written */
-	int flight_count;
+	KafkaInFlight *first;
+	KafkaInFlight *last;
+	KafkaInFlight *unwritten; /* the first that is not wholly written */
+	int in_flight_count;
 	int32_t next_correlation_id;
 	char *input;
 	size_t input_len;
@@ -82,7 +82,7 @@ struct KafkaConnection
 	bool used;	 /* has carried more than its handshake */
 	int64_t opened_at;
 	int64_t setup_deadline;
-	int64_t active_at;	   /* when it last became ready, or its oldest flight got on */
+	int64_t active_at;	   /* when it last became ready, or its oldest in_flight got on */
 	int64_t round_trip_us; /* its quickest answer since it was opened; 0 before the first */
 	int64_t throttled_until;
 	int64_t session_ends_at;
@@ -100,7 +100,7 @@ struct KafkaBroker
 	int32_t port;
 	char *name;	 /* for messages */
 	bool listed; /* in the latest metadata */
-	KafkaConnection connections[KAFKA_LANE_COUNT];
+	KafkaConnection connections[KAFKA_TRAFFIC_COUNT];
 	KafkaNetworkMetrics metrics;
 };
 
@@ -108,11 +108,11 @@ struct KafkaBroker
 extern bool kafka_connection_acquire(KafkaConnection *connection);
 
 /* Queues a request.  The caller writes its body to the flight's writer before it returns. */
-extern KafkaFlight *kafka_connection_send(KafkaConnection *connection, KafkaApi api, int version,
-										  const KafkaFlightHandler *handler, void *owner);
+extern KafkaInFlight *kafka_connection_send(KafkaConnection *connection, KafkaApi api, int version,
+											const KafkaResponseHandler *handler, void *owner);
 
 /* Its handler is not called, and bytes that were lent to it are no longer used. */
-extern void kafka_flight_disown(KafkaFlight *flight);
+extern void kafka_in_flight_abandon(KafkaInFlight *in_flight);
 
 extern void kafka_connection_fail(KafkaConnection *connection, const char *format, ...)
 	KAFKA_PRINTF(2, 3);
@@ -129,10 +129,10 @@ extern void kafka_connection_schedule(KafkaConnection *connection);
 /* Closes it at once.  Never call this from a handler. */
 extern void kafka_connection_close(KafkaConnection *connection);
 
-/* flight.c: moving requests and responses */
-extern void kafka_flights_read(KafkaConnection *connection);
-extern void kafka_flights_write(KafkaConnection *connection);
-extern void kafka_flights_lose(KafkaConnection *connection);
+/* in_flight.c: moving requests and responses */
+extern void kafka_in_flight_read(KafkaConnection *connection);
+extern void kafka_in_flight_write(KafkaConnection *connection);
+extern void kafka_in_flight_lose(KafkaConnection *connection);
 
 /* handshake.c: from a usable stream to a ready connection */
 extern void kafka_handshake_begin(KafkaConnection *connection);

@@ -70,7 +70,7 @@ authenticate_answered(void *owner, KafkaConnection *connection, WireReader *read
 static void
 authenticate(KafkaConnection *connection)
 {
-	static const KafkaFlightHandler handler = {authenticate_answered, ignore_loss};
+	static const KafkaResponseHandler handler = {authenticate_answered, ignore_loss};
 	Bytes response = NULL_BYTES;
 	KafkaSaslStep step = connection->client->authenticator.step(
 		connection->sasl_exchange, connection->sasl_challenge, &response);
@@ -85,12 +85,12 @@ authenticate(KafkaConnection *connection)
 	}
 	else if (step == KAFKA_SASL_SEND)
 	{
-		KafkaFlight *flight = kafka_connection_send(
+		KafkaInFlight *in_flight = kafka_connection_send(
 			connection, KAFKA_API_SASL_AUTHENTICATE,
 			connection->versions[KAFKA_API_SASL_AUTHENTICATE], &handler, NULL);
 
-		wire_put_bytes(&flight->writer, response);
-		wire_put_end(&flight->writer);
+		wire_put_bytes(&in_flight->writer, response);
+		wire_put_end(&in_flight->writer);
 	}
 }
 
@@ -128,7 +128,7 @@ mechanism_answered(void *owner, KafkaConnection *connection, WireReader *reader)
 static void
 propose_mechanism(KafkaConnection *connection)
 {
-	static const KafkaFlightHandler handler = {mechanism_answered, ignore_loss};
+	static const KafkaResponseHandler handler = {mechanism_answered, ignore_loss};
 
 	if (connection->versions[KAFKA_API_SASL_HANDSHAKE] < 0 ||
 		connection->versions[KAFKA_API_SASL_AUTHENTICATE] < 0)
@@ -137,10 +137,10 @@ propose_mechanism(KafkaConnection *connection)
 		return;
 	}
 
-	KafkaFlight *flight =
+	KafkaInFlight *in_flight =
 		kafka_connection_send(connection, KAFKA_API_SASL_HANDSHAKE, 1, &handler, NULL);
 
-	wire_put_string(&flight->writer, connection->client->authenticator.mechanism);
+	wire_put_string(&in_flight->writer, connection->client->authenticator.mechanism);
 }
 
 static void
@@ -213,15 +213,15 @@ versions_answered(void *owner, KafkaConnection *connection, WireReader *reader)
 static void
 send_versions(KafkaConnection *connection, int version)
 {
-	static const KafkaFlightHandler handler = {versions_answered, ignore_loss};
-	KafkaFlight *flight =
+	static const KafkaResponseHandler handler = {versions_answered, ignore_loss};
+	KafkaInFlight *in_flight =
 		kafka_connection_send(connection, KAFKA_API_VERSIONS, version, &handler, NULL);
 
 	if (version < 3)
 		return;
-	wire_put_string(&flight->writer, "kproducer");
-	wire_put_string(&flight->writer, connection->client->config.software_version);
-	wire_put_end(&flight->writer);
+	wire_put_string(&in_flight->writer, "kproducer");
+	wire_put_string(&in_flight->writer, connection->client->config.software_version);
+	wire_put_end(&in_flight->writer);
 }
 
 void

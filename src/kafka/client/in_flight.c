@@ -7,81 +7,82 @@
 #define MAX_WRITE_PARTS 128
 #define MAX_THROTTLE_MS (5 * 60 * 1000)
 
-KafkaFlight *
+KafkaInFlight *
 kafka_connection_send(KafkaConnection *connection, KafkaApi api, int version,
-					  const KafkaFlightHandler *handler, void *owner)
+					  const KafkaResponseHandler *handler, void *owner)
 {
 	KafkaClient *client = connection->client;
-	KafkaFlight *flight = host_alloc(sizeof(KafkaFlight));
-	WireWriter *writer = &flight->writer;
+	KafkaInFlight *in_flight = host_alloc(sizeof(KafkaInFlight));
+	WireWriter *writer = &in_flight->writer;
 
-	*flight = (KafkaFlight){.connection = connection,
-							.api = api,
-							.correlation_id = connection->next_correlation_id,
-							.writer.version = (int16_t) version,
-							.expects_answer = true,
-							.queued_at = client->now,
-							.timeout_us = max64(client->config.request_timeout_ms, 1) * US_PER_MS,
-							.handler = handler,
-							.owner = owner};
+	*in_flight =
+		(KafkaInFlight){.connection = connection,
+						.api = api,
+						.correlation_id = connection->next_correlation_id,
+						.writer.version = (int16_t) version,
+						.expects_answer = true,
+						.queued_at = client->now,
+						.timeout_us = max64(client->config.request_timeout_ms, 1) * US_PER_MS,
+						.handler = handler,
+						.owner = owner};
 	connection->next_correlation_id =
-		flight->correlation_id == INT32_MAX ? 0 : flight->correlation_id + 1;
+		in_flight->correlation_id == INT32_MAX ? 0 : in_flight->correlation_id + 1;
 
 	wire_put_int32(writer, 0); /* the size, once it is known */
 	wire_put_int16(writer, kafka_apis[api].key);
 	wire_put_int16(writer, version);
-	wire_put_int32(writer, flight->correlation_id);
+	wire_put_int32(writer, in_flight->correlation_id);
 	wire_put_string(writer, client->config.client_id); /* never in the flexible form */
 	writer->flexible = version >= kafka_apis[api].first_flexible;
 	wire_put_end(writer);
 
 	if (connection->last)
-		connection->last->next = flight;
+		connection->last->next = in_flight;
 	else
-		connection->first = flight;
-	connection->last = flight;
+		connection->first = in_flight;
+	connection->last = in_flight;
 	if (connection->unwritten == NULL)
-		connection->unwritten = flight;
-	connection->flight_count++;
+		connection->unwritten = in_flight;
+	connection->in_flight_count++;
 	connection->used |= connection->state == KAFKA_CONNECTION_READY;
-	return flight;
+	return in_flight;
 }
 
 void
-kafka_flight_disown(KafkaFlight *flight)
+kafka_in_flight_abandon(KafkaInFlight *in_flight)
 {
-	flight->handler = NULL;
-	if (flight->writer.splice_count > 0)
-		kafka_connection_fail(flight->connection, "a request was given up while being sent");
+	in_flight->handler = NULL;
+	if (in_flight->writer.splice_count > 0)
+		kafka_connection_fail(in_flight->connection, "a request was given up while being sent");
 }
 
 static void
-remove_flight(KafkaConnection *connection, KafkaFlight *flight)
+remove_in_flight(KafkaConnection *connection, KafkaInFlight *in_flight)
 {
-	KafkaFlight **link = &connection->first;
-	KafkaFlight *previous = NULL;
+	KafkaInFlight **link = &connection->first;
+	KafkaInFlight *previous = NULL;
 
-	for (; *link != flight; link = &previous->next)
+	for (; *link != in_flight; link = &previous->next)
 		previous = *link;
-	*link = flight->next;
-	if (connection->last == flight)
+	*link = in_flight->next;
+	if (connection->last == in_flight)
 		connection->last = previous;
-	connection->flight_count--;
-	wire_writer_free(&flight->writer);
-	host_free(flight);
+	connection->in_flight_count--;
+	wire_writer_free(&in_flight->writer);
+	host_free(in_flight);
 }
 
 void
-kafka_flights_lose(KafkaConnection *connection)
+kafka_in_flight_lose(KafkaConnection *connection)
 {
 	connection->unwritten = NULL;
 	while (connection->first)
 	{
-		KafkaFlight *flight = connection->first;
+		KafkaInFlight *in_flight = connection->first;
 
-		if (flight->handler)
-			flight->handler->lost(flight->owner, connection);
-		remove_flight(connection, flight);
+		if (in_flight->handler)
+			in_flight->handler->lost(in_flight->owner, connection);
+		remove_in_flight(connection, in_flight);
 	}
 }
 
@@ -125,13 +126,13 @@ gather_part(Gather *gather, const char *data, size_t len)
 }
 
 static void
-gather_unwritten(Gather *gather, const KafkaFlight *flight)
+gather_unwritten(Gather *gather, const KafkaInFlight *in_flight)
 {
-	const WireWriter *writer = &flight->writer;
+	const WireWriter *writer = &in_flight->writer;
 	size_t at = 0;
 
 	gather->count = 0;
-	gather->skip = flight->written;
+	gather->skip = in_flight->written;
 	for (int i = 0; i < writer->splice_count; i++)
 	{
 		const WireSplice *splice = &writer->splices[i];
@@ -144,32 +145,32 @@ gather_unwritten(Gather *gather, const KafkaFlight *flight)
 }
 
 static void
-finish_writing(KafkaConnection *connection, KafkaFlight *flight)
+finish_writing(KafkaConnection *connection, KafkaInFlight *in_flight)
 {
-	kafka_sample_add(&connection->broker->metrics.request_size, (int64_t) flight->written);
-	wire_writer_free(&flight->writer);
-	connection->unwritten = flight->next;
+	kafka_sample_add(&connection->broker->metrics.request_size, (int64_t) in_flight->written);
+	wire_writer_free(&in_flight->writer);
+	connection->unwritten = in_flight->next;
 	connection->client->progressed = true;
-	if (flight->expects_answer)
+	if (in_flight->expects_answer)
 		return;
 	connection->active_at = connection->client->now;
 	connection->failures = 0;
-	if (flight->handler)
-		flight->handler->answered(flight->owner, connection, NULL);
-	remove_flight(connection, flight);
+	if (in_flight->handler)
+		in_flight->handler->answered(in_flight->owner, connection, NULL);
+	remove_in_flight(connection, in_flight);
 }
 
 void
-kafka_flights_write(KafkaConnection *connection)
+kafka_in_flight_write(KafkaConnection *connection)
 {
 	while (connection->unwritten && is_open(connection))
 	{
-		KafkaFlight *flight = connection->unwritten;
-		size_t size = flight->writer.len + flight->writer.spliced_len;
+		KafkaInFlight *in_flight = connection->unwritten;
+		size_t size = in_flight->writer.len + in_flight->writer.spliced_len;
 		Gather gather;
 
-		wire_store(flight->writer.data, (int64_t) size - SIZE_FIELD, SIZE_FIELD);
-		gather_unwritten(&gather, flight);
+		wire_store(in_flight->writer.data, (int64_t) size - SIZE_FIELD, SIZE_FIELD);
+		gather_unwritten(&gather, in_flight);
 
 		ssize_t written =
 			connection->client->transport.write(connection->stream, gather.parts, gather.count);
@@ -179,12 +180,12 @@ kafka_flights_write(KafkaConnection *connection)
 		if (written <= 0)
 			return;
 		connection->broker->metrics.outgoing_bytes += written;
-		flight->written += (size_t) written;
+		in_flight->written += (size_t) written;
 		/* On a slow link a large request may take longer to send than it may take to answer. */
-		if (flight == connection->first)
+		if (in_flight == connection->first)
 			connection->active_at = connection->client->now;
-		if (flight->written == size)
-			finish_writing(connection, flight);
+		if (in_flight->written == size)
+			finish_writing(connection, in_flight);
 	}
 }
 
@@ -202,11 +203,11 @@ throttle(KafkaConnection *connection, int32_t throttle_ms)
 }
 
 static void
-note_answer(KafkaConnection *connection, const KafkaFlight *flight, int32_t throttle_ms)
+note_answer(KafkaConnection *connection, const KafkaInFlight *in_flight, int32_t throttle_ms)
 {
 	KafkaClient *client = connection->client;
 	KafkaNetworkMetrics *metrics = &connection->broker->metrics;
-	int64_t elapsed_us = client->now - flight->queued_at;
+	int64_t elapsed_us = client->now - in_flight->queued_at;
 
 	throttle_ms = (int32_t) min64(max64(throttle_ms, 0), MAX_THROTTLE_MS);
 	connection->active_at = client->now;
@@ -215,7 +216,7 @@ note_answer(KafkaConnection *connection, const KafkaFlight *flight, int32_t thro
 	if (connection->round_trip_us == 0 || elapsed_us < connection->round_trip_us)
 		connection->round_trip_us = max64(elapsed_us, 1);
 	metrics->responses++;
-	if (flight->api == KAFKA_API_PRODUCE)
+	if (in_flight->api == KAFKA_API_PRODUCE)
 	{
 		kafka_sample_add(&metrics->request_latency_us, elapsed_us);
 		kafka_sample_add(&metrics->throttle_time_ms, throttle_ms);
@@ -232,32 +233,32 @@ note_answer(KafkaConnection *connection, const KafkaFlight *flight, int32_t thro
 static void
 dispatch(KafkaConnection *connection, const char *data, size_t len)
 {
-	KafkaFlight *flight = connection->first;
+	KafkaInFlight *in_flight = connection->first;
 	WireReader reader = {.at = data, .end = data + len};
 	int32_t correlation_id = wire_get_int32(&reader);
 
-	if (flight == NULL || flight == connection->unwritten ||
-		correlation_id != flight->correlation_id)
+	if (in_flight == NULL || in_flight == connection->unwritten ||
+		correlation_id != in_flight->correlation_id)
 	{
 		/* Some services answer even with acks=0. */
 		if (!connection->client->without_acks)
 			kafka_connection_fail(connection, "received a response that matches no request");
 		return;
 	}
-	reader.version = flight->writer.version;
-	reader.flexible = flight->writer.flexible;
-	if (flight->api != KAFKA_API_VERSIONS)
+	reader.version = in_flight->writer.version;
+	reader.flexible = in_flight->writer.flexible;
+	if (in_flight->api != KAFKA_API_VERSIONS)
 		wire_get_end(&reader);
-	if (flight->handler && !reader.failed)
-		flight->handler->answered(flight->owner, connection, &reader);
+	if (in_flight->handler && !reader.failed)
+		in_flight->handler->answered(in_flight->owner, connection, &reader);
 	if (reader.failed)
 	{
 		kafka_connection_fail(connection, "received a malformed response to %s version %d",
-							  kafka_apis[flight->api].name, reader.version);
+							  kafka_apis[in_flight->api].name, reader.version);
 		return;
 	}
-	note_answer(connection, flight, reader.throttle_ms);
-	remove_flight(connection, flight);
+	note_answer(connection, in_flight, reader.throttle_ms);
+	remove_in_flight(connection, in_flight);
 }
 
 static void
@@ -305,7 +306,7 @@ size_input(KafkaConnection *connection)
 }
 
 void
-kafka_flights_read(KafkaConnection *connection)
+kafka_in_flight_read(KafkaConnection *connection)
 {
 	for (int64_t total = 0; is_open(connection);)
 	{

@@ -95,6 +95,6 @@ extern void kafka_add_network_metrics(KafkaNetworkMetrics *total, const KafkaBro
 
 /* producer.c */
 extern void kafka_producer_poll(KafkaProducer *producer);
-extern const char *kafka_producer_trouble(const KafkaProducer *producer);
+extern const char *kafka_producer_problem(const KafkaProducer *producer);
 
 #endif

@@ -84,7 +84,7 @@ note_topic_id(KafkaTopicMetadata *topic, Bytes id)
 	if (memcmp(topic->id, no_topic_id, KAFKA_TOPIC_ID_SIZE) != 0)
 	{
 		kafka_metadata_forget(topic);
-		topic->incarnation++;
+		topic->id_changes++;
 	}
 	memcpy(topic->id, id.data, KAFKA_TOPIC_ID_SIZE);
 }
@@ -98,7 +98,7 @@ update_topic(KafkaTopicMetadata *topic, KafkaTopicDescription *description)
 	{
 		kafka_metadata_forget(topic);
 		topic->known = true;
-		topic->misses += topic->misses < INT16_MAX;
+		topic->consecutive_errors += topic->consecutive_errors < INT16_MAX;
 		return;
 	}
 	note_topic_id(topic, description->id);
@@ -109,7 +109,7 @@ update_topic(KafkaTopicMetadata *topic, KafkaTopicDescription *description)
 		KafkaLeader *fresh = &description->leaders[i];
 
 		if (fresh->epoch >= 0 && fresh->epoch < topic->leaders[i].epoch &&
-			!topic->leaders[i].doubted)
+			!topic->leaders[i].has_failed)
 			*fresh = topic->leaders[i];
 	}
 	/* Nor move keys back to where they went before partitions were added. */
@@ -124,7 +124,7 @@ update_topic(KafkaTopicMetadata *topic, KafkaTopicDescription *description)
 	description->leaders = NULL;
 	topic->partition_count = description->partition_count;
 	topic->known = true;
-	topic->misses = topic->persistence = 0;
+	topic->consecutive_errors = topic->retries_left = 0;
 }
 
 static void

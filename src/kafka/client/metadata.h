@@ -15,9 +15,9 @@ typedef struct KafkaEndpoint
 
 typedef struct KafkaLeader
 {
-	int32_t id;	   /* -1 for none */
-	int32_t epoch; /* -1 if unknown */
-	bool doubted;  /* it failed us, so even an older epoch is believed */
+	int32_t id;		 /* -1 for none */
+	int32_t epoch;	 /* -1 if unknown */
+	bool has_failed; /* it failed us, so even an older epoch is believed */
 } KafkaLeader;
 
 typedef struct KafkaTopicDescription
@@ -50,26 +50,26 @@ extern void kafka_free_metadata_response(KafkaMetadataResponse *response);
 extern void kafka_read_endpoint(WireReader *reader, KafkaEndpoint *endpoint); /* without a rack */
 
 /* Spaces out repeated look-ups of one thing. */
-typedef struct KafkaPacing
+typedef struct KafkaRefresh
 {
 	bool wanted;
-	int streak;
+	int attempts;
 	int64_t not_before;
-} KafkaPacing;
+} KafkaRefresh;
 
 typedef struct KafkaTopicMetadata
 {
 	char *name;
 	bool known; /* a broker has answered, if only with an error */
 	int error;
-	int misses; /* consecutive answers with an error */
+	int consecutive_errors; /* consecutive answers with an error */
 	KafkaLeader *leaders;
 	int32_t partition_count; /* 0 unless it is known to exist */
 	char id[KAFKA_TOPIC_ID_SIZE];
-	uint32_t incarnation; /* counts the times that it turned out to be another topic */
+	uint32_t id_changes; /* counts the times that it turned out to be another topic */
 
-	KafkaPacing pacing;
-	int persistence; /* how many more times to ask while it has an error */
+	KafkaRefresh refresh;
+	int retries_left; /* how many more times to ask while it has an error */
 	bool in_request;
 	uint64_t asked;	   /* counts requests that named it */
 	uint64_t answered; /* the value of "asked" that the last answer belongs to */
@@ -84,7 +84,7 @@ typedef struct KafkaMetadata
 	int64_t answered_at;
 	int64_t expires_at;
 	uint32_t expiries;
-	KafkaPacing pacing; /* of look-ups for the brokers' sake */
+	KafkaRefresh refresh; /* of look-ups for the brokers' sake */
 	char *cluster_id;
 	uint32_t cluster_changes;
 	KafkaTopicMetadata **topics; /* sorted by name */

@@ -5,41 +5,41 @@
 #define MIN_MAX_AGE_MS 100
 
 static void
-want(KafkaClient *client, KafkaPacing *pacing)
+want(KafkaClient *client, KafkaRefresh *refresh)
 {
-	client->progressed |= !pacing->wanted;
-	client->metadata_wanted = pacing->wanted = true;
+	client->progressed |= !refresh->wanted;
+	client->metadata_wanted = refresh->wanted = true;
 }
 
 void
 kafka_metadata_want_brokers(KafkaClient *client)
 {
 	if (client->metadata.request.state == KAFKA_REQUEST_IDLE)
-		want(client, &client->metadata.pacing);
+		want(client, &client->metadata.refresh);
 }
 
 void
 kafka_metadata_want(KafkaClient *client, KafkaTopicMetadata *topic)
 {
 	if (!topic->in_request)
-		want(client, &topic->pacing);
+		want(client, &topic->refresh);
 }
 
 void
 kafka_metadata_await(KafkaClient *client, KafkaTopicMetadata *topic)
 {
-	topic->persistence = AWAIT_ATTEMPTS;
+	topic->retries_left = AWAIT_ATTEMPTS;
 	kafka_metadata_want(client, topic);
 }
 
 static void
-pace(KafkaClient *client, KafkaPacing *pacing)
+back_off(KafkaClient *client, KafkaRefresh *refresh)
 {
-	if (client->metadata.asked_at - pacing->not_before > KAFKA_SLOW_US)
-		pacing->streak = 0;
-	pacing->not_before = client->now + kafka_retry_backoff(client, pacing->streak);
-	if (pacing->streak < INT16_MAX)
-		pacing->streak++;
+	if (client->metadata.asked_at - refresh->not_before > KAFKA_SLOW_US)
+		refresh->attempts = 0;
+	refresh->not_before = client->now + kafka_retry_backoff(client, refresh->attempts);
+	if (refresh->attempts < INT16_MAX)
+		refresh->attempts++;
 }
 
 static void
@@ -49,7 +49,7 @@ include_due_topics(KafkaClient *client)
 	{
 		KafkaTopicMetadata *topic = client->metadata.topics[i];
 
-		if (topic->pacing.wanted && topic->pacing.not_before <= client->now)
+		if (topic->refresh.wanted && topic->refresh.not_before <= client->now)
 			topic->in_request = true;
 	}
 }
@@ -69,7 +69,7 @@ write_request(KafkaRequest *request, WireWriter *writer)
 
 		if (!topic->in_request)
 			continue;
-		topic->pacing.wanted = false;
+		topic->refresh.wanted = false;
 		topic->asked++;
 		names[count++] = topic->name;
 	}
@@ -83,7 +83,7 @@ finish_request(KafkaClient *client)
 	KafkaMetadata *metadata = &client->metadata;
 
 	kafka_request_cancel(&metadata->request);
-	pace(client, &metadata->pacing);
+	back_off(client, &metadata->refresh);
 	for (int i = 0; i < metadata->topic_count; i++)
 	{
 		KafkaTopicMetadata *topic = metadata->topics[i];
@@ -91,8 +91,8 @@ finish_request(KafkaClient *client)
 		if (!topic->in_request)
 			continue;
 		topic->in_request = false;
-		pace(client, &topic->pacing);
-		if (topic->persistence > 0 && --topic->persistence > 0)
+		back_off(client, &topic->refresh);
+		if (topic->retries_left > 0 && --topic->retries_left > 0)
 			kafka_metadata_want(client, topic);
 		if (topic->partition_count > 0 && metadata->expires_at == KAFKA_NEVER)
 			metadata->expires_at =
@@ -129,16 +129,16 @@ anything_is_due(KafkaClient *client)
 
 	if (!client->metadata_wanted)
 		return false;
-	client->metadata_wanted = metadata->pacing.wanted;
+	client->metadata_wanted = metadata->refresh.wanted;
 
-	bool due = metadata->pacing.wanted && kafka_is_due(client, metadata->pacing.not_before);
+	bool due = metadata->refresh.wanted && kafka_is_due(client, metadata->refresh.not_before);
 
 	for (int i = 0; i < metadata->topic_count; i++)
 	{
-		const KafkaPacing *pacing = &metadata->topics[i]->pacing;
+		const KafkaRefresh *refresh = &metadata->topics[i]->refresh;
 
-		client->metadata_wanted |= pacing->wanted;
-		due |= pacing->wanted && kafka_is_due(client, pacing->not_before);
+		client->metadata_wanted |= refresh->wanted;
+		due |= refresh->wanted && kafka_is_due(client, refresh->not_before);
 	}
 	return due;
 }
@@ -147,7 +147,8 @@ void
 kafka_metadata_poll(KafkaClient *client)
 {
 	static const KafkaRequestType type = {KAFKA_API_METADATA, KAFKA_TO_ANY_BROKER,
-										  KAFKA_LANE_CONTROL, write_request, kafka_metadata_read};
+										  KAFKA_TRAFFIC_CONTROL, write_request,
+										  kafka_metadata_read};
 	KafkaMetadata *metadata = &client->metadata;
 	int64_t trigger_us = max64(client->config.rebootstrap_trigger_ms * US_PER_MS, KAFKA_SLOW_US);
 
@@ -159,7 +160,7 @@ kafka_metadata_poll(KafkaClient *client)
 	{
 		metadata->request.type = &type;
 		metadata->asked_at = client->now;
-		metadata->pacing.wanted = false;
+		metadata->refresh.wanted = false;
 		/* Now too, so that they back off even if the request fails before it is written. */
 		include_due_topics(client);
 		kafka_request_start(client, &metadata->request);

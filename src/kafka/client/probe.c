@@ -180,7 +180,7 @@ lost(void *owner, KafkaConnection *connection)
 static void
 send_question(KafkaProbe *probe)
 {
-	static const KafkaFlightHandler handler = {answered, lost};
+	static const KafkaResponseHandler handler = {answered, lost};
 	KafkaApi api = questions[probe->question].api;
 	int version = kafka_probe_version(probe, api);
 
@@ -265,7 +265,7 @@ kafka_probe_create(KafkaClient *client, const KafkaEndpoint *endpoint, const cha
 	probe->broker.host = kafka_copy_string(endpoint->host);
 	probe->broker.port = endpoint->port;
 	probe->broker.name = host_strdup(name);
-	probe->connection = &probe->broker.connections[KAFKA_LANE_CONTROL];
+	probe->connection = &probe->broker.connections[KAFKA_TRAFFIC_CONTROL];
 	probe->connection->client = client;
 	probe->connection->broker = &probe->broker;
 	return probe;

@@ -22,11 +22,11 @@ kafka_request_start(KafkaClient *client, KafkaRequest *request)
 }
 
 static void
-leave_flight(KafkaRequest *request)
+abandon_in_flight(KafkaRequest *request)
 {
-	if (request->flight)
-		kafka_flight_disown(request->flight);
-	request->flight = NULL;
+	if (request->in_flight)
+		kafka_in_flight_abandon(request->in_flight);
+	request->in_flight = NULL;
 }
 
 void
@@ -39,7 +39,7 @@ kafka_request_cancel(KafkaRequest *request)
 		while (*link != request)
 			link = &(*link)->next;
 		*link = request->next;
-		leave_flight(request);
+		abandon_in_flight(request);
 	}
 	request->state = KAFKA_REQUEST_IDLE;
 }
@@ -82,7 +82,7 @@ static void
 answered(void *owner, KafkaConnection *connection, WireReader *reader)
 {
 	KafkaRequest *request = owner;
-	KafkaApi api = request->flight->api;
+	KafkaApi api = request->in_flight->api;
 	bool is_lookup = api != request->type->api;
 
 	request->connection = connection;
@@ -93,7 +93,7 @@ answered(void *owner, KafkaConnection *connection, WireReader *reader)
 
 	if (reader->failed)
 		return;
-	request->flight = NULL;
+	request->in_flight = NULL;
 	if (error == KAFKA_NONE)
 	{
 		if (!is_lookup)
@@ -115,9 +115,10 @@ static void
 lost(void *owner, KafkaConnection *connection)
 {
 	KafkaRequest *request = owner;
-	bool may_have_arrived = request->flight->api == request->type->api && request->flight->written;
+	bool may_have_arrived =
+		request->in_flight->api == request->type->api && request->in_flight->written;
 
-	request->flight = NULL;
+	request->in_flight = NULL;
 	kafka_format(request->message, "%s", connection->error);
 	kafka_coordinator_forget(request);
 	kafka_metadata_want_brokers(request->client);
@@ -128,7 +129,7 @@ lost(void *owner, KafkaConnection *connection)
 static void
 send_on(KafkaRequest *request, KafkaConnection *connection, bool is_lookup)
 {
-	static const KafkaFlightHandler handler = {answered, lost};
+	static const KafkaResponseHandler handler = {answered, lost};
 	KafkaApi api = is_lookup ? KAFKA_API_FIND_COORDINATOR : request->type->api;
 	int version = connection->versions[api];
 
@@ -141,11 +142,11 @@ send_on(KafkaRequest *request, KafkaConnection *connection, bool is_lookup)
 		finish(request, KAFKA_UNSUPPORTED_VERSION);
 		return;
 	}
-	request->flight = kafka_connection_send(connection, api, version, &handler, request);
+	request->in_flight = kafka_connection_send(connection, api, version, &handler, request);
 	if (is_lookup)
-		kafka_coordinator_write_lookup(request, &request->flight->writer);
+		kafka_coordinator_write_lookup(request, &request->in_flight->writer);
 	else
-		request->type->write(request, &request->flight->writer);
+		request->type->write(request, &request->in_flight->writer);
 }
 
 /* If the broker keeps us waiting, says so and has the metadata checked for a successor. */
@@ -166,20 +167,20 @@ watch(KafkaRequest *request, KafkaConnection *connection)
 
 /* Moves a request that any broker can serve away from one that is silent. */
 static void
-hedge(KafkaRequest *request)
+move_if_silent(KafkaRequest *request)
 {
 	KafkaClient *client = request->client;
-	KafkaFlight *flight = request->flight;
-	int64_t patience = KAFKA_SLOW_US << min64(request->attempts, 5);
+	KafkaInFlight *in_flight = request->in_flight;
+	int64_t timeout_us = KAFKA_SLOW_US << min64(request->attempts, 5);
 
-	if (!kafka_is_due(client, flight->queued_at + patience))
+	if (!kafka_is_due(client, in_flight->queued_at + timeout_us))
 		return;
 
 	KafkaConnection *other = kafka_any_connection(client);
 
-	if (other == NULL || other == flight->connection || !kafka_connection_acquire(other))
+	if (other == NULL || other == in_flight->connection || !kafka_connection_acquire(other))
 		return;
-	leave_flight(request);
+	abandon_in_flight(request);
 	request->attempts++;
 	client->progressed = true;
 }
@@ -200,11 +201,11 @@ advance(KafkaRequest *request)
 	KafkaClient *client = request->client;
 	KafkaRoute route = request->type->route;
 
-	if (request->flight)
+	if (request->in_flight)
 	{
-		watch(request, request->flight->connection);
-		if (route == KAFKA_TO_ANY_BROKER || request->flight->api != request->type->api)
-			hedge(request);
+		watch(request, request->in_flight->connection);
+		if (route == KAFKA_TO_ANY_BROKER || request->in_flight->api != request->type->api)
+			move_if_silent(request);
 		return;
 	}
 	if (!client->metadata.answered && request != &client->metadata.request)
@@ -218,7 +219,7 @@ advance(KafkaRequest *request)
 	KafkaBroker *broker = destination(request);
 	bool to_coordinator = route != KAFKA_TO_ANY_BROKER && route != KAFKA_TO_BROKER;
 	KafkaConnection *connection =
-		broker ? &broker->connections[request->type->lane] : kafka_any_connection(client);
+		broker ? &broker->connections[request->type->traffic] : kafka_any_connection(client);
 
 	if (connection == NULL)
 		kafka_format(request->message, "bootstrap.servers names no broker");

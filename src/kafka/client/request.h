@@ -18,7 +18,7 @@ typedef struct KafkaRequestType
 {
 	KafkaApi api;
 	KafkaRoute route;
-	KafkaLane lane;
+	KafkaTraffic traffic;
 	/* Writes the body, anew for each attempt. */
 	void (*write)(KafkaRequest *request, WireWriter *writer);
 	/* Returns the error in the response, and may set the request's detail. */
@@ -55,7 +55,7 @@ struct KafkaRequest
 
 	KafkaClient *client;
 	KafkaRequest *next;
-	KafkaFlight *flight;
+	KafkaInFlight *in_flight;
 	int attempts;
 	int64_t retry_at;
 };

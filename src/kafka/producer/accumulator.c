@@ -12,9 +12,9 @@ next_identity(KafkaPartition *partition, int32_t count)
 
 	if (producer->config.guarantee == KAFKA_NO_GUARANTEE)
 		return (KafkaBatchIdentity){-1, -1, -1, false};
-	if (partition->epoch_serial != producer->epoch_serial)
+	if (partition->sequence_resets != producer->sequence_resets)
 		partition->next_sequence = 0;
-	partition->topic->epoch_serial = partition->epoch_serial = producer->epoch_serial;
+	partition->topic->sequence_resets = partition->sequence_resets = producer->sequence_resets;
 
 	int32_t sequence = partition->next_sequence;
 
@@ -24,12 +24,12 @@ next_identity(KafkaPartition *partition, int32_t count)
 }
 
 static void
-seal(KafkaPartition *partition)
+close_batch(KafkaPartition *partition)
 {
 	KafkaProducer *producer = partition->topic->producer;
 	KafkaBatch *batch = partition->open;
 
-	kafka_batch_seal(batch, &producer->compressor, next_identity(partition, batch->count));
+	kafka_batch_close(batch, &producer->compressor, next_identity(partition, batch->count));
 	batch->partition = partition;
 	batch->serial = producer->next_serial++;
 	partition->open = NULL;
@@ -49,7 +49,7 @@ kafka_producer_flush(KafkaProducer *producer)
 {
 	for (int i = 0; i < producer->partition_count; i++)
 		if (producer->partitions[i]->open)
-			seal(producer->partitions[i]);
+			close_batch(producer->partitions[i]);
 }
 
 static void
@@ -61,9 +61,9 @@ join_round(KafkaProducer *producer, KafkaPartition *partition)
 									  &producer->partition_capacity, sizeof(void *));
 	producer->partitions[producer->partition_count++] = partition;
 	partition->in_round = true;
-	if (partition->topic_incarnation != topic->metadata.incarnation)
-		partition->proven_until = INT64_MIN;
-	partition->topic_incarnation = topic->metadata.incarnation;
+	if (partition->topic_id_changes != topic->metadata.id_changes)
+		partition->pipelining_until = INT64_MIN;
+	partition->topic_id_changes = topic->metadata.id_changes;
 	/* The topic's own limit may have been raised since. */
 	if (topic->limit_lowered_at != producer->client->metadata.expiries)
 		kafka_topic_reset_limit(topic);
@@ -75,8 +75,8 @@ note_full(KafkaProducer *producer)
 {
 	int64_t open_bytes = 0;
 
-	producer->metrics.buffer_exhausted += !producer->starved;
-	producer->starved = true;
+	producer->metrics.buffer_exhausted += !producer->is_buffer_exhausted;
+	producer->is_buffer_exhausted = true;
 	for (int i = 0; i < producer->partition_count; i++)
 		if (producer->partitions[i]->open)
 			open_bytes += producer->partitions[i]->open->block_size;
@@ -140,7 +140,7 @@ open_batch(KafkaPartition *partition, const KafkaRecord *record, int64_t fixed_s
 										 record->timestamp_ms);
 	partition->open->created_at = producer->client->now;
 	producer->unacknowledged_bytes += partition->open->size;
-	producer->starved = false;
+	producer->is_buffer_exhausted = false;
 	return KAFKA_APPENDED;
 }
 
@@ -191,7 +191,7 @@ make_room(KafkaPartition *partition, const KafkaRecord *record, int64_t fixed_si
 		partition->open = kafka_batch_enlarge(pool, batch, block_size);
 		return KAFKA_APPENDED;
 	}
-	seal(partition);
+	close_batch(partition);
 	return open_batch(partition, record, fixed_size);
 }
 

@@ -1,4 +1,4 @@
-/* Sealing and splitting record batches. */
+/* Closing and splitting record batches. */
 #include "kafka/producer/batch.h"
 
 #include "kafka/protocol/wire.h"
@@ -99,7 +99,7 @@ reverse_tags(KafkaBatch *batch)
 }
 
 void
-kafka_batch_seal(KafkaBatch *batch, KafkaCompressor *compressor, KafkaBatchIdentity identity)
+kafka_batch_close(KafkaBatch *batch, KafkaCompressor *compressor, KafkaBatchIdentity identity)
 {
 	Bytes records = {batch->data + KAFKA_BATCH_HEADER_SIZE, batch->size - KAFKA_BATCH_HEADER_SIZE};
 	char *copy = batch->data + batch->size;
@@ -179,7 +179,7 @@ copy_range(KafkaPool *pool, KafkaCompressor *compressor, KafkaBatch *batch, int3
 		copy_record(part, batch->data + from, kafka_batch_tags(batch)[first + i]);
 	if (identity.sequence >= 0)
 		identity.sequence = kafka_sequence_after(identity.sequence, first);
-	kafka_batch_seal(part, compressor, identity);
+	kafka_batch_close(part, compressor, identity);
 	part->partition = batch->partition;
 	part->serial = batch->serial;
 	part->created_at = batch->created_at;

@@ -34,7 +34,7 @@ typedef struct KafkaBatch
 	KafkaCodec codec;
 	int level;
 
-	/* Once sealed: */
+	/* Once closed: */
 	KafkaBatchIdentity identity;
 	Bytes wire;
 
@@ -59,17 +59,17 @@ extern KafkaBatch *kafka_batch_enlarge(KafkaPool *pool, KafkaBatch *batch, int64
 extern void kafka_batch_free(KafkaPool *pool, KafkaBatch *batch);
 
 /* Compresses, unless that gains nothing, and writes the header. */
-extern void kafka_batch_seal(KafkaBatch *batch, KafkaCompressor *compressor,
-							 KafkaBatchIdentity identity);
+extern void kafka_batch_close(KafkaBatch *batch, KafkaCompressor *compressor,
+							  KafkaBatchIdentity identity);
 
-/* Replaces a sealed batch of several records by two over the same sequence numbers. */
+/* Replaces a closed batch of several records by two over the same sequence numbers. */
 extern void kafka_batch_split(KafkaPool *pool, KafkaCompressor *compressor, KafkaBatch *batch,
 							  KafkaBatch *halves[2]);
 
 /* Steps through the plain records, from KAFKA_BATCH_HEADER_SIZE up to the batch's size. */
 extern int32_t kafka_batch_next_record(const KafkaBatch *batch, int32_t at);
 
-/* In the order of the records once the batch is sealed, and in reverse until then. */
+/* In the order of the records once the batch is closed, and in reverse until then. */
 static inline uint32_t *
 kafka_batch_tags(KafkaBatch *batch)
 {

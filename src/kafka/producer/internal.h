@@ -13,10 +13,10 @@ typedef struct KafkaPartition
 	KafkaBatch *open;
 	int64_t usual_space; /* of recent batches: the next starts this large, to spare it a move */
 
-	uint64_t epoch_serial; /* the producer's, when the sequence last started from 0 */
+	uint64_t sequence_resets; /* the producer's, when the sequence last started from 0 */
 	int32_t next_sequence;
 
-	/* Sealed batches in sequence order, until they are acknowledged. */
+	/* Closed batches in sequence order, until they are acknowledged. */
 	KafkaBatch *first;
 	KafkaBatch *last;
 	int queued;
@@ -24,12 +24,12 @@ typedef struct KafkaPartition
 	KafkaConnection *connection; /* that carries those in flight */
 
 	/* Several batches may fly only while this leader is known to check our sequence. */
-	int32_t proven_leader;
-	int64_t proven_until;
+	int32_t pipelining_leader;
+	int64_t pipelining_until;
 
 	bool in_round;
 	bool enlisted; /* by AddPartitionsToTxn */
-	uint32_t topic_incarnation;
+	uint32_t topic_id_changes;
 
 	/* Since the last acknowledgement: */
 	int64_t waiting_since; /* by the cluster's clock, or KAFKA_NEVER */
@@ -40,7 +40,7 @@ typedef struct KafkaPartition
 	int32_t failed_leader;
 	int64_t retry_at;
 
-	int64_t shunned_until; /* by records that may go anywhere */
+	int64_t avoided_until; /* by records that may go anywhere */
 } KafkaPartition;
 
 struct KafkaTopic
@@ -49,7 +49,7 @@ struct KafkaTopic
 	KafkaProducer *producer;
 	KafkaTopicConfig config;
 	int handles;
-	uint64_t epoch_serial; /* the producer's, when it last sealed a batch */
+	uint64_t sequence_resets; /* the producer's, when it last closed a batch */
 
 	KafkaPartition **partitions; /* each made on first use */
 	int32_t partition_capacity;
@@ -94,11 +94,11 @@ struct KafkaProducer
 	KafkaProducerState state;
 	KafkaFailure failure;
 	char failure_text[KAFKA_TEXT_SIZE];
-	char trouble[KAFKA_TEXT_SIZE];
+	char problem[KAFKA_TEXT_SIZE];
 
 	int64_t id; /* -1 for none */
 	int16_t epoch;
-	uint64_t epoch_serial;	  /* counts the times that sequences started afresh */
+	uint64_t sequence_resets; /* counts the times that sequences started afresh */
 	uint32_t cluster_changes; /* the metadata's, when the id was obtained */
 	int closed_topics;
 
@@ -111,10 +111,10 @@ struct KafkaProducer
 	KafkaPartition **partitions;
 	int partition_count;
 	int partition_capacity;
-	int queued;					  /* sealed batches */
+	int queued;					  /* closed batches */
 	int64_t unacknowledged_bytes; /* of open and queued batches, before compression */
 	uint64_t next_serial;
-	bool starved; /* an append found the pool full */
+	bool is_buffer_exhausted; /* an append found the pool full */
 	int32_t delivery_timeout_ms;
 	int64_t began_at; /* like the next, KAFKA_NEVER until a poll tells the time */
 	int64_t committing_at;

@@ -26,10 +26,10 @@ kafka_add_network_metrics(KafkaNetworkMetrics *total, const KafkaBroker *broker)
 	total->connections_closed += part->connections_closed;
 	total->authentications += part->authentications;
 	total->failed_authentications += part->failed_authentications;
-	for (int lane = 0; lane < KAFKA_LANE_COUNT; lane++)
+	for (int traffic = 0; traffic < KAFKA_TRAFFIC_COUNT; traffic++)
 	{
-		total->connections += broker->connections[lane].stream != NULL;
-		total->requests_in_flight += broker->connections[lane].flight_count;
+		total->connections += broker->connections[traffic].stream != NULL;
+		total->requests_in_flight += broker->connections[traffic].in_flight_count;
 	}
 }
 
@@ -69,9 +69,9 @@ kafka_broker_metrics(const KafkaClient *client, int index, KafkaBrokerMetrics *m
 	const KafkaBroker *broker = client->brokers[index];
 
 	*metrics = (KafkaBrokerMetrics){.id = broker->id, .host = broker->host, .port = broker->port};
-	for (int lane = 0; lane < KAFKA_LANE_COUNT; lane++)
-		if (broker->connections[lane].failing)
-			metrics->error = broker->connections[lane].error;
+	for (int traffic = 0; traffic < KAFKA_TRAFFIC_COUNT; traffic++)
+		if (broker->connections[traffic].failing)
+			metrics->error = broker->connections[traffic].error;
 	kafka_add_network_metrics(&metrics->network, broker);
 	return true;
 }

@@ -2,7 +2,7 @@
 #include "kafka/producer/internal.h"
 
 /* Far shorter than a leader could take to forget our id. */
-#define PROOF_LIFETIME_US US_PER_SECOND
+#define PIPELINING_US US_PER_SECOND
 
 void
 kafka_partition_clear_error(KafkaPartition *partition)
@@ -15,7 +15,7 @@ kafka_partition_clear_error(KafkaPartition *partition)
 }
 
 static void
-land(KafkaBatch *batch)
+unmark_in_flight(KafkaBatch *batch)
 {
 	batch->in_flight = false;
 	batch->partition->in_flight--;
@@ -30,9 +30,9 @@ acknowledge(KafkaBatch *batch, int64_t base_offset, const KafkaConnection *conne
 	if (batch == partition->first)
 	{
 		kafka_partition_clear_error(partition);
-		partition->proven_leader = connection->broker->id;
-		partition->proven_until = producer->client->now + PROOF_LIFETIME_US;
-		partition->shunned_until = INT64_MIN;
+		partition->pipelining_leader = connection->broker->id;
+		partition->pipelining_until = producer->client->now + PIPELINING_US;
+		partition->avoided_until = INT64_MIN;
 	}
 	kafka_window_update(&producer->window, batch->size, producer->client->throttled_until,
 						producer->client->now);
@@ -60,7 +60,7 @@ retry(KafkaBatch *batch, int error, const char *text, const KafkaConnection *con
 	partition->retry_at = connection->client->now + backoff_us;
 	if (partition->index < metadata->partition_count &&
 		metadata->leaders[partition->index].id == connection->broker->id)
-		metadata->leaders[partition->index].doubted = true;
+		metadata->leaders[partition->index].has_failed = true;
 }
 
 /* This does not count against "retries": it may be an outage, which is waited out. */
@@ -69,8 +69,8 @@ kafka_batch_lost(KafkaBatch *batch, const KafkaConnection *connection)
 {
 	char text[KAFKA_TEXT_SIZE];
 
-	land(batch);
-	batch->partition->proven_until = INT64_MIN;
+	unmark_in_flight(batch);
+	batch->partition->pipelining_until = INT64_MIN;
 	kafka_format(text, "partition %d of topic \"%s\": %s", batch->partition->index,
 				 batch->partition->topic->metadata.name, connection->error);
 	retry(batch, KAFKA_NETWORK_EXCEPTION, text, connection, 0);
@@ -223,14 +223,14 @@ kafka_batch_answered(KafkaBatchOutcome *outcome, const KafkaConnection *connecti
 {
 	KafkaBatch *batch = outcome->batch;
 
-	land(batch);
+	unmark_in_flight(batch);
 	if (outcome->error == KAFKA_NONE)
 		acknowledge(batch, outcome->base_offset, connection);
 	else if (outcome->error == KAFKA_DUPLICATE_SEQUENCE_NUMBER)
 		acknowledge(batch, -1, connection);
 	else
 	{
-		batch->partition->proven_until = INT64_MIN;
+		batch->partition->pipelining_until = INT64_MIN;
 		handle_error(outcome, connection);
 	}
 }

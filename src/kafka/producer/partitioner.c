@@ -30,22 +30,22 @@ is_available(const KafkaTopic *topic, int32_t index)
 	const KafkaClient *client = topic->producer->client;
 	const KafkaBroker *leader = kafka_leader_of(topic, index);
 	const KafkaPartition *partition = partition_if_used(topic, index);
-	int64_t patience_us = topic->config.availability_timeout_ms * US_PER_MS;
+	int64_t timeout_us = topic->config.availability_timeout_ms * US_PER_MS;
 
 	if (leader == NULL)
 		return false;
 
-	const KafkaConnection *connection = &leader->connections[KAFKA_LANE_DATA];
+	const KafkaConnection *connection = &leader->connections[KAFKA_TRAFFIC_DATA];
 
 	/* A connection is opened on demand, so a failure must not rule the leader out for ever. */
 	if (connection->failing && client->now < connection->reconnect_at + KAFKA_SLOW_US)
 		return false;
 	if (partition == NULL)
 		return true;
-	if (client->now < partition->shunned_until)
+	if (client->now < partition->avoided_until)
 		return false;
-	return !topic->config.adaptive_partitioning || patience_us <= 0 ||
-		   partition->waiting_since >= kafka_cluster_clock(client) - patience_us;
+	return !topic->config.adaptive_partitioning || timeout_us <= 0 ||
+		   partition->waiting_since >= kafka_cluster_clock(client) - timeout_us;
 }
 
 static int

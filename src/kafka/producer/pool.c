@@ -4,56 +4,58 @@
 #define BLOCK_ALIGNMENT 8
 
 static int64_t
-rank_size(int rank)
+size_of_class(int size_class)
 {
-	return (int64_t) KAFKA_POOL_MIN_BLOCK << rank;
+	return (int64_t) KAFKA_POOL_MIN_BLOCK << size_class;
 }
 
 /* -1 for an odd size, which is not kept for reuse. */
 static int
-rank_of(int64_t size)
+class_of_size(int64_t size)
 {
-	for (int rank = 0; rank < KAFKA_POOL_RANKS; rank++)
-		if (size == rank_size(rank))
-			return rank;
+	for (int size_class = 0; size_class < KAFKA_POOL_SIZE_CLASSES; size_class++)
+		if (size == size_of_class(size_class))
+			return size_class;
 	return -1;
 }
 
 int64_t
 kafka_pool_block_size(const KafkaPool *pool, int64_t needed)
 {
-	for (int rank = 0; rank < KAFKA_POOL_RANKS && rank_size(rank) <= pool->limit; rank++)
-		if (needed <= rank_size(rank))
-			return rank_size(rank);
+	for (int size_class = 0;
+		 size_class < KAFKA_POOL_SIZE_CLASSES && size_of_class(size_class) <= pool->limit;
+		 size_class++)
+		if (needed <= size_of_class(size_class))
+			return size_of_class(size_class);
 	return (needed + BLOCK_ALIGNMENT - 1) / BLOCK_ALIGNMENT * BLOCK_ALIGNMENT;
 }
 
 static void *
-pop(KafkaPool *pool, int rank)
+pop(KafkaPool *pool, int size_class)
 {
-	void *block = pool->free_blocks[rank];
+	void *block = pool->free_blocks[size_class];
 
-	pool->free_blocks[rank] = *(void **) block;
-	pool->cached -= rank_size(rank);
+	pool->free_blocks[size_class] = *(void **) block;
+	pool->cached -= size_of_class(size_class);
 	return block;
 }
 
 static void
 shrink_cache(KafkaPool *pool, int64_t target)
 {
-	for (int rank = KAFKA_POOL_RANKS - 1; rank >= 0; rank--)
-		while (pool->cached > target && pool->free_blocks[rank])
-			host_free(pop(pool, rank));
+	for (int size_class = KAFKA_POOL_SIZE_CLASSES - 1; size_class >= 0; size_class--)
+		while (pool->cached > target && pool->free_blocks[size_class])
+			host_free(pop(pool, size_class));
 }
 
 void *
 kafka_pool_take(KafkaPool *pool, int64_t size)
 {
-	int rank = rank_of(size);
+	int size_class = class_of_size(size);
 
 	pool->used += size;
-	if (rank >= 0 && pool->free_blocks[rank])
-		return pop(pool, rank);
+	if (size_class >= 0 && pool->free_blocks[size_class])
+		return pop(pool, size_class);
 	shrink_cache(pool, pool->limit - pool->used);
 	return host_alloc((size_t) size);
 }
@@ -61,16 +63,16 @@ kafka_pool_take(KafkaPool *pool, int64_t size)
 void
 kafka_pool_give(KafkaPool *pool, void *block, int64_t size)
 {
-	int rank = rank_of(size);
+	int size_class = class_of_size(size);
 
 	pool->used -= size;
-	if (rank < 0 || pool->used + pool->cached + size > pool->limit)
+	if (size_class < 0 || pool->used + pool->cached + size > pool->limit)
 	{
 		host_free(block);
 		return;
 	}
-	*(void **) block = pool->free_blocks[rank];
-	pool->free_blocks[rank] = block;
+	*(void **) block = pool->free_blocks[size_class];
+	pool->free_blocks[size_class] = block;
 	pool->cached += size;
 }
 

@@ -5,14 +5,14 @@
 #include "kafka/protocol/util.h"
 
 #define KAFKA_POOL_MIN_BLOCK 512
-#define KAFKA_POOL_RANKS 14 /* up to 4 MB */
+#define KAFKA_POOL_SIZE_CLASSES 14 /* up to 4 MB */
 
 typedef struct KafkaPool
 {
 	int64_t limit;	/* on used and cached together */
 	int64_t used;	/* in blocks that are handed out */
 	int64_t cached; /* in blocks that wait for reuse */
-	void *free_blocks[KAFKA_POOL_RANKS];
+	void *free_blocks[KAFKA_POOL_SIZE_CLASSES];
 } KafkaPool;
 
 /* The size to ask for to get at least so many bytes; within the limit if they are. */

@@ -12,7 +12,7 @@ struct KafkaProduceRequest
 {
 	KafkaProducer *producer;
 	KafkaProduceRequest *next;
-	KafkaFlight *flight;
+	KafkaInFlight *in_flight;
 	int count;
 	KafkaBatchOutcome outcomes[]; /* sorted by topic and partition */
 };
@@ -33,7 +33,7 @@ kafka_produce_abandon_all(KafkaProducer *producer)
 {
 	while (producer->requests)
 	{
-		kafka_flight_disown(producer->requests->flight);
+		kafka_in_flight_abandon(producer->requests->in_flight);
 		free_request(producer->requests);
 	}
 }
@@ -211,7 +211,7 @@ count_sent(KafkaRecordMetrics *metrics, const KafkaBatch *batch)
 }
 
 static void
-take_off(KafkaProducer *producer, KafkaBatch *batch)
+mark_in_flight(KafkaProducer *producer, KafkaBatch *batch)
 {
 	count_sent(&producer->metrics.records, batch);
 	count_sent(&batch->partition->topic->metrics, batch);
@@ -227,7 +227,7 @@ void
 kafka_produce_send(KafkaProducer *producer, KafkaConnection *connection, KafkaBatch **batches,
 				   int count)
 {
-	static const KafkaFlightHandler handler = {answered, lost};
+	static const KafkaResponseHandler handler = {answered, lost};
 	int version = connection->versions[KAFKA_API_PRODUCE];
 	int64_t records = 0;
 
@@ -245,11 +245,11 @@ kafka_produce_send(KafkaProducer *producer, KafkaConnection *connection, KafkaBa
 	KafkaProduceRequest *request =
 		host_alloc(sizeof(KafkaProduceRequest) + (size_t) count * sizeof(KafkaBatchOutcome));
 
-	*request = (KafkaProduceRequest){
-		.producer = producer,
-		.next = producer->requests,
-		.flight = kafka_connection_send(connection, KAFKA_API_PRODUCE, version, &handler, request),
-		.count = count};
+	*request = (KafkaProduceRequest){.producer = producer,
+									 .next = producer->requests,
+									 .in_flight = kafka_connection_send(
+										 connection, KAFKA_API_PRODUCE, version, &handler, request),
+									 .count = count};
 	producer->requests = request;
 	qsort(batches, (size_t) count, sizeof(void *), by_partition);
 	for (int i = 0; i < count; i++)
@@ -258,14 +258,14 @@ kafka_produce_send(KafkaProducer *producer, KafkaConnection *connection, KafkaBa
 												   .base_offset = -1,
 												   .message = NULL_BYTES,
 												   .new_leader = {.id = -1, .epoch = -1}};
-		take_off(producer, batches[i]);
+		mark_in_flight(producer, batches[i]);
 		records += batches[i]->count;
 	}
 	kafka_sample_add(&producer->metrics.records_per_request, records);
 
-	WireWriter *writer = &request->flight->writer;
+	WireWriter *writer = &request->in_flight->writer;
 
-	request->flight->expects_answer = producer->config.acks != 0;
+	request->in_flight->expects_answer = producer->config.acks != 0;
 	wire_put_string(writer,
 					producer->transaction.version ? producer->config.transactional_id : NULL);
 	wire_put_int16(writer, producer->config.acks);

@@ -23,7 +23,7 @@ kafka_producer_create(KafkaClient *client, const KafkaProducerConfig *config,
 	producer->callbacks = *callbacks;
 	producer->id = -1;
 	producer->epoch = -1;
-	producer->epoch_serial = 1;
+	producer->sequence_resets = 1;
 	producer->pool.limit = config->buffer_memory;
 	producer->window.max_size = 2 * config->buffer_memory;
 	client->producer = producer;
@@ -37,7 +37,7 @@ drop_round(KafkaProducer *producer)
 	kafka_produce_abandon_all(producer);
 	kafka_accumulator_clear(producer);
 	kafka_transaction_reset(producer);
-	producer->trouble[0] = '\0';
+	producer->problem[0] = '\0';
 }
 
 void
@@ -68,11 +68,11 @@ kafka_producer_adopt(KafkaProducer *producer, int64_t id, int16_t epoch)
 
 		for (int32_t index = 0; index < topic->partition_capacity; index++)
 			if (topic->partitions[index])
-				topic->partitions[index]->proven_until = INT64_MIN;
+				topic->partitions[index]->pipelining_until = INT64_MIN;
 	}
 	producer->id = id;
 	producer->epoch = epoch;
-	producer->epoch_serial++;
+	producer->sequence_resets++;
 }
 
 void
@@ -126,9 +126,9 @@ kafka_producer_failure(const KafkaProducer *producer)
 }
 
 const char *
-kafka_producer_trouble(const KafkaProducer *producer)
+kafka_producer_problem(const KafkaProducer *producer)
 {
-	return producer->trouble[0] != '\0' ? producer->trouble : NULL;
+	return producer->problem[0] != '\0' ? producer->problem : NULL;
 }
 
 /* The round is dropped later in the poll, since responses may still refer to it. */

@@ -8,8 +8,8 @@
 /* What a batch adds to a request besides itself and its topic's name. */
 #define BATCH_FRAMING 16
 /* A new topic may be unknown to one broker for a moment. */
-#define MISSES_BEFORE_REFUSAL 3
-#define SHUN_US (10 * US_PER_SECOND)
+#define ERRORS_BEFORE_REFUSAL 3
+#define AVOID_US (10 * US_PER_SECOND)
 #define DEGRADED_US (60 * US_PER_SECOND)
 
 static void
@@ -35,7 +35,7 @@ check_topic(KafkaPartition *partition)
 	char text[KAFKA_TEXT_SIZE];
 
 	metadata->used_at = topic->producer->client->now;
-	if (partition->topic_incarnation != metadata->incarnation ||
+	if (partition->topic_id_changes != metadata->id_changes ||
 		(metadata->partition_count > 0 && partition->index >= metadata->partition_count))
 	{
 		kafka_format(text, "topic \"%s\" was deleted and created again", metadata->name);
@@ -47,7 +47,7 @@ check_topic(KafkaPartition *partition)
 	KafkaAppendResult found = kafka_topic_check(topic, -1);
 
 	if (found == KAFKA_APPEND_TOPIC_DENIED ||
-		(found == KAFKA_APPEND_NO_TOPIC && metadata->misses >= MISSES_BEFORE_REFUSAL))
+		(found == KAFKA_APPEND_NO_TOPIC && metadata->consecutive_errors >= ERRORS_BEFORE_REFUSAL))
 	{
 		kafka_topic_describe_error(topic, text);
 		refuse_queue(partition, KAFKA_REFUSED_TOPIC, metadata->error, text);
@@ -118,7 +118,7 @@ give_up(KafkaPartition *partition, KafkaConnection *connection, bool out_of_retr
 		kafka_format(text, "not delivered within %d ms: %s", timeout_ms_for(partition, connection),
 					 cause);
 	kafka_sender_note_unavailable(producer);
-	partition->shunned_until = producer->client->now + SHUN_US;
+	partition->avoided_until = producer->client->now + AVOID_US;
 	refuse_queue(partition, KAFKA_REFUSED_PARTITION, error, text);
 	/* A silent leader counts as unavailable until it answers on a new connection. */
 	if (connection && error == KAFKA_REQUEST_TIMED_OUT && partition->error_text == NULL)
@@ -127,7 +127,7 @@ give_up(KafkaPartition *partition, KafkaConnection *connection, bool out_of_retr
 
 /* Times a partition's wait for its next acknowledgement, and looks for a new leader meanwhile. */
 static void
-supervise(KafkaPartition *partition, KafkaConnection *connection)
+check_timeouts(KafkaPartition *partition, KafkaConnection *connection)
 {
 	KafkaProducer *producer = partition->topic->producer;
 	KafkaClient *client = producer->client;
@@ -149,10 +149,10 @@ supervise(KafkaPartition *partition, KafkaConnection *connection)
 
 	if (slow || connection == NULL || connection->failing || partition->error_text)
 	{
-		if (producer->trouble[0] == '\0')
-			describe_wait(partition, connection, producer->trouble);
+		if (producer->problem[0] == '\0')
+			describe_wait(partition, connection, producer->problem);
 		if (connection && connection->failing)
-			metadata->leaders[partition->index].doubted = true;
+			metadata->leaders[partition->index].has_failed = true;
 		kafka_metadata_want(client, metadata);
 	}
 	if (partition->failures > producer->config.retries)
@@ -184,8 +184,8 @@ next_to_send(KafkaPartition *partition, KafkaConnection *connection)
 
 		return backing_off ? NULL : batch;
 	}
-	if (partition->connection != connection || partition->proven_until < client->now ||
-		partition->proven_leader != connection->broker->id ||
+	if (partition->connection != connection || partition->pipelining_until < client->now ||
+		partition->pipelining_leader != connection->broker->id ||
 		partition->in_flight >= IDEMPOTENCE_WINDOW)
 		return NULL;
 	for (int i = 0; i < partition->in_flight; i++, batch = batch->next)
@@ -195,7 +195,7 @@ next_to_send(KafkaPartition *partition, KafkaConnection *connection)
 }
 
 static KafkaBatch *
-visit(KafkaPartition *partition)
+ready_batch(KafkaPartition *partition)
 {
 	KafkaProducer *producer = partition->topic->producer;
 
@@ -203,7 +203,7 @@ visit(KafkaPartition *partition)
 		return NULL;
 
 	KafkaBroker *leader = kafka_leader_of(partition->topic, partition->index);
-	KafkaConnection *connection = leader ? &leader->connections[KAFKA_LANE_DATA] : NULL;
+	KafkaConnection *connection = leader ? &leader->connections[KAFKA_TRAFFIC_DATA] : NULL;
 
 	if (!kafka_transaction_admits(producer, partition, connection))
 	{
@@ -212,8 +212,8 @@ visit(KafkaPartition *partition)
 			connection->wanted = true;
 		return NULL;
 	}
-	supervise(partition, connection);
-	if (connection == NULL || connection->flight_count >= producer->client->config.max_in_flight)
+	check_timeouts(partition, connection);
+	if (connection == NULL || connection->in_flight_count >= producer->client->config.max_in_flight)
 		return NULL;
 
 	KafkaBatch *batch = next_to_send(partition, connection);
@@ -264,15 +264,15 @@ kafka_sender_poll(KafkaProducer *producer)
 {
 	int count = 0;
 
-	producer->trouble[0] = '\0';
+	producer->problem[0] = '\0';
 	for (int i = 0; i < producer->partition_count; i++)
 	{
 		KafkaPartition *partition = producer->partitions[i];
 		KafkaBatch *batch = NULL;
 
-		/* AddPartitionsToTxn can be stuck on a deleted topic before any batch is sealed. */
+		/* AddPartitionsToTxn can be stuck on a deleted topic before any batch is closed. */
 		if (partition->first)
-			batch = visit(partition);
+			batch = ready_batch(partition);
 		else
 			check_topic(partition);
 		if (batch == NULL)

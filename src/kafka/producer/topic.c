@@ -69,7 +69,7 @@ kafka_topics_sweep(KafkaProducer *producer, bool all)
 	{
 		KafkaTopic *topic = kafka_topic_of(metadata->topics[i]);
 
-		if (all || (topic->handles == 0 && topic->epoch_serial != producer->epoch_serial))
+		if (all || (topic->handles == 0 && topic->sequence_resets != producer->sequence_resets))
 			free_topic(topic);
 	}
 }
@@ -102,9 +102,9 @@ kafka_topic_partition(KafkaTopic *topic, int32_t index)
 		topic->partitions[index] = host_alloc(sizeof(KafkaPartition));
 		*topic->partitions[index] = (KafkaPartition){.topic = topic,
 													 .index = index,
-													 .proven_until = INT64_MIN,
+													 .pipelining_until = INT64_MIN,
 													 .waiting_since = KAFKA_NEVER,
-													 .shunned_until = INT64_MIN};
+													 .avoided_until = INT64_MIN};
 	}
 	return topic->partitions[index];
 }
@@ -197,10 +197,10 @@ kafka_topic_describe_error(const KafkaTopic *topic, char *text)
 }
 
 static bool
-describe_leader_trouble(KafkaTopic *topic, int32_t partition, char *text)
+describe_leader_problem(KafkaTopic *topic, int32_t partition, char *text)
 {
 	KafkaBroker *leader = kafka_leader_of(topic, partition);
-	KafkaConnection *connection = leader ? &leader->connections[KAFKA_LANE_DATA] : NULL;
+	KafkaConnection *connection = leader ? &leader->connections[KAFKA_TRAFFIC_DATA] : NULL;
 
 	if (connection && !connection->failing)
 		return false;
@@ -225,7 +225,7 @@ kafka_topic_unavailable(KafkaTopic *topic, int32_t partition)
 
 	if (kafka_topic_check(topic, partition) == KAFKA_APPENDED)
 	{
-		if (partition < 0 || !describe_leader_trouble(topic, partition, text))
+		if (partition < 0 || !describe_leader_problem(topic, partition, text))
 			return NULL;
 	}
 	else if (!topic->metadata.known)
