@@ -9,7 +9,6 @@
 #include "storage/shmem.h"
 #include "utils/timestamp.h"
 
-#include "kafka/producer/metrics_reset.h"
 #include "relay/metrics.h"
 #include "pg/unix_time.h"
 
@@ -266,7 +265,9 @@ metrics_publish(const Slot *slot, KafkaClient *client, KafkaProducer *producer)
 		publish_deliveries(slot, now);
 	LWLockRelease(lock);
 	if (client != NULL)
-		kafka_reset_metrics(client, producer);
+		kafka_client_reset_metrics(client);
+	if (producer != NULL)
+		kafka_producer_reset_metrics(producer);
 }
 
 static int

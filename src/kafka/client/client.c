@@ -78,8 +78,8 @@ kafka_client_poll(KafkaClient *client, int64_t now_us)
 		client->wake_at = KAFKA_NEVER;
 		kafka_brokers_sweep(client);
 		kafka_calls_poll(client);
-		if (client->producer)
-			kafka_producer_poll(client->producer);
+		if (client->on_poll)
+			client->on_poll(client->owner);
 		kafka_metadata_poll(client);
 		kafka_requests_poll(client);
 		each_connection(client, kafka_connection_transmit);
@@ -101,7 +101,7 @@ kafka_client_problem(const KafkaClient *client)
 	/* A look-up that ended in an error is soon repeated. */
 	bool lookup_fails = lookup->message[0] != '\0' &&
 						(lookup->state == KAFKA_REQUEST_PENDING || lookup->error != KAFKA_NONE);
-	const char *problem = client->producer ? kafka_producer_problem(client->producer) : NULL;
+	const char *problem = client->owner_problem[0] != '\0' ? client->owner_problem : NULL;
 
 	for (const KafkaRequest *request = client->requests; request; request = request->next)
 		if (request != lookup && request->message[0] != '\0')

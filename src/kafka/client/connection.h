@@ -4,7 +4,7 @@
 
 #include "kafka/protocol/apis.h"
 #include "kafka/protocol/errors.h"
-#include "kafka/producer/metrics.h"
+#include "kafka/client/metrics.h"
 #include "kafka/protocol/wire.h"
 
 /* After this long without an answer the client starts to look for another way. */

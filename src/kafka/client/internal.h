@@ -33,7 +33,13 @@ struct KafkaClient
 	int64_t clock_lag;
 
 	KafkaCall *calls;
-	KafkaProducer *producer;
+
+	/* The producer sets these.  Each pass of a poll calls on_poll, so that it can queue requests.
+	 */
+	void (*on_poll)(void *owner);
+	void *owner;
+	char owner_problem[KAFKA_TEXT_SIZE]; /* what it is retrying, or empty */
+
 	KafkaNetworkMetrics metrics_of_gone_brokers;
 };
 
@@ -92,9 +98,5 @@ extern int kafka_read_offset_error(WireReader *reader);
 
 /* metrics.c */
 extern void kafka_add_network_metrics(KafkaNetworkMetrics *total, const KafkaBroker *broker);
-
-/* producer.c */
-extern void kafka_producer_poll(KafkaProducer *producer);
-extern const char *kafka_producer_problem(const KafkaProducer *producer);
 
 #endif

@@ -3,6 +3,7 @@
 #define KAFKA_PRODUCER_INTERNAL_H
 
 #include "kafka/producer/batch.h"
+#include "kafka/producer/metrics.h"
 #include "kafka/producer/window.h"
 #include "kafka/client/internal.h"
 
@@ -94,7 +95,6 @@ struct KafkaProducer
 	KafkaProducerState state;
 	KafkaFailure failure;
 	char failure_text[KAFKA_TEXT_SIZE];
-	char problem[KAFKA_TEXT_SIZE];
 
 	int64_t id; /* -1 for none */
 	int16_t epoch;

@@ -1,6 +1,8 @@
 /* The producer's states, from one round to the next. */
 #include "kafka/producer/internal.h"
 
+static void poll_producer(void *owner);
+
 static char *
 copy_or_empty(const char *string)
 {
@@ -26,7 +28,8 @@ kafka_producer_create(KafkaClient *client, const KafkaProducerConfig *config,
 	producer->sequence_resets = 1;
 	producer->pool.limit = config->buffer_memory;
 	producer->window.max_size = 2 * config->buffer_memory;
-	client->producer = producer;
+	client->on_poll = poll_producer;
+	client->owner = producer;
 	client->without_acks = producer->config.acks == 0;
 	return producer;
 }
@@ -37,7 +40,7 @@ drop_round(KafkaProducer *producer)
 	kafka_produce_abandon_all(producer);
 	kafka_accumulator_clear(producer);
 	kafka_transaction_reset(producer);
-	producer->problem[0] = '\0';
+	producer->client->owner_problem[0] = '\0';
 }
 
 void
@@ -47,7 +50,7 @@ kafka_producer_destroy(KafkaProducer *producer)
 	kafka_topics_sweep(producer, true);
 	kafka_pool_release_cached(&producer->pool);
 	kafka_compressor_free(&producer->compressor);
-	producer->client->producer = NULL;
+	producer->client->on_poll = NULL;
 	host_free(producer->partitions);
 	host_free(producer->ready);
 	host_free((void *) producer->config.transactional_id);
@@ -123,12 +126,6 @@ const KafkaFailure *
 kafka_producer_failure(const KafkaProducer *producer)
 {
 	return producer->state == KAFKA_PRODUCER_FAILED ? &producer->failure : NULL;
-}
-
-const char *
-kafka_producer_problem(const KafkaProducer *producer)
-{
-	return producer->problem[0] != '\0' ? producer->problem : NULL;
 }
 
 /* The round is dropped later in the poll, since responses may still refer to it. */
@@ -210,9 +207,10 @@ is_in_round(const KafkaProducer *producer)
 		   producer->state == KAFKA_PRODUCER_COMMITTING;
 }
 
-void
-kafka_producer_poll(KafkaProducer *producer)
+static void
+poll_producer(void *owner)
 {
+	KafkaProducer *producer = owner;
 	int64_t now = producer->client->now;
 
 	if (producer->state == KAFKA_PRODUCER_STARTING)

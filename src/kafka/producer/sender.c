@@ -149,8 +149,8 @@ check_timeouts(KafkaPartition *partition, KafkaConnection *connection)
 
 	if (slow || connection == NULL || connection->failing || partition->error_text)
 	{
-		if (producer->problem[0] == '\0')
-			describe_wait(partition, connection, producer->problem);
+		if (producer->client->owner_problem[0] == '\0')
+			describe_wait(partition, connection, producer->client->owner_problem);
 		if (connection && connection->failing)
 			metadata->leaders[partition->index].has_failed = true;
 		kafka_metadata_want(client, metadata);
@@ -264,7 +264,7 @@ kafka_sender_poll(KafkaProducer *producer)
 {
 	int count = 0;
 
-	producer->problem[0] = '\0';
+	producer->client->owner_problem[0] = '\0';
 	for (int i = 0; i < producer->partition_count; i++)
 	{
 		KafkaPartition *partition = producer->partitions[i];
