@@ -52,23 +52,23 @@ encode_header(const ChunkHeader *header, char *out)
 {
 	char *start = out;
 
-	out = pack_number(out, CHUNK_VERSION);
-	out = pack_number(out, (header->is_first ? IS_FIRST : 0) | (header->is_last ? IS_LAST : 0) |
-							   (header->prepared ? PREPARED : 0) |
-							   (header->is_compressed ? IS_COMPRESSED : 0));
-	out = pack_number(out, header->incarnation);
-	out = pack_number(out, header->committed_us);
+	out = uvarint_store(out, CHUNK_VERSION);
+	out = uvarint_store(out, (header->is_first ? IS_FIRST : 0) | (header->is_last ? IS_LAST : 0) |
+								 (header->prepared ? PREPARED : 0) |
+								 (header->is_compressed ? IS_COMPRESSED : 0));
+	out = uvarint_store(out, header->incarnation);
+	out = uvarint_store(out, header->committed_us);
 	if (header->is_first)
 	{
-		out = pack_number(out, header->messages);
-		out = pack_number(out, header->bytes);
-		out = pack_number(out, header->messages_before);
-		out = pack_number(out, header->bytes_before);
+		out = uvarint_store(out, header->messages);
+		out = uvarint_store(out, header->bytes);
+		out = uvarint_store(out, header->messages_before);
+		out = uvarint_store(out, header->bytes_before);
 	}
 	else
 	{
-		out = pack_number(out, header->first_ordinal);
-		out = pack_number(out, header->carried);
+		out = uvarint_store(out, header->first_ordinal);
+		out = uvarint_store(out, header->carried);
 	}
 	return out - start;
 }
@@ -157,38 +157,38 @@ message_encode_prefix(const Message *message, Predecessor *predecessor, char *ou
 					 (message->key_schema || message->value_schema ? HAS_SCHEMAS : 0) |
 					 (message->hash >= 0 ? HAS_HASH : 0) |
 					 (bytes_is_null(message->defect) ? 0 : HAS_DEFECT);
-	char *end = pack_number(fields, flags);
+	char *end = uvarint_store(fields, flags);
 
 	if (!(flags & HAS_NEXT_ID))
 	{
 		memcpy(end, message->id, MESSAGE_ID_SIZE);
 		end += MESSAGE_ID_SIZE;
 	}
-	end = pack_number(end, message->key.len + 1);
-	end = pack_number(end, message->value.len + 1);
+	end = uvarint_store(end, message->key.len + 1);
+	end = uvarint_store(end, message->value.len + 1);
 	if (flags & HAS_TOPIC)
 	{
-		end = pack_number(end, message->topic.len);
+		end = uvarint_store(end, message->topic.len);
 		memcpy(end, message->topic.data, message->topic.len);
 		end += message->topic.len;
 	}
 	if (flags & HAS_HEADERS)
-		end = pack_number(pack_number(end, message->header_count), message->headers.len);
+		end = uvarint_store(uvarint_store(end, message->header_count), message->headers.len);
 	if (flags & HAS_PARTITION)
-		end = pack_number(end, message->partition);
+		end = uvarint_store(end, message->partition);
 	if (flags & HAS_TIMESTAMP)
-		end = pack_number(end, message->timestamp_ms);
+		end = uvarint_store(end, message->timestamp_ms);
 	if (flags & HAS_SCHEMAS)
-		end = pack_number(pack_number(end, message->key_schema), message->value_schema);
+		end = uvarint_store(uvarint_store(end, message->key_schema), message->value_schema);
 	if (flags & HAS_HASH)
-		end = pack_number(end, message->hash);
+		end = uvarint_store(end, message->hash);
 	if (flags & HAS_DEFECT)
-		end = pack_number(end, message->defect.len);
+		end = uvarint_store(end, message->defect.len);
 
 	size_t fields_size = end - fields;
 	char *after_size =
-		pack_number(out, fields_size + size_of(message->key) + size_of(message->value) +
-							 size_of(message->headers) + size_of(message->defect));
+		uvarint_store(out, fields_size + size_of(message->key) + size_of(message->value) +
+							   size_of(message->headers) + size_of(message->defect));
 
 	memcpy(after_size, fields, fields_size);
 	return after_size - out + fields_size;
@@ -197,7 +197,7 @@ message_encode_prefix(const Message *message, Predecessor *predecessor, char *ou
 size_t
 message_encode_lone_prefix(const Message *message, char *out)
 {
-	char *after_version = pack_number(out, LONE_MESSAGE_VERSION);
+	char *after_version = uvarint_store(out, LONE_MESSAGE_VERSION);
 
 	return after_version - out + message_encode_prefix(message, &(Predecessor){0}, after_version);
 }

@@ -3,18 +3,7 @@
 #define FORMAT_PACKING_H
 
 #include "base/bytes.h"
-
-#define PACKED_NUMBER_MAX_SIZE 10
-
-/* Seven bits to a byte, low bits first. */
-static inline char *
-pack_number(char *out, uint64_t number)
-{
-	for (; number >= 0x80; number >>= 7)
-		*out++ = (char) (number | 0x80);
-	*out++ = (char) number;
-	return out;
-}
+#include "base/varint.h"
 
 /* The unpack functions consume their input.  Bad input makes it null, and it stays so. */
 static inline uint64_t

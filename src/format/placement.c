@@ -17,26 +17,26 @@ placement_add(PlacementWriter *writer, const Placement *placement)
 	PlacementContext *context = &writer->context;
 	char *out = writer->page + writer->len;
 
-	if (writer->len > PLACEMENT_PAGE_SIZE - 3 * PACKED_NUMBER_MAX_SIZE)
+	if (writer->len > PLACEMENT_PAGE_SIZE - 3 * VARINT_MAX_SIZE)
 		return false;
 	if (writer->len == 0)
 	{
 		writer->first = (MessageAddress){placement->position, placement->ordinal};
 		context_init(context, writer->first);
-		out = pack_number(out, PLACEMENT_VERSION);
+		out = uvarint_store(out, PLACEMENT_VERSION);
 	}
 
 	int64_t advance = placement->position - context->last.position;
 
-	out = pack_number(out, ((uint64_t) placement->partition + 1) << 1 | (advance != 0));
+	out = uvarint_store(out, ((uint64_t) placement->partition + 1) << 1 | (advance != 0));
 	if (advance != 0)
-		out = pack_number(out, advance);
+		out = uvarint_store(out, advance);
 	if (placement->partition != PLACEMENT_HELD)
 	{
 		uint64_t *guess = &context->next_offset[placement->partition % PLACEMENT_GUESSES];
 		uint64_t miss = (uint64_t) placement->offset - *guess;
 
-		out = pack_number(out, miss << 1 ^ -(miss >> 63));
+		out = uvarint_store(out, miss << 1 ^ -(miss >> 63));
 		*guess = (uint64_t) placement->offset + 1;
 	}
 	context->last.position = placement->position;

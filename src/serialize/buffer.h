@@ -6,8 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/host.h"
-
-#define MAX_VARINT_LEN 10
+#include "base/varint.h"
 
 /* Where the next `needed` bytes go.  The caller adds to out->len what it writes there. */
 static inline char *
@@ -34,29 +33,12 @@ buffer_put_char(StringInfo out, char byte)
 	out->len++;
 }
 
-static inline int
-encode_varint(char *bytes, uint64 value)
-{
-	int len = 0;
-
-	for (; value >= 0x80; value >>= 7)
-		bytes[len++] = (char) (value | 0x80);
-	bytes[len++] = (char) value;
-	return len;
-}
-
-static inline uint64
-zigzag(int64 value)
-{
-	return ((uint64) value << 1) ^ (value < 0 ? PG_UINT64_MAX : 0);
-}
-
 static inline void
 buffer_put_varint(StringInfo out, uint64 value)
 {
-	int len = encode_varint(buffer_room(out, MAX_VARINT_LEN), value);
+	const char *end = uvarint_store(buffer_room(out, VARINT_MAX_SIZE), value);
 
-	out->len += len;
+	out->len = (int) (end - out->data);
 }
 
 static inline void
@@ -90,8 +72,8 @@ buffer_open_prefix(StringInfo out)
 static inline void
 buffer_close_prefix(StringInfo out, int start, uint64 prefix)
 {
-	char varint[MAX_VARINT_LEN];
-	int extra = encode_varint(varint, prefix) - 1;
+	char varint[VARINT_MAX_SIZE];
+	int extra = (int) (uvarint_store(varint, prefix) - varint) - 1;
 
 	host_assert(start > 0 && start <= out->len);
 	if (extra > 0)

@@ -8,6 +8,7 @@
 #ifndef KAFKA_PRODUCER_BATCH_H
 #define KAFKA_PRODUCER_BATCH_H
 
+#include "base/varint.h"
 #include "kafka/producer/codec.h"
 #include "kafka/producer/pool.h"
 
@@ -80,29 +81,6 @@ static inline int32_t
 kafka_sequence_after(int32_t sequence, int32_t count)
 {
 	return (int32_t) (((uint32_t) sequence + (uint32_t) count) & INT32_MAX);
-}
-
-static inline uint64_t
-zigzag(int64_t value)
-{
-	return (uint64_t) value << 1 ^ (value < 0 ? UINT64_MAX : 0);
-}
-
-static inline int
-varint_size(int64_t value)
-{
-	return (70 - __builtin_clzll(zigzag(value) | 1)) / 7;
-}
-
-static inline char *
-varint_store(char *at, int64_t value)
-{
-	uint64_t bits = zigzag(value);
-
-	for (; bits >= 0x80; bits >>= 7)
-		*at++ = (char) (bits | 0x80);
-	*at++ = (char) bits;
-	return at;
 }
 
 /* The bytes of a record that do not depend on its batch: all but its length and two deltas. */

@@ -1,6 +1,8 @@
 /* The protocol's primitive types. */
 #include "kafka/protocol/wire.h"
 
+#include "base/varint.h"
+
 /* Below this a copy is cheaper than two more entries in an I/O vector. */
 #define MIN_SPLICE_SIZE 2048
 
@@ -54,9 +56,9 @@ wire_put_int64(WireWriter *writer, int64_t value)
 void
 wire_put_uvarint(WireWriter *writer, uint32_t value)
 {
-	for (; value >= 0x80; value >>= 7)
-		put_integer(writer, value | 0x80, 1);
-	put_integer(writer, value, 1);
+	char bytes[VARINT_MAX_SIZE];
+
+	wire_put_raw(writer, bytes, (size_t) (uvarint_store(bytes, value) - bytes));
 }
 
 static void
