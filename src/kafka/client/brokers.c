@@ -1,13 +1,10 @@
 /* The brokers that the client knows, and which of them to ask. */
-#include <stdlib.h>
-
+#include "base/address.h"
 #include "kafka/client/internal.h"
 
-#define DEFAULT_PORT 9092
 #define MAX_PORT 65535
 #define MAX_HOST_LEN 255
 #define MAX_KNOWN_BROKERS 8192
-#define SEPARATORS ", \t\r\n"
 
 static void
 set_address(KafkaBroker *broker, Bytes host, int32_t port)
@@ -45,40 +42,13 @@ add_broker(KafkaClient *client, const KafkaEndpoint *endpoint)
 	return broker;
 }
 
-static void
-add_bootstrap_server(KafkaClient *client, const char *start, const char *end)
-{
-	const char *scheme = strstr(start, "://");
-	KafkaEndpoint endpoint = {.id = -1 - client->broker_count, .port = DEFAULT_PORT};
-
-	if (scheme && scheme < end)
-		start = scheme + strlen("://");
-	for (const char *at = end - 1; at >= start && *at != ']'; at--)
-		if (*at == ':')
-		{
-			endpoint.port = (int32_t) strtol(at + 1, NULL, 10);
-			end = at;
-			break;
-		}
-	if (end - start >= 2 && *start == '[' && end[-1] == ']')
-	{
-		start++;
-		end--;
-	}
-	endpoint.host = (Bytes){start, (int32_t) (end - start)};
-	add_broker(client, &endpoint);
-}
-
 void
 kafka_brokers_bootstrap(KafkaClient *client, const char *servers)
 {
-	while (*(servers += strspn(servers, SEPARATORS)) != '\0')
-	{
-		const char *end = servers + strcspn(servers, SEPARATORS);
-
-		add_bootstrap_server(client, servers, end);
-		servers = end;
-	}
+	for (ServerAddress server; address_next(&servers, &server);)
+		if (server.problem == NULL)
+			add_broker(client,
+					   &(KafkaEndpoint){-1 - client->broker_count, server.host, server.port});
 }
 
 static KafkaBroker *
