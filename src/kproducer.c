@@ -13,6 +13,7 @@
 #include "capture/nesting.h"
 #include "pg/compat.h"
 #include "pg/catalog.h"
+#include "outbox/startup.h"
 #include "outbox/write/stage.h"
 #include "relay/control.h"
 #include "relay/launcher.h"
@@ -32,7 +33,7 @@ request_shared_memory(void)
 {
 	if (next_request_hook)
 		next_request_hook();
-	RequestAddinShmemSpace(add_size(shared_size(), roster_size()));
+	RequestAddinShmemSpace(add_size(add_size(shared_size(), roster_size()), startup_size()));
 	RequestNamedLWLockTranche(EXTENSION_NAME, 1);
 	metrics_request_memory();
 }
@@ -45,6 +46,7 @@ attach_shared_memory(void)
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
 	shared_attach();
 	roster_attach();
+	startup_attach();
 	metrics_attach();
 	LWLockRelease(AddinShmemInitLock);
 }

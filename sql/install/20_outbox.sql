@@ -139,11 +139,18 @@ SELECT pg_extension_config_dump('kproducer.pauses', '');
 CREATE TABLE kproducer.activations (
     producer integer PRIMARY KEY,
     database oid NOT NULL,
-    written_by xid NOT NULL,
+    directory bigint,
     token bigint NOT NULL,
     forced boolean NOT NULL
 );
 COMMENT ON TABLE kproducer.activations IS 'Marks that tell the database that publishes from its copies';
+
+-- The library's own writes fire no trigger.
+CREATE FUNCTION kproducer.skip_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+COMMENT ON FUNCTION kproducer.skip_row() IS 'Keeps replication from copying a row of kproducer.activations';
+CREATE TRIGGER not_copied BEFORE INSERT ON kproducer.activations
+    FOR EACH ROW EXECUTE FUNCTION kproducer.skip_row();
+ALTER TABLE kproducer.activations ENABLE ALWAYS TRIGGER not_copied;
 
 CREATE TABLE kproducer.relay_notes (
     producer integer PRIMARY KEY,
@@ -151,7 +158,8 @@ CREATE TABLE kproducer.relay_notes (
     forced boolean NOT NULL,
     bootstrap_servers text NOT NULL,
     cluster_id text,
-    halt_reason text
+    halt_reason text,
+    directory bigint
 );
 COMMENT ON TABLE kproducer.relay_notes IS 'Which cluster each relay found, and why it paused itself';
 

@@ -38,26 +38,20 @@ kproducer_pause(PG_FUNCTION_ARGS)
 static LeaseState
 observe(Link *link, Lease *lease)
 {
-	KafkaClient *client = link_client(link);
 	int64 start = link_now_us();
 
 	for (;;)
 	{
-		int64 now = link_now_us();
-
 		CHECK_FOR_INTERRUPTS();
-		kafka_client_poll(client, now);
 
-		int64 lease_due = lease_poll(lease, now);
-		int64 client_due = kafka_client_poll(client, now);
+		int64 now = link_now_us();
+		int64 due = lease_poll_alone(lease, now);
 		LeaseState state = lease_state(lease);
 		int64 deadline = start + (state == LEASE_WATCHING ? WATCH_TIMEOUT_US : ANSWER_TIMEOUT_US);
 
 		if (state == LEASE_HELD || state == LEASE_LOST || now >= deadline)
 			return state;
-		if (!lease_has_news(lease))
-			link_wait(link, Min(deadline, Min(lease_due, client_due)),
-					  extension_wait_event("KproducerLease"));
+		link_wait(link, Min(deadline, due), extension_wait_event("KproducerLease"));
 	}
 }
 
@@ -69,7 +63,7 @@ has_live_rival(const Producer *producer)
 	Link *link = link_open(producer);
 	LeaseState state = LEASE_UNSURE;
 
-	config.observe_only = true;
+	config.use = LEASE_OBSERVE_ONLY;
 
 	Lease *lease = lease_create(link_client(link), &config);
 
@@ -99,8 +93,9 @@ kproducer_resume(PG_FUNCTION_ARGS)
 	if (!force && has_live_rival(producer))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("cannot resume producer \"%s\": %s", producer->name, HALTED_BY_RIVAL),
-				errhint("Stop the other server first. To take over from it while it runs, call "
-						"kproducer.resume(force => true)."));
+				errhint("Stop the other server first, or set kproducer.enabled = off there. To "
+						"take over from it "
+						"while it runs or is paused, call kproducer.resume(force => true)."));
 	activation_resume(producer->number, force);
 	announce();
 	PG_RETURN_VOID();

@@ -56,16 +56,19 @@ judge_permission(const Activation *activation)
 	if (!activation->is_valid)
 		return (Verdict){"paused", "this database is a restored dump, a copy or a subscriber",
 						 "If it is to publish in place of the original, call kproducer.resume()."};
-	if (activation->is_paused)
-		return (Verdict){"paused", "kproducer.pause() was called", "Call kproducer.resume()."};
 	if (activation->halt_reason && strcmp(activation->halt_reason, HALTED_BY_RIVAL) == 0)
 		return (Verdict){
 			"paused", activation->halt_reason,
 			"If this server is the one to publish, call kproducer.resume(force => true)."};
+	if (activation->halt_reason && strcmp(activation->halt_reason, HALTED_BY_HISTORY) == 0)
+		return (Verdict){"paused", activation->halt_reason,
+						 "If it is to publish in place of the original, call kproducer.resume()."};
 	if (activation->halt_reason)
 		return (Verdict){
 			"paused", activation->halt_reason,
 			"Correct the address or, to publish to this cluster, call kproducer.resume()."};
+	if (activation->is_paused)
+		return (Verdict){"paused", "kproducer.pause() was called", "Call kproducer.resume()."};
 	if (!publishing_enabled)
 		return (Verdict){"disabled", "kproducer.enabled is off",
 						 "Set kproducer.enabled = on and reload the configuration."};

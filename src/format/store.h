@@ -41,6 +41,7 @@ typedef struct SurveyedTransaction
 {
 	int64_t position;
 	bool committed; /* in the survey's snapshot; otherwise it may yet */
+	bool was_prepared_at_startup;
 	ChunkHeader header;
 } SurveyedTransaction;
 

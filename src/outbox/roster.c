@@ -6,6 +6,7 @@
 #include "miscadmin.h"
 #include "port/atomics.h"
 #include "storage/proc.h"
+#include "storage/procarray.h"
 #include "storage/shmem.h"
 #include "utils/timestamp.h"
 
@@ -81,6 +82,7 @@ roster_clear(const Slot *slot)
 
 	SpinLockAcquire(&roster->mutex);
 	roster->state = RELAY_STARTING;
+	roster->has_held_lease = false;
 	roster->recent_messages = 0;
 	roster->last_delivery_at = roster->last_error_at = 0;
 	roster->problem[0] = roster->last_error[0] = '\0';
@@ -127,6 +129,14 @@ roster_request(const Slot *slot, WorkerKind kind)
 		SetLatch(latch);
 	else
 		wake_launcher();
+}
+
+bool
+relay_waits_for_lock(const Slot *slot)
+{
+	const PGPROC *relay = BackendPidGetProc(roster_post(slot, WORKER_RELAY).pid);
+
+	return relay && relay->waitStatus == PROC_WAIT_STATUS_WAITING;
 }
 
 void

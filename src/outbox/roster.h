@@ -8,6 +8,7 @@ typedef enum WorkerKind
 {
 	WORKER_RELAY,
 	WORKER_ACKNOWLEDGER,
+	WORKER_LEASE_KEEPER,
 	WORKER_KINDS
 } WorkerKind;
 
@@ -40,6 +41,7 @@ typedef struct Roster
 	slock_t mutex;
 	Post posts[WORKER_KINDS];
 	bool hurry;
+	bool has_held_lease; /* so this server is the original, and not a physical copy */
 	RelayState state;
 	double recent_messages; /* delivered, fading with time */
 	TimestampTz last_delivery_at;
@@ -68,6 +70,8 @@ extern const char *relay_state_name(RelayState state);
 
 /* Has the worker look at its settings again, and starts it if it is not running. */
 extern void roster_request(const Slot *slot, WorkerKind kind);
+
+extern bool relay_waits_for_lock(const Slot *slot);
 
 /* If it is running. */
 extern void roster_wake(const Slot *slot, WorkerKind kind);

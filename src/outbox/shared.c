@@ -12,6 +12,8 @@
 
 #include "pg/compat.h"
 #include "pg/catalog.h"
+#include "base/host.h"
+#include "outbox/activation.h"
 #include "outbox/durability.h"
 #include "outbox/read/receipts.h"
 #include "outbox/segments.h"
@@ -29,6 +31,7 @@ int max_slots = 64;
 static Slot *slots;
 static Writer *writers;
 static LWLock *allocation_lock;
+static Slot *borrowed[MAX_PRODUCERS_PER_DATABASE];
 
 Size
 shared_size(void)
@@ -119,17 +122,20 @@ search(Oid database, int producer)
 Slot *
 slot_find(int producer)
 {
-	/* A slot cannot be freed while we are connected to its database. */
+	/* A kept slot cannot be freed while we are connected to its database. */
 	static Slot *known[MAX_PRODUCERS_PER_DATABASE];
 
 	require_preloaded();
 	if (known[producer] == NULL)
 	{
 		LWLockAcquire(allocation_lock, LW_SHARED);
-		known[producer] = search(MyDatabaseId, producer);
+
+		Slot *slot = search(MyDatabaseId, producer);
+
+		known[producer] = slot && slot->is_kept ? slot : NULL;
 		LWLockRelease(allocation_lock);
 	}
-	return known[producer];
+	return known[producer] ? known[producer] : borrowed[producer];
 }
 
 /*
@@ -188,7 +194,12 @@ slot_acquire(int producer)
 	if (slot && slot->ring == ring)
 		return slot;
 
-	/* Nobody can write before the slot is there, so what this reads stays true. */
+	bool is_activated = activation_was_seen(producer, ring);
+
+	/*
+	 * Nobody can write before the slot is there, so what this reads stays true.  A borrowed slot
+	 * may come and go meanwhile, but whoever writes through one seeds it again first.
+	 */
 	read_seed(producer, &seed);
 
 	LWLockAcquire(allocation_lock, LW_EXCLUSIVE);
@@ -204,6 +215,13 @@ slot_acquire(int producer)
 		slot->ring = ring;
 		SpinLockRelease(&slot->mutex);
 	}
+	if (slot && is_activated)
+		slot->is_kept = true;
+	else if (slot && borrowed[producer] == NULL)
+	{
+		slot->borrowers++;
+		borrowed[producer] = slot;
+	}
 	LWLockRelease(allocation_lock);
 
 	if (slot == NULL)
@@ -214,15 +232,48 @@ slot_acquire(int producer)
 }
 
 void
-slot_free(Slot *slot)
+slot_keep(Slot *slot)
 {
 	LWLockAcquire(allocation_lock, LW_EXCLUSIVE);
+	slot->is_kept = true;
+	LWLockRelease(allocation_lock);
+}
+
+static void
+vacate(Slot *slot)
+{
+	host_assert(LWLockHeldByMeInMode(allocation_lock, LW_EXCLUSIVE) && slot->borrowers == 0);
 	SpinLockAcquire(&slot->mutex);
 	slot->database = slot->ring = InvalidOid;
 	slot->producer = 0;
+	slot->is_kept = false;
 	slot->sleeper = NULL;
 	SpinLockRelease(&slot->mutex);
+}
+
+void
+slot_free(Slot *slot)
+{
+	LWLockAcquire(allocation_lock, LW_EXCLUSIVE);
+	vacate(slot);
 	LWLockRelease(allocation_lock);
+}
+
+void
+slots_return_borrowed(void)
+{
+	for (int producer = 0; producer < MAX_PRODUCERS_PER_DATABASE; producer++)
+	{
+		Slot *slot = borrowed[producer];
+
+		if (slot == NULL)
+			continue;
+		LWLockAcquire(allocation_lock, LW_EXCLUSIVE);
+		if (--slot->borrowers == 0 && !slot->is_kept)
+			vacate(slot);
+		LWLockRelease(allocation_lock);
+		borrowed[producer] = NULL;
+	}
 }
 
 void

@@ -12,13 +12,18 @@
 
 #define MAX_PRODUCERS_PER_DATABASE 8
 
-/* A slot belongs to one producer number in one database, until that database is dropped. */
+/*
+ * A slot belongs to one producer number in one database.  An activated producer keeps it until the
+ * database is dropped.  In a copy, which has no relay, a transaction that sends only borrows it.
+ */
 typedef struct Slot
 {
 	slock_t mutex;
 	Oid database; /* invalid if the slot is free */
 	int producer;
 	Oid ring; /* the first segment: tells one installation of the extension from the next */
+	bool is_kept;
+	int borrowers;
 
 	uint64 incarnation;
 	int64 first_position;
@@ -45,12 +50,16 @@ extern void require_preloaded(void);
 extern Slot *slot_at(int index);
 extern int slot_index(const Slot *slot);
 
-/* The current database's slot, or NULL if nobody has needed one since the server started. */
+/* The slot that the current database keeps or this transaction has borrowed, or NULL. */
 extern Slot *slot_find(int producer);
 
 /* Finds it or makes it, seeded from the stored rows.  Needs a transaction. */
 extern Slot *slot_acquire(int producer);
+extern void slot_keep(Slot *slot);
 extern void slot_free(Slot *slot);
+
+/* At the end of a transaction, once its positions are finished. */
+extern void slots_return_borrowed(void);
 
 /* Makes sure that positions are handed out above rows that a restore has loaded since. */
 extern void slot_reseed(Slot *slot);

@@ -15,6 +15,7 @@
 #include "outbox/held/held.h"
 #include "outbox/read/receipts.h"
 #include "outbox/read/replay.h"
+#include "outbox/startup.h"
 #include "outbox/store_server.h"
 
 Store *
@@ -145,6 +146,9 @@ store_next_transaction(Store *store)
 	transaction->committed = table_tuple_satisfies_snapshot(
 		scan->current->table, scan->current->scan->slot, store->open.survey_snapshot);
 	chunk_scan_header(scan, &transaction->header);
+	transaction->was_prepared_at_startup =
+		transaction->header.prepared && scan->position < store->slot->first_position &&
+		was_prepared_at_startup(HeapTupleHeaderGetRawXmin(scan->current->tuple->t_data));
 
 	if (transaction->committed &&
 		(transaction->header.prepared ||

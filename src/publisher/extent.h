@@ -26,4 +26,7 @@ typedef enum Adoption
 /* Advances *receipt to Kafka's cursor, as far as that speaks of this database's own messages. */
 extern Adoption extent_adopt(Store *store, Cursor *receipt, const Cursor *kafka);
 
+/* Whether the store has the last transaction that Kafka's cursor covers. */
+extern bool extent_reaches(Store *store, const Cursor *receipt, const Cursor *kafka);
+
 #endif

@@ -1,6 +1,9 @@
 /*
- * The lease is a group offset that counts renewals.  Its metadata names the holder and a term,
- * which every takeover raises.  Kafka has no compare-and-set for offsets, so the holder reads
+ * The lease is the metadata of a group offset: "kproducer-lease/2:TERM:RENEWALS:SERVER".  The
+ * offset itself is 0, the end of the empty topic, so that the group shows no lag.  Version 1 had no
+ * RENEWALS, and counted them in the offset.
+ *
+ * Every takeover raises the term.  Kafka has no compare-and-set for offsets, so the holder reads
  * before each write, and the term decides between two servers whose writes crossed.
  */
 #include "publisher/lease.h"
@@ -11,8 +14,10 @@
 
 #include "base/host.h"
 #include "kafka/protocol/errors.h"
+#include "publisher/takeover.h"
 
-#define METADATA_PREFIX "kproducer-lease/1:"
+#define METADATA_PREFIX "kproducer-lease/"
+#define FORMAT_VERSION 2
 #define RENEW_INTERVAL_US 1000000
 #define WATCH_INTERVAL_US 500000
 #define STILL_READS_FOR_TAKEOVER 7
@@ -23,6 +28,7 @@ typedef enum LeaseStep
 {
 	ENSURE_TOPIC,
 	READ,
+	READ_CURSOR,
 	WRITE
 } LeaseStep;
 
@@ -34,7 +40,10 @@ struct Lease
 	char *server;
 	bool force;
 	bool optional;
-	bool observe_only;
+	LeaseUse use;
+	Store *store;
+	char *cursor_group;
+	bool is_successor;
 
 	LeaseState state;
 	LeaseStep step;
@@ -43,6 +52,7 @@ struct Lease
 	int64_t term;	  /* ours; 0 if we have none */
 	int64_t renewals; /* as last read */
 	int still_reads;
+	bool must_check_store; /* before the next write */
 	char problem[512];
 };
 
@@ -57,8 +67,12 @@ lease_create(KafkaClient *client, const LeaseConfig *config)
 	lease->server = host_strdup(config->server);
 	lease->force = config->force;
 	lease->optional = config->optional;
-	lease->observe_only = config->observe_only;
-	lease->step = config->observe_only ? READ : ENSURE_TOPIC;
+	lease->use = config->use;
+	lease->store = config->store;
+	lease->cursor_group = config->store ? host_strdup(config->cursor_group) : NULL;
+	lease->is_successor = config->is_successor;
+	lease->must_check_store = config->store && !config->is_successor;
+	lease->step = config->use == LEASE_ACQUIRE ? ENSURE_TOPIC : READ;
 	return lease;
 }
 
@@ -68,9 +82,9 @@ schedule(Lease *lease, LeaseStep step, int64_t at_us)
 	if (lease->call)
 		kafka_call_free(lease->call);
 	lease->call = NULL;
-	lease->step = step;
+	lease->step = step == WRITE && lease->must_check_store ? READ_CURSOR : step;
 	lease->step_at = at_us;
-	if (lease->observe_only && step != READ)
+	if (lease->use == LEASE_OBSERVE_ONLY && step != READ)
 	{
 		lease->state = LEASE_HELD;
 		lease->step_at = KAFKA_NEVER;
@@ -84,6 +98,7 @@ lease_destroy(Lease *lease)
 	host_free(lease->group);
 	host_free(lease->topic);
 	host_free(lease->server);
+	host_free(lease->cursor_group);
 	host_free(lease);
 }
 
@@ -105,28 +120,43 @@ start_call(const Lease *lease)
 		return kafka_ensure_topic(lease->client, lease->topic);
 	if (lease->step == READ)
 		return kafka_fetch_offset(lease->client, lease->group, lease->topic, false);
-	snprintf(metadata, sizeof(metadata), METADATA_PREFIX "%" PRId64 ":%s", lease->term,
-			 lease->server);
-	return kafka_commit_offset(lease->client, lease->group, lease->topic,
-							   lease->renewals % INT32_MAX + 1, metadata);
+	if (lease->step == READ_CURSOR)
+		return kafka_fetch_offset(lease->client, lease->cursor_group, lease->topic, false);
+
+	host_assert(lease->term > 0 && !lease->must_check_store && lease->use != LEASE_OBSERVE_ONLY);
+	snprintf(metadata, sizeof(metadata), METADATA_PREFIX "%d:%" PRId64 ":%" PRId64 ":%s",
+			 FORMAT_VERSION, lease->term, lease->renewals % INT32_MAX + 1, lease->server);
+	return kafka_commit_offset(lease->client, lease->group, lease->topic, 0, metadata);
 }
 
-/* Metadata that we cannot read is somebody else's, with no term. */
-static bool
-names_us(const Lease *lease, const char *metadata, int64_t *term)
+/* Takes a positive number and the colon after it.  Without those, returns 0 and empties the text.
+ */
+static int64_t
+take_number(const char **text)
 {
 	char *rest;
+	long long number = strtoll(*text, &rest, 10);
+	bool is_valid = number > 0 && number <= INT32_MAX && *rest == ':';
 
-	*term = 0;
-	if (metadata == NULL || strncmp(metadata, METADATA_PREFIX, strlen(METADATA_PREFIX)) != 0)
-		return false;
+	*text = is_valid ? rest + 1 : "";
+	return is_valid ? number : 0;
+}
 
-	long long number = strtoll(metadata + strlen(METADATA_PREFIX), &rest, 10);
+/* Returns the holder's name.  Metadata that we cannot read is somebody else's, with no term. */
+static const char *
+parse_lease(const KafkaCallResult *result, int64_t *term, int64_t *renewals)
+{
+	const char *text = "";
 
-	if (number <= 0 || number > INT32_MAX || *rest != ':')
-		return false;
-	*term = number;
-	return strcmp(rest + 1, lease->server) == 0;
+	if (result->offset >= 0 && result->metadata &&
+		strncmp(result->metadata, METADATA_PREFIX, strlen(METADATA_PREFIX)) == 0)
+		text = result->metadata + strlen(METADATA_PREFIX);
+
+	int64_t version = take_number(&text);
+
+	*term = take_number(&text);
+	*renewals = version > 1 ? take_number(&text) : result->offset < 0 ? 0 : result->offset;
+	return text;
 }
 
 static void
@@ -137,7 +167,9 @@ watch(Lease *lease, bool has_moved, int64_t their_term, int64_t now_us)
 	bool was_watching = lease->state == LEASE_WATCHING;
 
 	lease->term = 0;
-	lease->state = was_watching && has_moved ? LEASE_LOST : LEASE_WATCHING;
+	lease->must_check_store = lease->store && !lease->is_successor;
+	lease->state =
+		(was_watching && has_moved) || lease->use == LEASE_RENEW_ONLY ? LEASE_LOST : LEASE_WATCHING;
 	lease->still_reads = was_watching && was_prompt ? lease->still_reads + 1 : 0;
 
 	if (lease->state == LEASE_LOST)
@@ -154,15 +186,16 @@ watch(Lease *lease, bool has_moved, int64_t their_term, int64_t now_us)
 static void
 handle_read(Lease *lease, const KafkaCallResult *result, int64_t now_us)
 {
-	int64_t term = 0;
+	int64_t term;
+	int64_t renewals;
+	bool is_ours = strcmp(parse_lease(result, &term, &renewals), lease->server) == 0;
 	bool is_vacant = result->offset < 0;
-	bool is_ours = !is_vacant && names_us(lease, result->metadata, &term);
-	bool has_moved = result->offset != lease->renewals;
+	bool has_moved = renewals != lease->renewals;
 
-	lease->renewals = result->offset;
-	if (is_ours)
+	lease->renewals = renewals;
+	if (is_ours && !lease->must_check_store)
 		lease->state = LEASE_HELD;
-	else if (!is_vacant && !lease->force && lease->term <= term)
+	if (!is_ours && !is_vacant && !lease->force && lease->term <= term)
 	{
 		watch(lease, has_moved, term, now_us);
 		return;
@@ -170,6 +203,21 @@ handle_read(Lease *lease, const KafkaCallResult *result, int64_t now_us)
 	if (lease->term <= term)
 		lease->term = is_ours ? term : term + 1;
 	schedule(lease, WRITE, now_us);
+}
+
+/* Even a lease in our own name needs this: a backup may have been restored in the same place. */
+static void
+check_store(Lease *lease, const KafkaCallResult *cursor, int64_t now_us)
+{
+	lease->must_check_store = !takeover_lacks_nothing(lease->store, cursor->metadata);
+	store_commit(lease->store);
+	if (lease->must_check_store)
+	{
+		lease->state = LEASE_REFUSED;
+		schedule(lease, READ, KAFKA_NEVER);
+	}
+	else
+		schedule(lease, WRITE, now_us);
 }
 
 static void
@@ -185,8 +233,10 @@ handle_error(Lease *lease, const KafkaCallResult *result, int64_t now_us)
 	else
 	{
 		snprintf(lease->problem, sizeof(lease->problem),
-				 "could not keep the lease in group \"%s\" on topic \"%s\": %s", lease->group,
-				 lease->topic, result->message);
+				 "could not %s in group \"%s\" on topic \"%s\": %s",
+				 lease->step == READ_CURSOR ? "read the cursor" : "keep the lease",
+				 lease->step == READ_CURSOR ? lease->cursor_group : lease->group, lease->topic,
+				 result->message);
 		schedule(lease, ENSURE_TOPIC, now_us + RENEW_INTERVAL_US);
 	}
 }
@@ -200,10 +250,12 @@ handle_result(Lease *lease, const KafkaCallResult *result, int64_t now_us)
 		schedule(lease, READ, now_us);
 	else if (lease->step == READ)
 		handle_read(lease, result, now_us);
+	else if (lease->step == READ_CURSOR)
+		check_store(lease, result, now_us);
 	else
 	{
 		lease->state = LEASE_HELD;
-		lease->force = false;
+		lease->force = lease->is_successor = false;
 		lease->problem[0] = '\0';
 		schedule(lease, READ, now_us + RENEW_INTERVAL_US);
 	}
@@ -230,6 +282,19 @@ lease_poll(Lease *lease, int64_t now_us)
 		lease->state = LEASE_HELD;
 	}
 	return KAFKA_NEVER;
+}
+
+int64_t
+lease_poll_alone(Lease *lease, int64_t now_us)
+{
+	kafka_client_poll(lease->client, now_us);
+
+	int64_t lease_due = lease_poll(lease, now_us);
+	int64_t client_due = kafka_client_poll(lease->client, now_us);
+
+	if (lease_has_news(lease))
+		return now_us;
+	return lease_due < client_due ? lease_due : client_due;
 }
 
 bool

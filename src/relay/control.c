@@ -17,6 +17,9 @@
 
 #include "pg/compat.h"
 #include "outbox/activation.h"
+#include "outbox/publications.h"
+#include "outbox/startup.h"
+#include "pg/catalog.h"
 #include "relay/control.h"
 #include "outbox/roster.h"
 
@@ -48,7 +51,7 @@ static void
 wake_relays(void)
 {
 	for (int i = 0; i < max_slots; i++)
-		if (slot_at(i)->database == MyDatabaseId)
+		if (slot_at(i)->database == MyDatabaseId && slot_at(i)->is_kept)
 			roster_request(slot_at(i), WORKER_RELAY);
 }
 
@@ -56,17 +59,24 @@ wake_relays(void)
 static void
 after_transaction(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *argument)
 {
-	if (phase != RESOURCE_RELEASE_AFTER_LOCKS || !is_top_level ||
-		CurrentResourceOwner != TopTransactionResourceOwner)
+	bool is_transaction = is_top_level && CurrentResourceOwner == TopTransactionResourceOwner;
+
+	if (phase != RESOURCE_RELEASE_AFTER_LOCKS)
 		return;
-	if (has_changed && is_commit)
-		wake_relays();
-	if (has_suspended)
+
+	/* A command that fails inside a savepoint does not end the transaction. */
+	if (has_suspended && (is_transaction || !is_commit))
 	{
+		has_suspended = false;
 		suspend_database(InvalidOid);
 		wake_launcher();
 	}
-	has_changed = has_suspended = false;
+	if (!is_transaction)
+		return;
+	if (has_changed && is_commit)
+		wake_relays();
+	has_changed = false;
+	slots_return_borrowed();
 }
 
 /* Returns how many there are. */
@@ -146,7 +156,50 @@ has_createdb(void)
 
 	if (HeapTupleIsValid(role))
 		ReleaseSysCache(role);
-	return has;
+	return has || superuser();
+}
+
+static bool
+is_template(Oid database)
+{
+	HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(database));
+	bool is = HeapTupleIsValid(tuple) && ((Form_pg_database) GETSTRUCT(tuple))->datistemplate;
+
+	if (HeapTupleIsValid(tuple))
+		ReleaseSysCache(tuple);
+	return is;
+}
+
+/* Repeats the command's own checks, so that one that will be refused disturbs no relay. */
+static bool
+will_be_allowed(Node *statement, Oid database)
+{
+	if (XactReadOnly || (IsTransactionBlock() && !IsA(statement, RenameStmt)))
+		return false;
+	if (IsA(statement, CreatedbStmt))
+		return has_createdb() && (is_template(database) || owns_database(database));
+	return database != MyDatabaseId && owns_database(database) &&
+		   (!IsA(statement, RenameStmt) || has_createdb());
+}
+
+/* Whether the statement may bring a publication and the extension's tables together. */
+static bool
+may_publish_extension(Node *statement)
+{
+	if (IsA(statement, CreateExtensionStmt))
+		return strcmp(castNode(CreateExtensionStmt, statement)->extname, EXTENSION_NAME) == 0;
+	return IsA(statement, CreatePublicationStmt) || IsA(statement, AlterPublicationStmt);
+}
+
+static void
+warn_of_new_publications(List *known)
+{
+	ListCell *cell;
+
+	CommandCounterIncrement();
+	foreach (cell, list_difference(publications_of_extension(), known))
+		ereport(WARNING, errmsg(PUBLICATION_PROBLEM, strVal(lfirst(cell))),
+				errhint(PUBLICATION_REMEDY));
 }
 
 static void
@@ -160,17 +213,26 @@ process_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 		context == PROCESS_UTILITY_TOPLEVEL ? database_needed_alone(statement) : NULL;
 	Oid database = name ? get_database_oid(name, true) : InvalidOid;
 
-	if (OidIsValid(database) &&
-		(owns_database(database) || (IsA(statement, CreatedbStmt) && has_createdb())))
+	/* The command may free its statement, as a procedure that commits does. */
+	bool commits_prepared =
+		IsA(statement, TransactionStmt) &&
+		castNode(TransactionStmt, statement)->kind == TRANS_STMT_COMMIT_PREPARED;
+	bool may_publish = may_publish_extension(statement);
+	List *publications = may_publish ? publications_of_extension() : NIL;
+
+	if (OidIsValid(database) && will_be_allowed(statement, database))
 		stop_workers(database);
+	if (commits_prepared)
+		startup_remember_prepared();
 
 	(next_utility_hook ? next_utility_hook : standard_ProcessUtility)(
 		planned, query, read_only_tree, context, parameters, environment, destination, completion);
 
 	/* A prepared transaction commits without running its callbacks. */
-	if (IsA(statement, TransactionStmt) &&
-		castNode(TransactionStmt, statement)->kind == TRANS_STMT_COMMIT_PREPARED)
+	if (commits_prepared)
 		wake_relays();
+	if (may_publish)
+		warn_of_new_publications(publications);
 }
 
 void

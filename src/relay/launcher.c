@@ -27,6 +27,7 @@
 #define RESTART_DELAY_MS 100
 #define MOST_RESTART_DELAY_MS 3000
 #define NO_WORKER_RETRY_MS 500
+#define LOCK_CHECK_MS 500
 #define INVALID_DATABASE_CONNECTION_LIMIT (-2)
 
 typedef struct Child
@@ -36,6 +37,10 @@ typedef struct Child
 	int failures;
 	uint64 requests; /* when it was started */
 } Child;
+
+static const char *const roles[WORKER_KINDS] = {[WORKER_RELAY] = "relay",
+												[WORKER_ACKNOWLEDGER] = "acknowledger",
+												[WORKER_LEASE_KEEPER] = "lease_keeper"};
 
 static Child (*children)[WORKER_KINDS];
 static Child scout;
@@ -188,30 +193,58 @@ tend_worker(Slot *slot, WorkerKind kind, Child *child)
 		child->failures = 0;
 	if (post.requests == child->requests && !is_due(child))
 		return;
-	if (start(child, kind == WORKER_RELAY ? "relay" : "acknowledger",
-			  Int32GetDatum(slot_index(slot))))
+	if (start(child, roles[kind], Int32GetDatum(slot_index(slot))))
 	{
 		child->failures++;
 		child->requests = post.requests;
 	}
 }
 
+/* A relay cannot say that it is about to wait for a lock, so this looks from time to time. */
+static void
+watch_relays(void)
+{
+	static TimestampTz last_look;
+	TimestampTz now = GetCurrentTimestamp();
+	bool is_time = now < last_look || TimestampDifferenceExceeds(last_look, now, LOCK_CHECK_MS / 2);
+
+	if (is_time)
+		last_look = now;
+	for (int i = 0; i < max_slots; i++)
+	{
+		if (!slot_at(i)->is_kept)
+			continue;
+		wake_in(LOCK_CHECK_MS);
+		if (is_time && roster_post(slot_at(i), WORKER_LEASE_KEEPER).pid == 0 &&
+			relay_waits_for_lock(slot_at(i)))
+			roster_request(slot_at(i), WORKER_LEASE_KEEPER);
+	}
+}
+
+static bool
+any_is_alive(Child *its_children)
+{
+	for (int kind = 0; kind < WORKER_KINDS; kind++)
+		if (is_alive(&its_children[kind]))
+			return true;
+	return false;
+}
+
 static void
 tend_slot(Slot *slot)
 {
-	Oid database = slot_read(slot).database;
+	Slot copy = slot_read(slot);
 	Child *its_children = children[slot_index(slot)];
 
-	if (!OidIsValid(database) || database_is_suspended(database))
+	if (!copy.is_kept || database_is_suspended(copy.database))
 		return;
-	if (database_is_usable(database))
+	if (database_is_usable(copy.database))
 	{
 		for (int kind = 0; kind < WORKER_KINDS; kind++)
 			tend_worker(slot, kind, &its_children[kind]);
 	}
-	else if (!SearchSysCacheExists1(DATABASEOID, ObjectIdGetDatum(database)) &&
-			 !is_alive(&its_children[WORKER_RELAY]) &&
-			 !is_alive(&its_children[WORKER_ACKNOWLEDGER]))
+	else if (!SearchSysCacheExists1(DATABASEOID, ObjectIdGetDatum(copy.database)) &&
+			 !any_is_alive(its_children))
 	{
 		roster_clear(slot);
 		slot_free(slot);
@@ -224,6 +257,7 @@ tend_all(void)
 	sleep_ms = -1;
 	found_no_worker = false;
 
+	watch_relays();
 	StartTransactionCommand();
 	for (int i = 0; i < max_slots; i++)
 		tend_slot(slot_at(i));

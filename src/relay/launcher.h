@@ -9,5 +9,6 @@ extern PGDLLEXPORT void kproducer_launcher_main(Datum argument);
 extern PGDLLEXPORT void kproducer_scout_main(Datum database);
 extern PGDLLEXPORT void kproducer_relay_main(Datum slot);
 extern PGDLLEXPORT void kproducer_acknowledger_main(Datum slot);
+extern PGDLLEXPORT void kproducer_lease_keeper_main(Datum slot);
 
 #endif

@@ -42,6 +42,9 @@ settings_are_current(void)
 static void
 handle_termination(SIGNAL_ARGS)
 {
+	/* MyProc is null towards the end of an exit. */
+	if (proc_exit_inprogress)
+		return;
 	if (ShutdownRequestPending || MyProc->waitStatus == PROC_WAIT_STATUS_WAITING)
 		die(postgres_signal_arg);
 	else
@@ -56,6 +59,16 @@ prepare(Slot *relay_slot)
 	report_init(slot, producer_by_number(slot->producer)->name);
 }
 
+/*
+ * Until it has held the lease, this server may be a physical copy.  Its writes could then collide
+ * with those that logical replication brings from the original.
+ */
+static bool
+may_write(void)
+{
+	return roster_of(slot)->has_held_lease;
+}
+
 static void
 reconfigure(void)
 {
@@ -68,16 +81,16 @@ reconfigure(void)
 	const Producer *producer = producer_by_number(slot->producer);
 
 	activation_read(slot->producer, &activation);
-	if (producer == NULL || !activation.is_valid)
+	if (producer == NULL || !activation.is_valid || activation.halt_reason)
 		worker_decline(requests);
 
 	retention = (Retention){setting_int(producer->settings, SETTING_RETENTION_MS),
 							setting_int(producer->settings, SETTING_RETENTION_BYTES)};
 	has_acknowledger = producer_has_setting(producer, SETTING_INTERCEPTORS_ON_ACKNOWLEDGEMENT);
-	acknowledged_set_wanted(slot->producer, has_acknowledger);
+	if (may_write())
+		acknowledged_set_wanted(slot->producer, has_acknowledger);
 
-	bool should_publish = publishing_enabled && !activation.is_paused && !activation.halt_reason &&
-						  !ShutdownRequestPending;
+	bool should_publish = publishing_enabled && !ShutdownRequestPending;
 
 	if (session && !(should_publish && session_adapt(session, producer, &activation)))
 		session_stop(session);
@@ -85,7 +98,7 @@ reconfigure(void)
 		session = session_open(store, producer, &activation);
 	store_commit(store);
 
-	if (has_acknowledger || roster_post(slot, WORKER_ACKNOWLEDGER).pid != 0)
+	if ((has_acknowledger && may_write()) || roster_post(slot, WORKER_ACKNOWLEDGER).pid != 0)
 		roster_request(slot, WORKER_ACKNOWLEDGER);
 }
 
@@ -153,12 +166,19 @@ run(void)
 			session = NULL;
 			continue;
 		}
+		if (session && !may_write() && session_holds_lease(session))
+		{
+			roster_of(slot)->has_held_lease = must_reconfigure = true;
+			upkeep_at = 0;
+			continue;
+		}
 
 		int64 now = link_now_us();
 
 		if (now >= upkeep_at)
 		{
-			keep_up();
+			if (may_write())
+				keep_up();
 			upkeep_at = now + UPKEEP_INTERVAL_US;
 		}
 

@@ -9,6 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "pg/compat.h"
+#include "outbox/startup.h"
 #include "outbox/store_server.h"
 #include "relay/halt.h"
 #include "relay/machine_load.h"
@@ -70,6 +71,47 @@ delivered(void *context, int64 committed_us, int64 count)
 	metrics_note_delivery(committed_us, count);
 }
 
+static void
+annotate(Session *session)
+{
+	store_begin(session->store);
+	activation_annotate(session->store->producer, &session->activation);
+	store_commit(session->store);
+}
+
+static bool
+was_promoted_since_last_receipt(Store *store)
+{
+	Cursor receipt;
+	int64 first_position;
+
+	store_last_receipt(store, &receipt);
+	return started_as_standby() && receipt.incarnation != store_incarnation(store, &first_position);
+}
+
+/*
+ * A server that was promoted, or told to resume, takes over whatever it has lost.  Any other could
+ * be a restored backup, and must have all that was published.  A promotion is stored at once, since
+ * a restart would forget it.
+ */
+static void
+guard_against_clones(Session *session, PublisherConfig *config)
+{
+	Activation *activation = &session->activation;
+
+	if (!activation->is_successor && was_promoted_since_last_receipt(session->store))
+	{
+		activation->is_successor = true;
+		activation_annotate(session->store->producer, activation);
+	}
+	config->lease.is_successor = activation->is_successor;
+	if (config->producer.guarantee == KAFKA_EXACTLY_ONCE)
+	{
+		config->lease.store = session->store;
+		config->lease.cursor_group = config->producer.offset_group;
+	}
+}
+
 Session *
 session_open(Store *store, const Producer *producer, const Activation *activation)
 {
@@ -88,15 +130,22 @@ session_open(Store *store, const Producer *producer, const Activation *activatio
 
 	/* Whoever changes the address means whatever cluster is there. */
 	session->activation = (Activation){.token = activation->token,
+									   .is_paused = activation->is_paused,
 									   .is_forced = activation->is_forced,
+									   .is_successor = activation->is_successor,
 									   .bootstrap_servers = MemoryContextStrdup(context, servers)};
 	if (activation->cluster_id && strcmp(activation->bootstrap_servers, servers) == 0)
 		session->activation.cluster_id = MemoryContextStrdup(context, activation->cluster_id);
 
 	config.lease.force = activation->is_forced;
+	guard_against_clones(session, &config);
 	session->link = link_open(producer);
 	session->registry = registry_create(session->link, producer->number);
 	session->publisher = publisher_create(&config, &host, store, link_client(session->link));
+
+	/* A stopped publisher still renews the lease, which keeps copies quiet during a pause. */
+	if (activation->is_paused)
+		publisher_stop(session->publisher);
 	return session;
 }
 
@@ -106,7 +155,8 @@ session_adapt(Session *session, const Producer *producer, const Activation *acti
 	publisher_reconfigure_topics(session->publisher);
 	return session->connection_hash == settings_connection_hash(producer->settings) &&
 		   session->linger_ms == setting_int(producer->settings, SETTING_LINGER_MS) &&
-		   session->activation.token == activation->token;
+		   session->activation.token == activation->token &&
+		   session->activation.is_paused == activation->is_paused;
 }
 
 void
@@ -126,17 +176,10 @@ session_close(Session *session)
 	MemoryContextDelete(session->context);
 }
 
-static void
-annotate(Session *session)
-{
-	store_begin(session->store);
-	activation_annotate(session->store->producer, &session->activation);
-	store_commit(session->store);
-}
-
 static bool
 halt(Session *session, char *reason)
 {
+	roster_of(session->store->slot)->has_held_lease = false;
 	session->activation.halt_reason = reason;
 	annotate(session);
 	report_warning(reason);
@@ -153,6 +196,8 @@ check_right_to_publish(Session *session)
 
 	if (lease == LEASE_LOST)
 		return halt(session, HALTED_BY_RIVAL);
+	if (lease == LEASE_REFUSED)
+		return halt(session, HALTED_BY_HISTORY);
 	if (cluster_id && activation->cluster_id && strcmp(cluster_id, activation->cluster_id) != 0)
 		return halt(session, HALTED_BY_CLUSTER);
 
@@ -164,6 +209,13 @@ check_right_to_publish(Session *session)
 	if (lease == LEASE_HELD && activation->is_forced)
 	{
 		activation->is_forced = false;
+		annotate(session);
+	}
+
+	/* Recovery has written a receipt by then. */
+	if (activation->is_successor && publisher_step(session->publisher) == STEP_BETWEEN_ROUNDS)
+	{
+		activation->is_successor = false;
 		annotate(session);
 	}
 	return true;
@@ -204,8 +256,10 @@ session_poll(Session *session, int64 *deadline_us)
 	if (before == STEP_WRITE_RECEIPT || publisher_is_idle(session->publisher))
 		worker_succeeded();
 
-	return check_right_to_publish(session) && now < session->stop_by &&
-		   publisher_step(session->publisher) != STEP_STOPPED;
+	bool has_stopped =
+		session->stop_by != KAFKA_NEVER && publisher_step(session->publisher) == STEP_STOPPED;
+
+	return check_right_to_publish(session) && now < session->stop_by && !has_stopped;
 }
 
 void
@@ -215,11 +269,19 @@ session_wait(Session *session, int64 deadline_us)
 
 	if (publisher_is_idle(session->publisher))
 		event = extension_wait_event("KproducerRelayIdle");
+	else if (session->activation.is_paused)
+		event = extension_wait_event("KproducerRelayPaused");
 	link_wait(session->link, deadline_us, event);
 }
 
 const Publisher *
 session_publisher(const Session *session)
 {
-	return session->publisher;
+	return session->activation.is_paused ? NULL : session->publisher;
+}
+
+bool
+session_holds_lease(const Session *session)
+{
+	return publisher_lease_state(session->publisher) == LEASE_HELD;
 }

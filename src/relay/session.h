@@ -22,6 +22,8 @@ extern bool session_poll(Session *session, int64 *deadline_us);
 extern void session_wait(Session *session, int64 deadline_us);
 extern void session_close(Session *session);
 
+/* NULL for a paused producer, whose session only keeps the lease. */
 extern const Publisher *session_publisher(const Session *session);
+extern bool session_holds_lease(const Session *session);
 
 #endif

@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/extension.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/bgworker.h"
@@ -14,6 +15,8 @@
 #include "utils/snapmgr.h"
 
 #include "settings/producers.h"
+#include "outbox/activation.h"
+#include "outbox/ring.h"
 #include "pg/catalog.h"
 #include "relay/launcher.h"
 #include "relay/worker.h"
@@ -21,29 +24,49 @@
 static Slot *my_slot;
 static WorkerKind my_kind;
 
-/* A database's owner can set any of these for all who connect. */
+/*
+ * ALTER DATABASE and ALTER ROLE ALL reach background workers too.  These are the settings that
+ * could stop one, or change what it does.  NULL keeps the value of postgresql.conf.
+ */
+static const char *const overrides[][2] = {{"default_transaction_isolation", "read committed"},
+										   {"default_transaction_read_only", "off"},
+										   {"exit_on_error", "off"},
+										   {"lock_timeout", "0"},
+										   {"max_stack_depth", NULL},
+										   {"search_path", "pg_catalog, pg_temp"},
+										   {"session_replication_role", "origin"},
+										   {"synchronous_commit", "off"},
+										   {"temp_file_limit", "-1"},
+										   {"transaction_timeout", "0"}};
+
+static void
+override_setting(const char *name, const char *value)
+{
+	const char *current = GetConfigOption(name, true, false);
+
+	/* Not every major version has them all. */
+	if (current)
+		SetConfigOption(name, value ? value : current, PGC_SUSET, PGC_S_OVERRIDE);
+}
+
 static void
 connect_to(Oid database)
 {
-	static const char *const overrides[][2] = {{"role", "none"},
-											   {"search_path", "pg_catalog, pg_temp"},
-											   {"synchronous_commit", "off"},
-											   {"default_transaction_isolation", "read committed"},
-											   {"default_transaction_read_only", "off"},
-											   {"lock_timeout", "0"},
-											   {"transaction_timeout", "0"}};
-
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 	if (database_is_suspended(database))
 		proc_exit(0);
+
+	/* Before connecting, so that not even the first transaction runs under the database's values.
+	 */
+	for (size_t i = 0; i < lengthof(overrides); i++)
+		override_setting(overrides[i][0], overrides[i][1]);
 	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
 
 	StartTransactionCommand();
-	for (size_t i = 0; i < lengthof(overrides); i++)
-		if (GetConfigOption(overrides[i][0], true, false))
-			SetConfigOption(overrides[i][0], overrides[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+	override_setting("session_authorization", GetUserNameFromId(GetAuthenticatedUserId(), false));
+	override_setting("role", "none");
 	CommitTransactionCommand();
 
 	StartTransactionCommand();
@@ -59,7 +82,12 @@ kproducer_scout_main(Datum database)
 		ListCell *cell;
 
 		foreach (cell, all_producers())
-			roster_request(slot_acquire(((Producer *) lfirst(cell))->number), WORKER_RELAY);
+		{
+			int number = ((Producer *) lfirst(cell))->number;
+
+			if (activation_was_seen(number, ring_identity(number)))
+				roster_request(slot_acquire(number), WORKER_RELAY);
+		}
 	}
 	PopActiveSnapshot();
 	CommitTransactionCommand();
@@ -143,10 +171,9 @@ fail(void)
 
 	ErrorData *error = CopyErrorData();
 	bool had_failed = roster_post(my_slot, my_kind).has_failed;
-	char *message =
-		psprintf("%s%s%s%s",
-				 my_kind == WORKER_RELAY ? "" : "interceptors.on.acknowledgement: ", error->message,
-				 error->hint ? ". " : "", error->hint ? error->hint : "");
+	char *message = psprintf(
+		"%s%s%s%s", my_kind == WORKER_ACKNOWLEDGER ? "interceptors.on.acknowledgement: " : "",
+		error->message, error->hint ? ". " : "", error->hint ? error->hint : "");
 
 	if (roster_note_error(my_slot, message) || !had_failed)
 		EmitErrorReport();
@@ -160,6 +187,8 @@ start(uint64 requests, void (*prepare)(Slot *slot))
 {
 	const Producer *producer = NULL;
 
+	/* Waits for a DROP EXTENSION that is under way. */
+	extension_lock(get_extension_oid(EXTENSION_NAME, true));
 	if (extension_is_installed())
 	{
 		extension_check_version();

@@ -127,6 +127,7 @@ def test_recovery_to_an_earlier_point_skips_nothing(make_pg, kafka, topic):
     db = restored.start().admin
     wait_until(lambda: not db.value("SELECT pg_is_in_recovery()"))
     send_numbers(db, topic, 7, 9)
+    await_status(db, state="paused", detail="restored backup")
     db.sql("SELECT kproducer.resume()")
     db.flush()
     published = numbers(kafka, topic)

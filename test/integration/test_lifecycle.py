@@ -152,15 +152,36 @@ def test_maintenance_commands_lose_nothing(db, kafka, topic):
     assert status(db).state == "idle"
 
 
-def test_hostile_database_settings_do_not_reach_the_relay(db, kafka, topic):
-    db.configure({"retention.ms": 0})
-    for setting in ("default_transaction_read_only = on", "role = pg_monitor", "lock_timeout = 1"):
-        db.sql(f"ALTER DATABASE {db.name} SET {setting}")
-    db.sql("SELECT pg_terminate_backend(%s, 10000)", [db.relay_pid()])
-    send(db, topic, None, "x")
-    assert values(kafka, topic, 1) == ["x"]
-    wait_until(lambda: db.value("SELECT count(*) FROM kproducer.outbox") == 0)
-    db.sql(f"ALTER DATABASE {db.name} RESET ALL")
+def test_no_database_setting_stops_the_workers(pg, db, kafka, topic):
+    """Every switch is flipped and every number is at its least, but for the sake of the log."""
+    db.sql("""CREATE TABLE acknowledged (id uuid);
+              CREATE FUNCTION note(m kproducer.outbox[]) RETURNS void LANGUAGE sql
+                  AS 'INSERT INTO public.acknowledged SELECT id FROM unnest(m)'""")
+    db.configure({"interceptors.on.acknowledgement": "note"})
+    hostile = db.sql("""
+        SELECT name, coalesce(min_val, (NOT setting::boolean)::text) FROM pg_settings
+        WHERE context IN ('user', 'superuser') AND vartype IN ('bool', 'integer')
+            AND name !~ '^(log|debug|trace|ignore|zero|transaction_(read|def)|default_with)'
+        UNION ALL SELECT name, '1' FROM pg_settings
+            WHERE context = 'user' AND name ~ '(lock|statement|transaction|session)_timeout'
+        UNION ALL VALUES ('session_authorization', 'pg_monitor'), ('role', 'pg_monitor'),
+            ('default_transaction_isolation', 'serializable'), ('search_path', 'nowhere'),
+            ('session_replication_role', 'replica')""")
+    for name, value in hostile:
+        pg.admin.sql(f"ALTER DATABASE {db.name} SET {name} = '{value}'")
+    try:
+        db.sql("""SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity
+                  WHERE backend_type ~ 'kproducer' AND datname = current_database()""")
+        send_noise(db, topic, 5000, 8000)
+        db.flush()
+        wait_until(lambda: db.value("SELECT count(*) FROM acknowledged") == 5000)
+        assert db.value("SELECT kproducer.replay(%s, '-infinity')", [topic]) == 5000
+        db.flush()
+        db.configure({"retention.ms": 0})
+        wait_until(lambda: db.value("SELECT count(*) FROM kproducer.outbox") == 0)
+        assert status(db).last_error is None
+    finally:
+        pg.admin.sql(f"ALTER DATABASE {db.name} RESET ALL")
 
 
 def test_statistics_and_autovacuum_see_the_relay(make_pg, kafka, topic):

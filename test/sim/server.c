@@ -58,6 +58,12 @@ start_relay(Server *server)
 	transport.write = write_if_alive;
 	config.lease.server = server->name;
 	config.lease.force = server->force;
+	config.lease.is_successor = server->force;
+	if (config.producer.guarantee == KAFKA_EXACTLY_ONCE)
+	{
+		config.lease.store = &server->store;
+		config.lease.cursor_group = config.producer.offset_group;
+	}
 	server->force = false;
 	world->client_config.random_seed = (uint64_t) draw(world, INT32_MAX);
 	server->client = kafka_client_create(&world->client_config, &transport, NULL);
@@ -182,4 +188,10 @@ server_poll(Server *server)
 		server_kill_relay(server);
 	else if (publisher_lease_state(server->publisher) == LEASE_LOST)
 		settle_rivalry(server);
+	else if (publisher_lease_state(server->publisher) == LEASE_REFUSED)
+	{
+		if (server == server->world->primary && !server->world->may_repeat)
+			violation("%s has lost nothing, but is taken for a restored backup", server->name);
+		settle_rivalry(server);
+	}
 }

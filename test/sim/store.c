@@ -85,12 +85,12 @@ store_next_transaction(Store *store)
 
 		if (state == ROW_NONE || state == ROW_ABORTED || sent->position > store->last_position)
 			continue;
-		store->surveyed = (SurveyedTransaction){sent->position,
-												state == ROW_COMMITTED,
-												{.is_first = true,
-												 .incarnation = sent->incarnation,
-												 .messages = sent->message_count,
-												 .bytes = 100 * (int64_t) sent->message_count}};
+		store->surveyed =
+			(SurveyedTransaction){sent->position, state == ROW_COMMITTED,
+								  .header = {.is_first = true,
+											 .incarnation = sent->incarnation,
+											 .messages = sent->message_count,
+											 .bytes = 100 * (int64_t) sent->message_count}};
 		return &store->surveyed;
 	}
 	return NULL;

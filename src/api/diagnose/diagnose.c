@@ -11,6 +11,7 @@
 #include "utils/wait_event.h"
 
 #include "api/diagnose/diagnosis.h"
+#include "outbox/publications.h"
 #include "pg/compat.h"
 #include "connect/credentials/answer.h"
 #include "connect/link_transport.h"
@@ -126,6 +127,16 @@ diagnose_settings(Diagnosis *diagnosis)
 					"Create the function again, or change the setting.");
 }
 
+static void
+diagnose_publications(Diagnosis *diagnosis)
+{
+	ListCell *cell;
+
+	foreach (cell, publications_of_extension())
+		step_failed(diagnosis, "publication", psprintf(PUBLICATION_PROBLEM, strVal(lfirst(cell))),
+					PUBLICATION_REMEDY);
+}
+
 Datum
 kproducer_diagnose(PG_FUNCTION_ARGS)
 {
@@ -140,6 +151,7 @@ kproducer_diagnose(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 	diagnosis->result = (ReturnSetInfo *) fcinfo->resultinfo;
 	diagnose_settings(diagnosis);
+	diagnose_publications(diagnosis);
 	diagnosis->link = link_open(diagnosis->producer);
 	PG_TRY();
 	{

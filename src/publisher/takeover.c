@@ -1,0 +1,24 @@
+/* The rule that keeps a restored backup or a clone from publishing in place of its original. */
+#include "publisher/takeover.h"
+
+#include "publisher/extent.h"
+
+bool
+takeover_lacks_nothing(Store *store, const char *kafka_cursor)
+{
+	Cursor kafka;
+	Cursor receipt;
+
+	if (kafka_cursor == NULL || !cursor_decode(bytes_of_string(kafka_cursor), &kafka))
+		return true;
+	store_last_receipt(store, &receipt);
+
+	/*
+	 * Each incarnation starts at a higher position than those before it.  The one that wrote the
+	 * last receipt has dealt with any earlier cursor.  A later one ran on another server.
+	 */
+	if (kafka.incarnation != receipt.incarnation)
+		return kafka.first_position < receipt.first_position;
+	return extent_reaches(store, &receipt, &kafka) &&
+		   extent_adopt(store, &receipt, &kafka) != ADOPTION_UNSAFE;
+}
