@@ -18,7 +18,7 @@
 
 #include "capture/condition.h"
 #include "format/message.h"
-#include "capture/owner.h"
+#include "pg/owner.h"
 
 struct Condition
 {

@@ -14,7 +14,7 @@
 
 #include "capture/format.h"
 #include "capture/options.h"
-#include "capture/owner.h"
+#include "pg/owner.h"
 #include "capture/triggers.h"
 #include "pg/catalog.h"
 

@@ -12,7 +12,7 @@
 
 #include "capture/formats/debezium_struct.h"
 #include "capture/formats/debezium_time.h"
-#include "capture/owner.h"
+#include "pg/owner.h"
 #include "capture/store.h"
 #include "serialize/buffer.h"
 

@@ -6,7 +6,7 @@
 #include "utils/guc.h"
 #include "utils/resowner.h"
 
-#include "capture/owner.h"
+#include "pg/owner.h"
 
 static const struct
 {

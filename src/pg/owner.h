@@ -1,6 +1,6 @@
 /* Running what a table's owner wrote, with that owner's rights and no more. */
-#ifndef CAPTURE_OWNER_H
-#define CAPTURE_OWNER_H
+#ifndef PG_OWNER_H
+#define PG_OWNER_H
 
 typedef struct Caller
 {

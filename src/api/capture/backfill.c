@@ -25,7 +25,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "capture/owner.h"
+#include "pg/owner.h"
 #include "capture/progress.h"
 #include "capture/rows.h"
 #include "serialize/text.h"
