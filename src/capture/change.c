@@ -6,8 +6,8 @@
  *
  * A statement's triggers fire when it ends, so a statement nested in it reports first.  nesting.c
  * restores the order where it can.  Elsewhere (under COPY, or from a BEFORE trigger or a function)
- * the outer change is *late*: one from a later command has been sent.  If the key has since moved
- * on, its present state is sent again after the late change.
+ * the outer change is late: a change by a later command has already been sent.  If the key has
+ * since moved on, its present state is sent again after the late change.
  *
  * Under a deferrable constraint two rows can have one key for a while, so a row that gives up a key
  * may leave it to another.  The key is then not deleted.
@@ -49,24 +49,25 @@ key_identifies(const CapturedTable *table, const Image *image)
 	return OidIsValid(table->key_index.oid);
 }
 
+/* Deletes the key of `gone`.  If another row holds that key by now, sends that row after it. */
 static void
 publish_removal(const Change *change, const Image *gone, const Image *successor)
 {
 	const CapturedTable *table = change->table;
-	LiveRow heir = {NULL};
+	LiveRow holder = {NULL};
 
 	if (!table->definition->sends[OP_DELETE])
 		return;
 	if ((change->late || table->key_index.deferrable) && key_identifies(table, gone))
-		heir = find_live_row(table, gone);
+		holder = find_live_row(table, gone);
 
-	/* Keys were swapped or shifted: the heir's own message is among this command's. */
-	if (heir.table != NULL && heir.written_by == change->command && table->key_index.deferrable &&
-		!change->late)
+	/* This command gave the key to another row, and that row's own trigger will send it. */
+	if (holder.table != NULL && holder.written_by == change->command &&
+		table->key_index.deferrable && !change->late)
 		return;
 	send_if_wanted(table, (Event){OP_DELETE, .before = gone, .other_key = successor});
-	if (heir.table != NULL)
-		send_if_wanted(heir.table, (Event){OP_INSERT, .after = &heir.image});
+	if (holder.table != NULL)
+		send_if_wanted(holder.table, (Event){OP_INSERT, .after = &holder.image});
 }
 
 static bool
@@ -80,6 +81,7 @@ is_live(Relation relation, HeapTuple tuple)
 	return live;
 }
 
+/* After a late change, sends what the table has for that key now. */
 static void
 restate_key(const CapturedTable *table, const Image *stale)
 {
@@ -98,7 +100,7 @@ static Change
 begin_change(const CapturedTable *table, Relation relation, HeapTuple old_tuple,
 			 HeapTuple new_tuple)
 {
-	Activity *activity = table->activity;
+	SentSoFar *so_far = table->so_far;
 	TransactionId xid = GetTopTransactionIdIfAny();
 
 	/* Only heap tuples say which command wrote them. */
@@ -108,16 +110,18 @@ begin_change(const CapturedTable *table, Relation relation, HeapTuple old_tuple,
 	CommandId command = new_tuple != NULL ? HeapTupleHeaderGetCmin(new_tuple->t_data)
 										  : HeapTupleHeaderGetCmax(old_tuple->t_data);
 
-	if (activity->xid != xid || activity->newest_sent < command)
-		activity->newest_sent = command;
-	activity->xid = xid;
-	return (Change){table, command, command < activity->newest_sent};
+	if (so_far->xid != xid || so_far->newest_sent < command)
+		so_far->newest_sent = command;
+	so_far->xid = xid;
+	return (Change){table, command, command < so_far->newest_sent};
 }
 
 void
 publish_change(const CapturedTable *table, Relation relation, HeapTuple old_tuple,
 			   HeapTuple new_tuple, bool overtaken)
 {
+	host_assert(old_tuple != NULL || new_tuple != NULL);
+
 	Image old = old_tuple != NULL ? image_of_tuple(table, old_tuple) : (Image){NULL};
 	Image new = new_tuple != NULL ? image_of_tuple(table, new_tuple) : (Image){NULL};
 	bool both = old.published && new.published;

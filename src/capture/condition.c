@@ -20,11 +20,11 @@
 #include "format/message.h"
 #include "pg/owner.h"
 
-struct Condition
+struct RowFilter
 {
 	Oid owner;
 	Expr *expression;
-	ExprState *harmless; /* kept ready if it can neither fail nor run a user's code */
+	ExprState *harmless; /* compiled once, if it can neither fail nor run a user's code */
 	TupleTableSlot *slot;
 	const char *defect;
 };
@@ -67,7 +67,7 @@ analyze(const char *text, Relation relation, Alias *alias)
 static char *
 deparse(Node *expression, Relation relation)
 {
-	Caller caller = become_role(GetUserId());
+	Caller caller = become_role_in_fixed_style(GetUserId());
 	char *text = deparse_expression(
 		expression,
 		deparse_context_for(RelationGetRelationName(relation), RelationGetRelid(relation)), false,
@@ -122,9 +122,9 @@ condition_define(Definition *definition, Relation relation, const char *text)
 
 	Node *expression = analyze(text, relation, NULL);
 	List *columns = columns_used(expression, relation);
-	Caller caller = become_role(relation->rd_rel->relowner);
+	Caller caller = become_role_in_fixed_style(relation->rd_rel->relowner);
 
-	/* Planning calls functions whose arguments are constant; preparing checks the right to. */
+	/* As the owner: planning runs functions of constants, and ExecInitExpr() checks privileges. */
 	Expr *planned = expression_planner(copyObjectImpl(expression));
 
 	if (contain_mutable_functions((Node *) planned))
@@ -172,7 +172,7 @@ condition_rename_column(Definition *definition, Relation relation, const char *f
 			names = lappend(names, makeString(pstrdup(strcmp(name, to) == 0 ? from : name)));
 	}
 
-	/* One that was invalid before stays so. */
+	/* If the condition was invalid before the rename, this fails and leaves it as it is. */
 	try_as_role(relation->rd_rel->relowner, restate_with_new_names,
 				&(Renaming){definition, relation, makeAlias("captured", names)});
 }
@@ -227,14 +227,14 @@ typedef struct Compilation
 {
 	const char *text;
 	Relation relation;
-	Condition *condition;
+	RowFilter *condition;
 } Compilation;
 
 static void
 compile(void *argument)
 {
 	Compilation *compilation = argument;
-	Condition *condition = compilation->condition;
+	RowFilter *condition = compilation->condition;
 
 	condition->expression =
 		expression_planner((Expr *) analyze(compilation->text, compilation->relation, NULL));
@@ -242,10 +242,10 @@ compile(void *argument)
 		condition->harmless = ExecInitExpr(condition->expression, NULL);
 }
 
-Condition *
+RowFilter *
 condition_compile(const Definition *definition, Relation relation)
 {
-	Condition *condition = palloc0(sizeof(Condition));
+	RowFilter *condition = palloc0(sizeof(RowFilter));
 
 	condition->owner = table_owner(definition->table);
 	condition->slot =
@@ -260,7 +260,7 @@ condition_compile(const Definition *definition, Relation relation)
 }
 
 const char *
-condition_defect(const Condition *condition)
+condition_defect(const RowFilter *condition)
 {
 	return condition->defect;
 }
@@ -284,18 +284,21 @@ evaluate(ExprState *state, TupleTableSlot *slot, ExprContext *context, const Dat
 
 typedef struct Evaluation
 {
-	const Condition *condition;
+	const RowFilter *condition;
 	const Datum *values;
 	const bool *nulls;
 	bool result;
 } Evaluation;
 
-/* State of its own each time: an error leaves it unfit for use, and a function may write rows. */
+/*
+ * Builds new executor state for each row.  An error would leave shared state unusable, and a
+ * function that writes to the table would enter it again.
+ */
 static void
 evaluate_afresh(void *argument)
 {
 	Evaluation *evaluation = argument;
-	const Condition *condition = evaluation->condition;
+	const RowFilter *condition = evaluation->condition;
 	ExprContext *context = CreateStandaloneExprContext();
 
 	evaluation->result =
@@ -306,7 +309,7 @@ evaluate_afresh(void *argument)
 }
 
 bool
-condition_holds(const Condition *condition, const Datum *values, const bool *nulls,
+condition_holds(const RowFilter *condition, const Datum *values, const bool *nulls,
 				const char **defect)
 {
 	*defect = condition->defect;

@@ -6,7 +6,7 @@
 
 #include "capture/definition.h"
 
-typedef struct Condition Condition;
+typedef struct RowFilter RowFilter;
 
 /* Checks the user's text, and gives the definition a form of it that no session setting affects. */
 extern void condition_define(Definition *definition, Relation relation, const char *text);
@@ -17,13 +17,13 @@ extern void condition_rename_column(Definition *definition, Relation relation, c
 
 /*
  * For the captured table or a partition, in the current memory context.  A condition that DDL has
- * made invalid raises no error: it has a defect, which is also that of every row.
+ * made invalid raises no error: condition_defect() gives the reason, and every row is held with it.
  */
-extern Condition *condition_compile(const Definition *definition, Relation relation);
-extern const char *condition_defect(const Condition *condition);
+extern RowFilter *condition_compile(const Definition *definition, Relation relation);
+extern const char *condition_defect(const RowFilter *condition);
 
 /* Where the condition raises an error, this is true and *defect says why. */
-extern bool condition_holds(const Condition *condition, const Datum *values, const bool *nulls,
+extern bool condition_holds(const RowFilter *condition, const Datum *values, const bool *nulls,
 							const char **defect);
 
 #endif

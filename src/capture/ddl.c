@@ -18,7 +18,6 @@
 #include "capture/ddl.h"
 #include "capture/format.h"
 #include "capture/progress.h"
-#include "capture/store.h"
 #include "capture/triggers.h"
 
 static void
@@ -89,7 +88,7 @@ definitions_among(List *tables)
 void
 check_all_conditions(void)
 {
-	List *definitions = definitions_among(store_tables(STORE_DEFINITIONS));
+	List *definitions = definitions_among(captured_table_oids());
 	ListCell *cell;
 
 	foreach (cell, definitions)
@@ -109,7 +108,7 @@ definitions_under(Oid relation)
 	if (get_rel_relkind(relation) != RELKIND_COMPOSITE_TYPE)
 		return definitions_among(find_all_inheritors(relation, NoLock, NULL));
 
-	List *captured = store_tables(STORE_DEFINITIONS);
+	List *captured = captured_table_oids();
 	List *typed = NIL;
 	ListCell *cell;
 
@@ -295,7 +294,7 @@ void
 after_enum_label_rename(const AlterEnumStmt *statement)
 {
 	Oid type = typenameTypeId(NULL, makeTypeNameFromNameList(statement->typeName));
-	List *definitions = definitions_among(store_tables(STORE_DEFINITIONS));
+	List *definitions = definitions_among(captured_table_oids());
 	ListCell *cell;
 
 	foreach (cell, definitions)

@@ -14,7 +14,9 @@
 
 #include "capture/progress.h"
 #include "capture/format.h"
-#include "capture/store.h"
+#include "pg/rows.h"
+
+#define DEFINITIONS "capture_definition"
 
 /* The columns of kproducer.capture_definition. */
 enum
@@ -31,8 +33,7 @@ enum
 	NEEDED_COLUMNS,
 	OPERATIONS,
 	CONDITION,
-	OPTIONS,
-	WIDTH
+	OPTIONS
 };
 
 const char *const operation_names[] = {"insert", "update", "delete", "truncate", "backfill"};
@@ -58,33 +59,48 @@ definition_set_operations(Definition *definition, List *names)
 	}
 }
 
-Definition *
-definition_load(Oid table)
+static Definition *
+definition_of_row(const Row *row)
 {
-	Datum values[WIDTH];
-	bool nulls[WIDTH];
-
-	if (!store_fetch(STORE_DEFINITIONS, table, values, nulls))
-		return NULL;
-
 	Definition *definition = palloc(sizeof(Definition));
 
 	*definition = (Definition){
-		.table = table,
-		.trigger_name = TextDatumGetCString(values[TRIGGER_NAME]),
-		.producer = TextDatumGetCString(values[PRODUCER]),
-		.topic = nulls[TOPIC] ? NULL : TextDatumGetCString(values[TOPIC]),
-		.format = format_by_name(TextDatumGetCString(values[FORMAT])),
-		.key_columns = strings_of_array(values[KEY_COLUMNS], nulls[KEY_COLUMNS]),
-		.key_labels = strings_of_array(values[KEY_LABELS], nulls[KEY_LABELS]),
-		.columns = strings_of_array(values[COLUMNS], nulls[COLUMNS]),
-		.exclude_columns = strings_of_array(values[EXCLUDE_COLUMNS], nulls[EXCLUDE_COLUMNS]),
-		.needed_columns = strings_of_array(values[NEEDED_COLUMNS], nulls[NEEDED_COLUMNS]),
-		.condition = nulls[CONDITION] ? NULL : TextDatumGetCString(values[CONDITION]),
-		.options = DatumGetJsonbP(values[OPTIONS]),
+		.table = DatumGetObjectId(row->values[TABLE]),
+		.trigger_name = row_text(row, TRIGGER_NAME),
+		.producer = row_text(row, PRODUCER),
+		.topic = row_text(row, TOPIC),
+		.format = format_by_name(row_text(row, FORMAT)),
+		.key_columns = row_strings(row, KEY_COLUMNS),
+		.key_labels = row_strings(row, KEY_LABELS),
+		.columns = row_strings(row, COLUMNS),
+		.exclude_columns = row_strings(row, EXCLUDE_COLUMNS),
+		.needed_columns = row_strings(row, NEEDED_COLUMNS),
+		.condition = row_text(row, CONDITION),
+		.options = DatumGetJsonbP(row->values[OPTIONS]),
 	};
-	definition_set_operations(definition, strings_of_array(values[OPERATIONS], false));
+	definition_set_operations(definition, row_strings(row, OPERATIONS));
 	return definition;
+}
+
+Definition *
+definition_load(Oid table)
+{
+	RowScan scan;
+
+	return rows_fetch(&scan, DEFINITIONS, ObjectIdGetDatum(table)) ? definition_of_row(&scan.row)
+																   : NULL;
+}
+
+List *
+captured_table_oids(void)
+{
+	List *rows = rows_fetch_all(DEFINITIONS);
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach (cell, rows)
+		tables = lappend_oid(tables, DatumGetObjectId(((Row *) lfirst(cell))->values[TABLE]));
+	return tables;
 }
 
 Definition *
@@ -117,46 +133,36 @@ definitions_over(Oid table)
 	return definitions;
 }
 
-static Datum
-nullable_text(const char *string, bool *isnull)
-{
-	*isnull = string == NULL;
-	return *isnull ? (Datum) 0 : CStringGetTextDatum(string);
-}
-
 void
 definition_store(const Definition *definition)
 {
-	Datum values[WIDTH];
-	bool nulls[WIDTH] = {false};
+	Row row = {.values = {[TABLE] = ObjectIdGetDatum(definition->table),
+						  [OPTIONS] = JsonbPGetDatum(definition->options)}};
 	List *operations = NIL;
 
 	for (Operation op = OP_INSERT; op < OP_BACKFILL; op++)
 		if (definition->sends[op])
 			operations = lappend(operations, pstrdup(operation_names[op]));
 
-	values[TABLE] = ObjectIdGetDatum(definition->table);
-	values[TRIGGER_NAME] = CStringGetTextDatum(definition->trigger_name);
-	values[PRODUCER] = CStringGetTextDatum(definition->producer);
-	values[TOPIC] = nullable_text(definition->topic, &nulls[TOPIC]);
-	values[FORMAT] = CStringGetTextDatum(definition->format->name);
-	values[KEY_COLUMNS] = array_of_strings(definition->key_columns, &nulls[KEY_COLUMNS]);
-	values[KEY_LABELS] = array_of_strings(definition->key_labels, &nulls[KEY_LABELS]);
-	values[COLUMNS] = array_of_strings(definition->columns, &nulls[COLUMNS]);
-	values[EXCLUDE_COLUMNS] =
-		array_of_strings(definition->exclude_columns, &nulls[EXCLUDE_COLUMNS]);
-	values[NEEDED_COLUMNS] = array_of_strings(definition->needed_columns, &nulls[NEEDED_COLUMNS]);
-	values[OPERATIONS] = array_of_strings(operations, &nulls[OPERATIONS]);
-	values[CONDITION] = nullable_text(definition->condition, &nulls[CONDITION]);
-	values[OPTIONS] = JsonbPGetDatum(definition->options);
+	row_set_text(&row, TRIGGER_NAME, definition->trigger_name);
+	row_set_text(&row, PRODUCER, definition->producer);
+	row_set_text(&row, TOPIC, definition->topic);
+	row_set_text(&row, FORMAT, definition->format->name);
+	row_set_strings(&row, KEY_COLUMNS, definition->key_columns);
+	row_set_strings(&row, KEY_LABELS, definition->key_labels);
+	row_set_strings(&row, COLUMNS, definition->columns);
+	row_set_strings(&row, EXCLUDE_COLUMNS, definition->exclude_columns);
+	row_set_strings(&row, NEEDED_COLUMNS, definition->needed_columns);
+	row_set_strings(&row, OPERATIONS, operations);
+	row_set_text(&row, CONDITION, definition->condition);
 	CacheInvalidateRelcacheByRelid(definition->table);
-	store_put(STORE_DEFINITIONS, values, nulls);
+	rows_replace(DEFINITIONS, row.values[TABLE], &row);
 }
 
 void
 definition_delete(Oid table)
 {
-	store_delete(STORE_DEFINITIONS, table);
+	rows_replace(DEFINITIONS, ObjectIdGetDatum(table), NULL);
 	progress_forget(table);
 }
 

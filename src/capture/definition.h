@@ -3,9 +3,11 @@
 #define CAPTURE_DEFINITION_H
 
 #include "catalog/pg_attribute.h"
-#include "nodes/pg_list.h"
 #include "storage/lockdefs.h"
 #include "utils/jsonb.h"
+
+#include "base/host.h"
+#include "pg/datum.h"
 
 typedef enum Operation
 {
@@ -45,6 +47,8 @@ extern Definition *definition_of_captured(Oid table);
 
 /* The captures that a table's rows belong to: its own, and those of tables it is a partition of. */
 extern List *definitions_over(Oid table);
+
+extern List *captured_table_oids(void);
 
 extern void definition_store(const Definition *definition);
 extern void definition_delete(Oid table);

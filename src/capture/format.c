@@ -37,6 +37,7 @@ without_large_values(const CapturedTable *table, const Image *row)
 void
 send_event(const CapturedTable *table, Event event)
 {
+	host_assert((event_row(&event) == NULL) == (event.operation == OP_TRUNCATE));
 	if (unlikely(event.after != NULL && event.after->defect != NULL))
 		event.after = without_large_values(table, event.after);
 	table->definition->format->send(table, &event);

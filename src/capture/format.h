@@ -20,12 +20,12 @@ typedef struct Format
 {
 	const char *name;
 	const Option *options;
-	bool is_log;			 /* its rows are events: only inserts count, and have no key of ours */
+	bool is_log;			 /* rows are events: only inserts are sent, and options give the key */
 	bool has_truncate_event; /* else a truncation is a delete of each row */
 
 	/* Optional.  Checks and completes a new definition; may set its topic. */
 	void (*define)(Definition *definition, Relation relation);
-	/* Optional.  Warns about a published column, new or not, that it cannot do justice to. */
+	/* Optional.  Warns about a published column, new or not, whose type the format leaves out. */
 	void (*check_column)(const Definition *definition, Form_pg_attribute column);
 	/* Optional.  For options that name columns. */
 	void (*rename_column)(Definition *definition, const char *from, const char *to);
@@ -55,7 +55,7 @@ extern void send_event(const CapturedTable *table, Event event);
 /* A request with a null key and value, which is held if the new row has a defect. */
 extern SendRequest begin_request(const CapturedTable *table, const Event *event);
 
-/* Has the message held, unless the reason is NULL.  The first reason stands. */
+/* Has the message held, unless the reason is NULL.  Only the first reason is kept. */
 extern void hold_request(SendRequest *request, const char *reason);
 
 /* What is written to the buffer between these two becomes a value of a varlena type. */

@@ -50,7 +50,10 @@ lists_relation(List *targets, Oid relation)
 	return false;
 }
 
-/* It has the table open, so nothing can truncate or rewrite it under the waiting changes. */
+/*
+ * The nearest statement that writes to the table.  It has the table open, so nothing can truncate
+ * or rewrite the table while changes wait.
+ */
 static Statement *
 statement_to_wait_for(Statement *statement, Oid relation)
 {
@@ -124,7 +127,10 @@ publish_waiting(WaitingChange *change)
 	table_close(relation, NoLock);
 }
 
-/* Not every nested change waits: it may be to another partition, or come from COPY. */
+/*
+ * A nested change to another partition, or by COPY, does not wait.  If one has been sent, the
+ * changes that did wait may be older than it.
+ */
 static void
 mark_overtaken(Statement *statement)
 {
@@ -133,10 +139,10 @@ mark_overtaken(Statement *statement)
 	foreach (cell, statement->waiting)
 	{
 		WaitingChange *change = lfirst(cell);
-		const Activity *activity = change->table->activity;
+		const SentSoFar *so_far = change->table->so_far;
 
-		change->overtaken |= activity->xid == GetTopTransactionIdIfAny() &&
-							 activity->newest_sent > statement->state->es_output_cid;
+		change->overtaken |= so_far->xid == GetTopTransactionIdIfAny() &&
+							 so_far->newest_sent > statement->state->es_output_cid;
 	}
 }
 
@@ -148,6 +154,7 @@ release_waiting(Statement *statement)
 	MemoryContext caller = MemoryContextSwitchTo(scratch);
 	ListCell *cell;
 
+	host_assert(innermost == statement->enclosing);
 	mark_overtaken(statement);
 	PushActiveSnapshot(statement->state->es_snapshot);
 	foreach (cell, statement->waiting)

@@ -5,9 +5,12 @@
 #include "storage/lock.h"
 #include "utils/timestamp.h"
 
+#include "base/host.h"
 #include "capture/progress.h"
-#include "capture/store.h"
 #include "pg/catalog.h"
+#include "pg/rows.h"
+
+#define BACKFILLS "capture_backfill"
 
 /* The columns of kproducer.capture_backfill. */
 enum
@@ -19,8 +22,7 @@ enum
 	STEPS,
 	SENT,
 	STARTED_AT,
-	FINISHED_AT,
-	WIDTH
+	FINISHED_AT
 };
 
 /* Held until the end of a transaction that changes the progress. */
@@ -29,7 +31,7 @@ progress_lock(Oid table)
 {
 	LOCKTAG tag;
 
-	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, extension_relation("capture_backfill"), table, 0);
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, extension_relation(BACKFILLS), table, 0);
 	return tag;
 }
 
@@ -45,20 +47,20 @@ progress_wait(Oid table)
 bool
 progress_load(Oid table, Progress *progress)
 {
-	Datum values[WIDTH];
-	bool nulls[WIDTH];
+	RowScan scan;
+	const Row *row = &scan.row;
 
-	if (!store_fetch(STORE_BACKFILLS, table, values, nulls))
+	if (!rows_fetch(&scan, BACKFILLS, ObjectIdGetDatum(table)))
 		return false;
 	*progress = (Progress){
 		.table = table,
-		.leaf = DatumGetObjectId(values[LEAF]),
-		.index = DatumGetObjectId(values[INDEX]),
-		.last_key = strings_of_array(values[LAST_KEY], nulls[LAST_KEY]),
-		.steps = DatumGetInt64(values[STEPS]),
-		.sent = DatumGetInt64(values[SENT]),
-		.started_at = DatumGetTimestampTz(values[STARTED_AT]),
-		.finished_at = nulls[FINISHED_AT] ? 0 : DatumGetTimestampTz(values[FINISHED_AT]),
+		.leaf = DatumGetObjectId(row->values[LEAF]),
+		.index = DatumGetObjectId(row->values[INDEX]),
+		.last_key = row_strings(row, LAST_KEY),
+		.steps = DatumGetInt64(row->values[STEPS]),
+		.sent = DatumGetInt64(row->values[SENT]),
+		.started_at = DatumGetTimestampTz(row->values[STARTED_AT]),
+		.finished_at = row->nulls[FINISHED_AT] ? 0 : DatumGetTimestampTz(row->values[FINISHED_AT]),
 	};
 	return true;
 }
@@ -66,19 +68,19 @@ progress_load(Oid table, Progress *progress)
 static void
 store_progress(const Progress *progress)
 {
-	bool nulls[WIDTH] = {[FINISHED_AT] = progress->finished_at == 0};
-	Datum values[WIDTH] = {
+	Row row = {{
 		[TABLE] = ObjectIdGetDatum(progress->table),
 		[LEAF] = ObjectIdGetDatum(progress->leaf),
 		[INDEX] = ObjectIdGetDatum(progress->index),
-		[LAST_KEY] = array_of_strings(progress->last_key, &nulls[LAST_KEY]),
 		[STEPS] = Int64GetDatum(progress->steps),
 		[SENT] = Int64GetDatum(progress->sent),
 		[STARTED_AT] = TimestampTzGetDatum(progress->started_at),
 		[FINISHED_AT] = TimestampTzGetDatum(progress->finished_at),
-	};
+	}};
 
-	store_put(STORE_BACKFILLS, values, nulls);
+	row.nulls[FINISHED_AT] = progress->finished_at == 0;
+	row_set_strings(&row, LAST_KEY, progress->last_key);
+	rows_replace(BACKFILLS, row.values[TABLE], &row);
 }
 
 bool
@@ -87,6 +89,7 @@ progress_advance(const Progress *loaded, const Progress *next)
 	LOCKTAG tag = progress_lock(next->table);
 	Progress stored;
 
+	host_assert(loaded == NULL || next->steps == loaded->steps + 1);
 	if (LockAcquire(&tag, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
 		return false;
 	if (loaded != NULL &&
@@ -103,5 +106,5 @@ progress_forget(Oid table)
 	LOCKTAG tag = progress_lock(table);
 
 	LockAcquire(&tag, ExclusiveLock, false, false);
-	store_delete(STORE_BACKFILLS, table);
+	rows_replace(BACKFILLS, ObjectIdGetDatum(table), NULL);
 }

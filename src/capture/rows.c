@@ -74,7 +74,7 @@ find_key_index(Relation relation, const RowShape *key)
 			return (KeyIndex){index->indexrelid, !index->indimmediate,
 							  is_partition && !get_rel_relispartition(index->indexrelid)};
 
-		/* A partitioned table's primary key has to take in the partition key too. */
+		/* On a partitioned table the index must add the partition key, so a prefix has to do. */
 		if (leading == key->count && is_partition)
 			best = (KeyIndex){index->indexrelid, !index->indimmediate, true};
 	}
@@ -119,6 +119,7 @@ begin_index_range(Relation relation, Relation index, Snapshot snapshot, const Da
 {
 	ScanKeyData keys[INDEX_MAX_KEYS];
 
+	host_assert(count <= IndexRelationGetNumberOfKeyAttributes(index));
 	for (int i = 0; i < count; i++)
 	{
 		StrategyNumber wanted = i == count - 1 ? strategy : BTEqualStrategyNumber;
@@ -144,7 +145,7 @@ lock_row(Relation relation, ItemPointerData row, Snapshot snapshot, TupleTableSl
 		if (result == TM_Ok || result == TM_WouldBlock)
 			return result;
 
-		/* Followed here, since table_tuple_lock() raises an error at a change of partition. */
+		/* We follow updates ourselves: table_tuple_lock() fails on a row that changed partition. */
 		if (result != TM_Updated || ItemPointerIndicatesMovedPartitions(&failure.ctid))
 			return TM_Deleted;
 		row = failure.ctid;
@@ -172,7 +173,8 @@ leaves_of(Oid table, LOCKMODE lock)
 	return leaves;
 }
 
-/* A row of another transaction's is locked, so that its next change is published after ours. */
+/* Locks the row if another transaction wrote it, so that its next change is published after ours.
+ */
 static LiveRow
 claim_row(const CapturedTable *table, Relation relation, HeapTuple tuple)
 {
@@ -234,6 +236,8 @@ search_leaf(Relation relation, const CapturedTable *origin, const Image *image)
 LiveRow
 find_live_row(const CapturedTable *table, const Image *image)
 {
+	host_assert(OidIsValid(table->key_index.oid));
+
 	List *leaves = table->key_index.spans_partitions
 					   ? leaves_of(table->definition->table, RowShareLock)
 					   : list_make1_oid(table->relation);

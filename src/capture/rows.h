@@ -9,10 +9,10 @@
 
 extern KeyIndex find_key_index(Relation relation, const RowShape *key);
 
-/* An index that puts every row in a place of its own: the key's if possible.  May be invalid. */
+/* An ascending unique index on columns without nulls, preferably the key's.  Or InvalidOid. */
 extern Oid find_walkable_index(Relation relation, const KeyIndex *preferred);
 
-/* Rows that equal `values` in the first count - 1 columns, and compare so in the next. */
+/* Rows that equal `values` in the first count - 1 columns, and meet `strategy` in the next. */
 extern SysScanDesc begin_index_range(Relation relation, Relation index, Snapshot snapshot,
 									 const Datum *values, int count, StrategyNumber strategy);
 
@@ -23,7 +23,7 @@ extern SysScanDesc begin_index_range(Relation relation, Relation index, Snapshot
 extern TM_Result lock_row(Relation relation, ItemPointerData row, Snapshot snapshot,
 						  TupleTableSlot *slot, bool wait);
 
-/* The tables that hold the rows, by OID, each locked so. */
+/* The table itself, or its partitions that store rows, in OID order and locked in this mode. */
 extern List *leaves_of(Oid table, LOCKMODE lock);
 
 typedef struct LiveRow
@@ -39,7 +39,8 @@ extern LiveRow find_live_row(const CapturedTable *table, const Image *image);
 /* Sends a message for each published row.  The caller keeps writers out.  Returns how many. */
 extern int64 send_every_row(const CapturedTable *table, Relation relation, Operation operation);
 
-/* Sends the row if it is published, and says so.  Resets the scratch context. */
+/* Sends the row if it meets the condition, and returns whether it did.  Resets the scratch context.
+ */
 extern bool send_stored_row(const CapturedTable *table, TupleTableSlot *slot, Operation operation,
 							MemoryContext scratch);
 

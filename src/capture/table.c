@@ -33,7 +33,7 @@ typedef struct Entry
 } Entry;
 
 static HTAB *entries;
-static HTAB *activities;
+static HTAB *sent_by_table;
 static Entry *latest;
 static bool some_invalid;
 static uint64 invalidations;
@@ -63,9 +63,9 @@ invalidate_all(Datum arg, int cache, uint32 hash)
 static void
 create_cache(void)
 {
-	activities = hash_create("kproducer capture activity", 16,
-							 &(HASHCTL){.keysize = sizeof(Oid), .entrysize = sizeof(Activity)},
-							 HASH_ELEM | HASH_BLOBS);
+	sent_by_table = hash_create("kproducer captured changes", 16,
+								&(HASHCTL){.keysize = sizeof(Oid), .entrysize = sizeof(SentSoFar)},
+								HASH_ELEM | HASH_BLOBS);
 	entries = hash_create("kproducer captured tables", 16,
 						  &(HASHCTL){.keysize = sizeof(EntryKey), .entrysize = sizeof(Entry)},
 						  HASH_ELEM | HASH_BLOBS);
@@ -77,7 +77,7 @@ create_cache(void)
 	CacheRegisterSyscacheCallback(ENUMOID, invalidate_all, 0);
 }
 
-/* A trigger further up the stack may still use them, so they go with the transaction. */
+/* A trigger further up the stack may still use an entry, so its memory lasts the transaction. */
 static void
 remove_invalid_entries(void)
 {
@@ -103,7 +103,7 @@ shape_of_names(TupleDesc desc, List *names)
 	int next = 0;
 	ListCell *cell;
 
-	/* The names mostly come in the table's order. */
+	/* Each search starts after the last match, since names mostly come in the table's order. */
 	foreach (cell, names)
 		for (int tried = 0; tried < desc->natts; tried++)
 		{
@@ -162,15 +162,15 @@ record_type(const RowShape *shape)
 	return BlessTupleDesc(record);
 }
 
-static Activity *
-activity_of(Oid table)
+static SentSoFar *
+sent_so_far_of(Oid table)
 {
 	bool found;
-	Activity *activity = hash_search(activities, &table, HASH_ENTER, &found);
+	SentSoFar *so_far = hash_search(sent_by_table, &table, HASH_ENTER, &found);
 
 	if (!found)
-		*activity = (Activity){.table = table};
-	return activity;
+		*so_far = (SentSoFar){.table = table};
+	return so_far;
 }
 
 static CapturedTable *
@@ -194,7 +194,7 @@ describe(Relation relation, const Definition *definition)
 	table->key_record = record_type(table->key);
 	table->value_record = record_type(table->value);
 	table->key_index = find_key_index(relation, table->key);
-	table->activity = activity_of(definition->table);
+	table->so_far = sent_so_far_of(definition->table);
 	if (definition->condition != NULL)
 		table->condition = condition_compile(definition, relation);
 	if (definition->format->prepare != NULL)
@@ -301,6 +301,7 @@ image_of_tuple(const CapturedTable *table, HeapTuple tuple)
 bool
 same_values(const RowShape *a_shape, const Image *a, const RowShape *b_shape, const Image *b)
 {
+	host_assert(a_shape->count == b_shape->count);
 	for (int i = 0; i < a_shape->count; i++)
 	{
 		const SqlType *type = a_shape->columns[i].type;

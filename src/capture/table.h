@@ -9,14 +9,14 @@
 #include "serialize/types.h"
 
 /* What the current transaction has done to a captured table, shared by its partitions. */
-typedef struct Activity
+typedef struct SentSoFar
 {
 	Oid table;
 	TransactionId xid;
 	CommandId newest_sent; /* the latest command whose change has been sent, if xid is current */
 	TransactionId truncating_xid;
 	CommandId truncating_command;
-} Activity;
+} SentSoFar;
 
 /* An index that finds the one row that has a key. */
 typedef struct KeyIndex
@@ -36,13 +36,13 @@ typedef struct CapturedTable
 	RowShape *value;
 	TupleDesc key_record; /* the same two as row types */
 	TupleDesc value_record;
-	Condition *condition; /* NULL if there is none */
+	RowFilter *condition; /* NULL if there is none */
 	KeyIndex key_index;
-	Activity *activity;
+	SentSoFar *so_far;
 	const void *format_state;
 } CapturedTable;
 
-/* Escaped in JSON, and twice in an envelope, this much still fits in one allocation. */
+/* A row of this size still fits in one allocation when it is escaped, and twice in an envelope. */
 #define MAX_ROW_SIZE ((size_t) 64 * 1024 * 1024)
 
 /* One version of a row.  The arrays follow the table's descriptor. */

@@ -22,8 +22,8 @@
 #define TRUNCATE_SUFFIX "_truncate"
 
 /*
- * Triggers fire by name, so the underscore puts ours before most.  The number lets a captured table
- * be a partition of another; it means nothing after a restore.
+ * Triggers fire in name order, so the underscore puts ours before most others.  The OID only makes
+ * the name unique, so that a captured table can be a partition of another.
  */
 char *
 choose_trigger_name(Relation relation)
@@ -77,7 +77,7 @@ create_trigger(const Definition *definition, Oid table, char *name, int16 events
 	statement->events = events;
 
 	/* Whoever adds a partition need have no role of ours, and may not own the other partitions. */
-	Caller caller = become_role(extension_owner());
+	Caller caller = become_role_in_fixed_style(extension_owner());
 
 	CreateTriggerFiringOn(statement, NULL, table, InvalidOid, InvalidOid, InvalidOid, InvalidOid,
 						  InvalidOid, NULL, false, false,

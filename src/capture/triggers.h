@@ -13,7 +13,7 @@
 extern char *choose_trigger_name(Relation relation);
 extern bool is_trigger_of(const Definition *definition, const char *trigger_name);
 
-/* Both cover the partitions, and mind no trigger that is there already or is missing. */
+/* Both cover the partitions.  A trigger that exists already, or is missing, is no error. */
 extern void create_triggers(const Definition *definition);
 extern void drop_triggers(const Definition *definition);
 

@@ -11,7 +11,7 @@ extern bool extension_is_installed(void);
 extern char *extension_mismatched_version(void);
 extern void extension_check_version(void);
 
-/* A table or index in schema kproducer.  The first raises an error where the second gives none. */
+/* A table or index in schema kproducer.  If it is missing, the second gives InvalidOid. */
 extern Oid extension_relation(const char *name);
 extern Oid extension_relation_if_any(const char *name);
 

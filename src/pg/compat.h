@@ -15,7 +15,7 @@
 #define KPRODUCER_MODULE_MAGIC PG_MODULE_MAGIC
 #endif
 
-/* Goes before a declaration.  The macro that earlier versions put after one is gone from 18. */
+/* PostgreSQL 18 replaced pg_attribute_noreturn() with this, which goes before a declaration. */
 #if PG_VERSION_NUM < 180000
 #define pg_noreturn _Noreturn
 #endif

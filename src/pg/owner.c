@@ -1,4 +1,4 @@
-/* Running what a table's owner wrote, with that owner's rights and no more. */
+/* Running a user's code with its owner's rights, and no more. */
 #include "postgres.h"
 
 #include "access/xact.h"
@@ -8,20 +8,24 @@
 
 #include "pg/owner.h"
 
+/* The settings that change how an expression or a value is parsed and printed. */
 static const struct
 {
 	const char *name;
 	const char *value;
 } fixed_settings[] = {
-	{"search_path", "pg_catalog, pg_temp"},
-	{"DateStyle", "ISO, MDY"},
-	{"IntervalStyle", "postgres"},
-	{"extra_float_digits", "1"},
-	{"standard_conforming_strings", "on"},
-	{"transform_null_equals", "off"},
-	{"array_nulls", "on"},
+	{"DateStyle", "ISO, MDY"},		  {"IntervalStyle", "postgres"},
+	{"extra_float_digits", "1"},	  {"standard_conforming_strings", "on"},
+	{"transform_null_equals", "off"}, {"array_nulls", "on"},
 	{"quote_all_identifiers", "off"},
 };
+
+static void
+fix_setting(const char *name, const char *value)
+{
+	if (strcmp(GetConfigOption(name, false, false), value) != 0)
+		set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+}
 
 Caller
 become_role(Oid role)
@@ -32,17 +36,24 @@ become_role(Oid role)
 	SetUserIdAndSecContext(role, caller.security_context | SECURITY_LOCAL_USERID_CHANGE |
 									 SECURITY_RESTRICTED_OPERATION);
 	caller.guc_level = NewGUCNestLevel();
+	fix_setting("search_path", "pg_catalog, pg_temp");
+	return caller;
+}
+
+Caller
+become_role_in_fixed_style(Oid role)
+{
+	Caller caller = become_role(role);
+
 	for (size_t i = 0; i < lengthof(fixed_settings); i++)
-		if (strcmp(GetConfigOption(fixed_settings[i].name, false, false),
-				   fixed_settings[i].value) != 0)
-			set_config_option(fixed_settings[i].name, fixed_settings[i].value, PGC_USERSET,
-							  PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+		fix_setting(fixed_settings[i].name, fixed_settings[i].value);
 	return caller;
 }
 
 void
 resume_caller(Caller caller)
 {
+	/* As if aborting, so that no SET in the user's code outlasts it. */
 	AtEOXact_GUC(false, caller.guc_level);
 	SetUserIdAndSecContext(caller.user, caller.security_context);
 }
@@ -67,7 +78,7 @@ try_as_role(Oid role, void (*function)(void *), void *argument)
 	MemoryContextSwitchTo(memory);
 	PG_TRY();
 	{
-		Caller caller = become_role(role);
+		Caller caller = become_role_in_fixed_style(role);
 
 		function(argument);
 		resume_caller(caller);

@@ -1,4 +1,4 @@
-/* Running what a table's owner wrote, with that owner's rights and no more. */
+/* Running a user's code with its owner's rights, and no more. */
 #ifndef PG_OWNER_H
 #define PG_OWNER_H
 
@@ -10,10 +10,11 @@ typedef struct Caller
 } Caller;
 
 /*
- * Becomes the role, security-restricted, with the settings that parsing and deparsing depend on
- * fixed.  An abort undoes this as well.
+ * Switches to the role, in a security-restricted operation and with a safe search_path.  The second
+ * also fixes DateStyle and the like.  resume_caller() undoes all of it, and so does an abort.
  */
 extern Caller become_role(Oid role);
+extern Caller become_role_in_fixed_style(Oid role);
 extern void resume_caller(Caller caller);
 
 /*

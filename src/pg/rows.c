@@ -6,12 +6,11 @@
 #include "catalog/indexing.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
-#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 
+#include "base/host.h"
 #include "pg/catalog.h"
 #include "pg/rows.h"
 
@@ -43,6 +42,8 @@ comparison_function(Oid type, StrategyNumber comparison)
 	} types[] = {
 		{INT8OID, {F_INT8LT, F_INT8LE, F_INT8EQ, F_INT8GE, F_INT8GT}},
 		{INT4OID, {F_INT4LT, F_INT4LE, F_INT4EQ, F_INT4GE, F_INT4GT}},
+		{OIDOID, {F_OIDLT, F_OIDLE, F_OIDEQ, F_OIDGE, F_OIDGT}},
+		{REGCLASSOID, {F_OIDLT, F_OIDLE, F_OIDEQ, F_OIDGE, F_OIDGT}},
 		{BOOLOID, {F_BOOLLT, F_BOOLLE, F_BOOLEQ, F_BOOLGE, F_BOOLGT}},
 		{TEXTOID, {F_TEXT_LT, F_TEXT_LE, F_TEXTEQ, F_TEXT_GE, F_TEXT_GT}},
 		{UUIDOID, {F_UUID_LT, F_UUID_LE, F_UUID_EQ, F_UUID_GE, F_UUID_GT}},
@@ -62,7 +63,7 @@ rows_begin_array(RowScan *scan, Relation table, const char *index_suffix, ScanDi
 	ScanKeyData keys[MAX_CONDITIONS];
 	char index_name[NAMEDATALEN];
 
-	Assert(count <= MAX_CONDITIONS);
+	host_assert(count <= MAX_CONDITIONS);
 	for (int i = 0; i < count; i++)
 	{
 		Oid type = TupleDescAttr(RelationGetDescr(table), conditions[i].column)->atttypid;
@@ -108,14 +109,18 @@ rows_end(RowScan *scan)
 	scan->scan = NULL;
 }
 
+static void
+keep_current(RowScan *scan)
+{
+	scan->tuple = heap_copytuple(scan->tuple);
+	deform(scan);
+}
+
 bool
 rows_first(RowScan *scan)
 {
 	if (rows_next(scan))
-	{
-		scan->tuple = heap_copytuple(scan->tuple);
-		deform(scan);
-	}
+		keep_current(scan);
 	rows_end(scan);
 	return scan->tuple != NULL;
 }
@@ -124,7 +129,8 @@ static void
 insert_index_entry(Relation table, Oid index_oid, const Row *row, ItemPointer tid,
 				   bool meets_predicate)
 {
-	static Oid last_partial_index; /* which saves opening it only to find that out */
+	/* Remembered, so that we need not open an index only to learn that the row is not for it. */
+	static Oid last_partial_index;
 
 	if (!meets_predicate && index_oid == last_partial_index && index_oid != table->rd_pkindex)
 		return;
@@ -181,6 +187,7 @@ rows_append(Relation table, const Row *row, bool meets_predicate)
 void
 rows_delete_current(RowScan *scan)
 {
+	host_assert(scan->tuple != NULL);
 	simple_heap_delete(scan->table, &scan->tuple->t_self);
 }
 
@@ -194,12 +201,13 @@ rows_update_current(RowScan *scan)
 	heap_freetuple(tuple);
 }
 
+/* The latest snapshot, so that the isolation level makes no difference. */
 static bool
-find_producer(RowScan *scan, Relation table, int producer)
+find_by_key(RowScan *scan, Relation table, Datum key)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 
-	rows_begin(scan, table, "pkey", ForwardScanDirection, snapshot, EQ(0, Int32GetDatum(producer)));
+	rows_begin(scan, table, "pkey", ForwardScanDirection, snapshot, EQ(0, key));
 
 	bool found = rows_first(scan);
 
@@ -208,13 +216,47 @@ find_producer(RowScan *scan, Relation table, int producer)
 }
 
 bool
-rows_fetch_for_producer(RowScan *scan, const char *table, int producer)
+rows_fetch(RowScan *scan, const char *table, Datum key)
 {
 	Relation relation = rows_open(table, AccessShareLock);
-	bool found = find_producer(scan, relation, producer);
+	bool found = find_by_key(scan, relation, key);
 
 	table_close(relation, AccessShareLock);
 	return found;
+}
+
+void
+rows_replace(const char *table, Datum key, const Row *row)
+{
+	Relation relation = rows_open(table, RowExclusiveLock);
+	RowScan scan;
+
+	if (find_by_key(&scan, relation, key))
+		rows_delete_current(&scan);
+	if (row)
+		rows_insert(relation, row);
+	table_close(relation, NoLock);
+	CommandCounterIncrement();
+}
+
+List *
+rows_fetch_all(const char *table)
+{
+	Relation relation = rows_open(table, AccessShareLock);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	List *rows = NIL;
+	RowScan scan;
+
+	rows_begin_array(&scan, relation, "pkey", ForwardScanDirection, snapshot, NULL, 0);
+	while (rows_next(&scan))
+	{
+		keep_current(&scan);
+		rows = lappend(rows, memcpy(palloc(sizeof(Row)), &scan.row, sizeof(Row)));
+	}
+	rows_end(&scan);
+	UnregisterSnapshot(snapshot);
+	table_close(relation, AccessShareLock);
+	return rows;
 }
 
 bool
@@ -231,15 +273,10 @@ static void
 change_for_producer(const char *table, int producer, const Row *row)
 {
 	Relation relation = rows_open(table, RowExclusiveLock);
-	RowScan scan;
 
 	rows_lock_for_producer(relation, producer, true);
-	if (find_producer(&scan, relation, producer))
-		rows_delete_current(&scan);
-	if (row)
-		rows_insert(relation, row);
 	table_close(relation, NoLock);
-	CommandCounterIncrement();
+	rows_replace(table, Int32GetDatum(producer), row);
 }
 
 void
@@ -252,30 +289,4 @@ void
 rows_replace_for_producer(const char *table, const Row *row)
 {
 	change_for_producer(table, DatumGetInt32(row->values[0]), row);
-}
-
-Bytes
-datum_bytes(Datum datum)
-{
-	bytea *value = DatumGetByteaPP(datum);
-
-	return (Bytes){VARDATA_ANY(value), (int32) VARSIZE_ANY_EXHDR(value)};
-}
-
-Datum
-bytes_datum(Bytes bytes)
-{
-	return PointerGetDatum(cstring_to_text_with_len(bytes.data, bytes.len));
-}
-
-Datum
-foreign_text_datum(const char *string)
-{
-	text *result = cstring_to_text(string);
-	char *data = VARDATA(result);
-	int len = (int) strlen(string);
-
-	for (int i = 0; (i += pg_encoding_verifymbstr(GetDatabaseEncoding(), data + i, len - i)) < len;)
-		data[i] = '?';
-	return PointerGetDatum(result);
 }

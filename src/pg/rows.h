@@ -12,7 +12,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "base/bytes.h"
+#include "pg/datum.h"
 
 #define MAX_COLUMNS 16
 
@@ -29,7 +29,34 @@ row_set(Row *row, int column, Datum value)
 	row->nulls[column] = false;
 }
 
-/* Columns count from 0 here. */
+/* NULL and NIL stand for SQL's null. */
+static inline void
+row_set_text(Row *row, int column, const char *string)
+{
+	row->nulls[column] = string == NULL;
+	row->values[column] = string != NULL ? CStringGetTextDatum(string) : 0;
+}
+
+static inline void
+row_set_strings(Row *row, int column, List *strings)
+{
+	row->nulls[column] = strings == NIL;
+	row->values[column] = array_of_strings(strings);
+}
+
+static inline char *
+row_text(const Row *row, int column)
+{
+	return row->nulls[column] ? NULL : TextDatumGetCString(row->values[column]);
+}
+
+static inline List *
+row_strings(const Row *row, int column)
+{
+	return row->nulls[column] ? NIL : strings_of_array(row->values[column]);
+}
+
+/* A comparison of a column with a value.  Columns count from 0 here. */
 typedef struct Condition
 {
 	int column;
@@ -49,8 +76,8 @@ typedef struct RowScan
 	Relation index;
 	SysScanDesc scan;
 	ScanDirection direction;
-	HeapTuple tuple; /* the current one, */
-	Row row;		 /* and its columns */
+	HeapTuple tuple; /* the current tuple */
+	Row row;		 /* its columns */
 } RowScan;
 
 extern Relation rows_open(const char *table, LOCKMODE lock);
@@ -64,7 +91,7 @@ extern void rows_begin_array(RowScan *scan, Relation table, const char *index_su
 							 ScanDirection direction, Snapshot snapshot,
 							 const Condition *conditions, int count);
 extern bool rows_next(RowScan *scan);
-extern void rows_end(RowScan *scan); /* may be called again, or on zeroes */
+extern void rows_end(RowScan *scan); /* harmless on a scan that has ended or is all zeroes */
 
 /* Ends the scan.  A row that is found is copied, so scan->row and scan->tuple stay valid. */
 extern bool rows_first(RowScan *scan);
@@ -80,19 +107,24 @@ extern void rows_delete_current(RowScan *scan);
 /* Stores scan->row, with the caller's changes, in place of the current row. */
 extern void rows_update_current(RowScan *scan);
 
-/* Keeps out, until the transaction ends, others who ask the same.  It blocks no reader. */
+/*
+ * For tables whose first column is the primary key.  These see the latest committed rows, whatever
+ * the isolation level.  Replacing a row with NULL deletes it.
+ */
+extern bool rows_fetch(RowScan *scan, const char *table, Datum key);
+extern List *rows_fetch_all(const char *table); /* of Row */
+extern void rows_replace(const char *table, Datum key, const Row *row);
+
+/* Makes others who ask for the same lock wait until the transaction ends.  It blocks no reader. */
 extern bool rows_lock_for_producer(Relation table, int producer, bool wait);
 
-/* For tables with a row per producer, which is their first column and primary key. */
-extern bool rows_fetch_for_producer(RowScan *scan, const char *table, int producer);
+/* For tables whose key is a producer's number.  The two that write take the lock above. */
+#define rows_fetch_for_producer(scan, table, producer)                                             \
+	rows_fetch(scan, table, Int32GetDatum(producer))
 extern void rows_delete_for_producer(const char *table, int producer);
 extern void rows_replace_for_producer(const char *table, const Row *row);
 
-/* Of a text or bytea value; not copied unless it is toasted. */
-extern Bytes datum_bytes(Datum datum);
-extern Datum bytes_datum(Bytes bytes);
-
-/* For text that comes from a broker, or may be cut inside a character: bad bytes become "?". */
-extern Datum foreign_text_datum(const char *string);
+#define datum_bytes bytes_of_varlena
+#define bytes_datum varlena_of_bytes
 
 #endif

@@ -5,10 +5,8 @@
 #include "access/tupdesc.h"
 #include "datatype/timestamp.h"
 #include "fmgr.h"
-#include "utils/builtins.h"
 
-#include "base/bytes.h"
-#include "pg/compat.h"
+#include "pg/datum.h"
 
 typedef struct TypedValue
 {
@@ -117,22 +115,5 @@ typedef struct Elements
 } Elements;
 
 extern Elements elements_of_datum(const SqlType *array_type, Datum datum);
-
-/* The contents of a varlena, copied only if it is compressed or out of line. */
-static inline Bytes
-bytes_of_varlena(Datum datum)
-{
-	struct varlena *value = (struct varlena *) DatumGetPointer(datum);
-
-	if (unlikely(VARATT_IS_COMPRESSED(value) || VARATT_IS_EXTERNAL(value)))
-		value = pg_detoast_datum_packed(value);
-	return (Bytes){VARDATA_ANY(value), (int32) VARSIZE_ANY_EXHDR(value)};
-}
-
-static inline Datum
-varlena_of_bytes(Bytes bytes)
-{
-	return PointerGetDatum(cstring_to_text_with_len(bytes.data, bytes.len));
-}
 
 #endif

@@ -9,12 +9,12 @@
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "pg/owner.h"
 #include "settings/function_lookup.h"
 #include "settings/type_trust.h"
 
@@ -178,26 +178,14 @@ static NullableDatum
 call_as_owner(CallSite *site, Oid owner, NullableDatum argument)
 {
 	LOCAL_FCINFO(call, 1);
-	Oid caller;
-	int security_context;
+	Caller caller = become_role(owner);
 
-	/* After an error, the abort of the transaction or subtransaction restores all this. */
-	GetUserIdAndSecContext(&caller, &security_context);
-	SetUserIdAndSecContext(owner, security_context | SECURITY_RESTRICTED_OPERATION |
-									  SECURITY_LOCAL_USERID_CHANGE);
-
-	int level = NewGUCNestLevel();
-
-	set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
-					  GUC_ACTION_SAVE, true, 0, false);
 	InitFunctionCallInfoData(*call, &site->info, 1, site->collation, NULL, NULL);
 	call->args[0] = argument;
 
 	Datum result = FunctionCallInvoke(call);
 
-	/* As if aborting, so that no SET in the function outlasts it. */
-	AtEOXact_GUC(false, level);
-	SetUserIdAndSecContext(caller, security_context);
+	resume_caller(caller);
 	return (NullableDatum){result, call->isnull};
 }
 

@@ -64,34 +64,6 @@ finish_scan(RowScan *scan, LOCKMODE release)
 	table_close(scan->table, release);
 }
 
-static List *
-strings_of_array(Datum array)
-{
-	Datum *elements;
-	bool *nulls;
-	int count;
-	List *strings = NIL;
-
-	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &elements,
-					  &nulls, &count);
-	for (int i = 0; i < count; i++)
-		if (!nulls[i])
-			strings = lappend(strings, TextDatumGetCString(elements[i]));
-	return strings;
-}
-
-static Datum
-array_of_strings(List *strings)
-{
-	ArrayBuildState *array = initArrayResult(TEXTOID, CurrentMemoryContext, false);
-	ListCell *cell;
-
-	foreach (cell, strings)
-		accumArrayResult(array, CStringGetTextDatum(lfirst(cell)), false, TEXTOID,
-						 CurrentMemoryContext);
-	return makeArrayResult(array, CurrentMemoryContext);
-}
-
 Oid
 tables_announced_relation(void)
 {

@@ -8,7 +8,7 @@
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "parser/scansup.h"
-#include "utils/builtins.h"
+#include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
@@ -16,7 +16,6 @@
 #include "capture/progress.h"
 #include "capture/format.h"
 #include "capture/rows.h"
-#include "capture/store.h"
 #include "capture/triggers.h"
 #include "serialize/topic.h"
 
@@ -38,6 +37,15 @@ static char *
 text_argument(FunctionCallInfo fcinfo, int number)
 {
 	return PG_ARGISNULL(number) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(number));
+}
+
+static List *
+strings_argument(FunctionCallInfo fcinfo, int number)
+{
+	if (!PG_ARGISNULL(number) && array_contains_nulls(PG_GETARG_ARRAYTYPE_P(number)))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("null array element not allowed in this context"));
+	return PG_ARGISNULL(number) ? NIL : strings_of_array(PG_GETARG_DATUM(number));
 }
 
 static void
@@ -72,7 +80,7 @@ has_column(Relation relation, char *name)
 static List *
 column_names(Relation relation, FunctionCallInfo fcinfo, int number)
 {
-	List *given = strings_of_array(PG_GETARG_DATUM(number), PG_ARGISNULL(number));
+	List *given = strings_argument(fcinfo, number);
 	List *names = NIL;
 	ListCell *cell;
 
@@ -154,7 +162,7 @@ define_key(Definition *definition, Relation relation, FunctionCallInfo fcinfo,
 static void
 define_operations(Definition *definition, FunctionCallInfo fcinfo)
 {
-	List *names = strings_of_array(PG_GETARG_DATUM(ARG_OPERATIONS), PG_ARGISNULL(ARG_OPERATIONS));
+	List *names = strings_argument(fcinfo, ARG_OPERATIONS);
 
 	if (PG_ARGISNULL(ARG_OPERATIONS))
 		names = definition->format->is_log ? list_make1("insert")

@@ -13,7 +13,6 @@
 #include "utils/lsyscache.h"
 
 #include "capture/ddl.h"
-#include "capture/store.h"
 #include "capture/triggers.h"
 #include "pg/catalog.h"
 
@@ -188,7 +187,7 @@ kproducer_capture_ddl(PG_FUNCTION_ARGS)
 	if (IsBinaryUpgrade || !OidIsValid(extension_relation_if_any("capture_definition")))
 		PG_RETURN_VOID();
 
-	List *captured = store_tables(STORE_DEFINITIONS);
+	List *captured = captured_table_oids();
 
 	if (captured == NIL)
 		PG_RETURN_VOID();

@@ -46,10 +46,10 @@ warn_of_stray_trigger(TriggerData *data)
 
 /* One TRUNCATE fires the triggers of a table and then of each of its partitions. */
 static bool
-truncation_is_reported(const Activity *activity)
+truncation_is_reported(const SentSoFar *so_far)
 {
-	return activity->truncating_xid == GetCurrentTransactionId() &&
-		   activity->truncating_command == GetCurrentCommandId(true);
+	return so_far->truncating_xid == GetCurrentTransactionId() &&
+		   so_far->truncating_command == GetCurrentCommandId(true);
 }
 
 static void
@@ -57,7 +57,7 @@ publish_truncation(const CapturedTable *table, Relation relation)
 {
 	const Definition *definition = table->definition;
 
-	if (definition->format->is_log || truncation_is_reported(table->activity))
+	if (definition->format->is_log || truncation_is_reported(table->so_far))
 		return;
 	if (!definition->sends[OP_TRUNCATE])
 		ereport(WARNING,
@@ -74,8 +74,8 @@ publish_truncation(const CapturedTable *table, Relation relation)
 			send_every_row(table, relation, OP_DELETE);
 		return;
 	}
-	table->activity->truncating_xid = GetCurrentTransactionId();
-	table->activity->truncating_command = GetCurrentCommandId(true);
+	table->so_far->truncating_xid = GetCurrentTransactionId();
+	table->so_far->truncating_command = GetCurrentCommandId(true);
 }
 
 /* Anyone may name this function in a trigger; only the ones that capture() makes can work. */

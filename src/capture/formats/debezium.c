@@ -73,7 +73,7 @@ typedef struct Envelope
 	bool tombstones;
 	Bytes key_opening; /* up to the payload; empty without schemas */
 	Bytes value_opening;
-	Bytes source_opening; /* the unchanging runs of `source` */
+	Bytes source_opening; /* the constant parts of `source` */
 	Bytes source_database;
 	Bytes source_table;
 } Envelope;
@@ -154,7 +154,10 @@ put(StringInfo out, Bytes bytes)
 		buffer_put(out, bytes.data, bytes.len);
 }
 
-/* A key must match to the byte, and Jackson escapes in capitals, and beyond 16 bits too. */
+/*
+ * A key must equal Debezium's to the byte.  Its JSON library, Jackson, writes \u escapes in
+ * capitals, and writes characters above U+FFFF as two escapes.
+ */
 static void
 respell_like_jackson(StringInfo json, int start)
 {

@@ -13,7 +13,6 @@
 #include "capture/formats/debezium_struct.h"
 #include "capture/formats/debezium_time.h"
 #include "pg/owner.h"
-#include "capture/store.h"
 #include "serialize/buffer.h"
 
 static Struct
@@ -68,7 +67,7 @@ typedef struct Defaulting
 
 /* Debezium takes a constant default as it is, and any other for the type's zero. */
 static void
-stand_in_default(void *argument)
+use_default_as_placeholder(void *argument)
 {
 	Field *field = ((Defaulting *) argument)->field;
 	const DebeziumType *type = field->type;
@@ -86,18 +85,19 @@ stand_in_default(void *argument)
 		appendStringInfoString(json, "\"00000000-0000-0000-0000-000000000000\"");
 	else
 		appendStringInfoString(json, type->zero);
-	field->stand_in = pnstrdup(json->data, json->len);
+	field->placeholder = pnstrdup(json->data, json->len);
 }
 
 static void
-choose_stand_in(const CapturedTable *table, Relation relation, Field *field)
+choose_placeholder(const CapturedTable *table, Relation relation, Field *field)
 {
 	Form_pg_attribute attribute = TupleDescAttr(table->desc, field->column->index);
 
-	field->stand_in = field->required ? field->type->zero : "null";
+	field->placeholder = field->required ? field->type->zero : "null";
 	if (attribute->atthasdef && attribute->attgenerated == '\0' &&
 		field->type->encoding != AS_ARRAY)
-		try_as_role(relation->rd_rel->relowner, stand_in_default, &(Defaulting){relation, field});
+		try_as_role(relation->rd_rel->relowner, use_default_as_placeholder,
+					&(Defaulting){relation, field});
 }
 
 Struct
@@ -117,7 +117,7 @@ row_struct(const CapturedTable *table, Relation relation)
 
 		if (!bms_is_member(column->index + 1 - FirstLowInvalidHeapAttributeNumber, identity) &&
 			string_position(table->definition->key_columns, column->name) < 0)
-			choose_stand_in(table, relation, &layout.fields[i]);
+			choose_placeholder(table, relation, &layout.fields[i]);
 	}
 	return layout;
 }
@@ -140,8 +140,8 @@ write_struct(StringInfo out, const Struct *layout, const Image *row, bool is_bef
 		if (i > 0)
 			buffer_put_char(out, ',');
 		buffer_put(out, column->json_label.data, column->json_label.len);
-		if (is_before && field->stand_in != NULL)
-			appendStringInfoString(out, field->stand_in);
+		if (is_before && field->placeholder != NULL)
+			appendStringInfoString(out, field->placeholder);
 		else if (row->nulls[column->index])
 			buffer_put_literal(out, "null");
 		else if (!write_debezium_value(out, field->type, row->values[column->index]) && !is_before)

@@ -10,7 +10,7 @@ typedef struct Field
 	const RowColumn *column;
 	const DebeziumType *type;
 	bool required;
-	const char *stand_in; /* JSON for `before` if the replica identity lacks it, or else NULL */
+	const char *placeholder; /* JSON for `before` if the replica identity lacks it, or else NULL */
 } Field;
 
 typedef struct Struct

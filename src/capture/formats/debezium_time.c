@@ -23,7 +23,7 @@ epoch_days(DateADT date)
 int64
 epoch_millis(Timestamp timestamp)
 {
-	/* Those of the JDBC driver. */
+	/* Debezium sends the JDBC driver's values for the infinities. */
 	if (TIMESTAMP_NOT_FINITE(timestamp))
 		return TIMESTAMP_IS_NOEND(timestamp) ? INT64CONST(9223372036825200000)
 											 : INT64CONST(-9223372036832400000);

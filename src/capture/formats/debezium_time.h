@@ -6,7 +6,7 @@
 #include "utils/date.h"
 #include "utils/timestamp.h"
 
-/* Since 1970.  The infinities have Debezium's stand-ins. */
+/* Since 1970.  The infinities have Debezium's placeholders. */
 extern int32 epoch_days(DateADT date);
 extern int64 epoch_millis(Timestamp timestamp);
 

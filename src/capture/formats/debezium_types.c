@@ -161,7 +161,7 @@ enum_type(Oid oid)
 		psprintf(NAMED("io.debezium.data.Enum") ",\"parameters\":{\"allowed\":%s}", quoted->data));
 }
 
-/* An extension's type is known by its output function, whose name no schema or rename hides. */
+/* An extension's type is recognized by its output function, since the type may be renamed. */
 static DebeziumType
 other_type(const Definition *definition, const SqlType *sql)
 {

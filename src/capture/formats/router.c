@@ -32,7 +32,7 @@ typedef struct Router
 	Source sources[FLEXIBLE_ARRAY_MEMBER];
 } Router;
 
-/* A message in the making. */
+/* A message while it is being built. */
 typedef struct Draft
 {
 	SendRequest request;
@@ -54,7 +54,7 @@ prepare(const CapturedTable *table, Relation relation)
 	router->tombstones = option_is_true(definition, "route.tombstone.on.empty.payload");
 	foreach (cell, placements)
 	{
-		const Placement *placement = lfirst(cell);
+		const EventField *placement = lfirst(cell);
 		RowShape *shape = shape_of_names(table->desc, list_make1(pstrdup(placement->column)));
 
 		if (shape->count == 0)

@@ -8,7 +8,6 @@
 
 #include "capture/formats/debezium_types.h"
 #include "capture/formats/router_options.h"
-#include "capture/store.h"
 #include "capture/table.h"
 
 #define PLACEMENT_OPTION "table.fields.additional.placement"
@@ -35,9 +34,9 @@ static const char *const part_names[] = {
 static List *
 add_placement(List *placements, Part part, const char *column, const char *alias)
 {
-	Placement *placement = palloc(sizeof(Placement));
+	EventField *placement = palloc(sizeof(EventField));
 
-	*placement = (Placement){part, column, alias};
+	*placement = (EventField){part, column, alias};
 	return lappend(placements, placement);
 }
 
@@ -163,7 +162,7 @@ route_to_topic(const Routing *routing, Bytes route)
 }
 
 static void
-check_placement(const Definition *definition, const Placement *placement, Relation relation)
+check_placement(const Definition *definition, const EventField *placement, Relation relation)
 {
 	RowShape *shape =
 		shape_of_names(RelationGetDescr(relation), list_make1(pstrdup(placement->column)));
@@ -197,12 +196,12 @@ router_define(Definition *definition, Relation relation)
 	Routing routing = router_routing(definition);
 	ListCell *cell;
 
-	/* A bad expression is to fail here, and not in somebody's INSERT. */
+	/* Run the regular expression once, so that a bad one fails here and not in an INSERT. */
 	route_to_topic(&routing, bytes_of_string(""));
 	foreach (cell, placements)
 	{
 		check_placement(definition, lfirst(cell), relation);
-		definition_need_column(definition, ((Placement *) lfirst(cell))->column);
+		definition_need_column(definition, ((EventField *) lfirst(cell))->column);
 	}
 }
 
@@ -215,7 +214,7 @@ router_rename_column(Definition *definition, const char *from, const char *to)
 
 	foreach (cell, placements)
 	{
-		Placement *placement = lfirst(cell);
+		EventField *placement = lfirst(cell);
 		bool renamed = strcmp(placement->column, from) == 0;
 
 		if (placement->part > PART_TIMESTAMP)

@@ -20,12 +20,12 @@ typedef enum Part
 	PART_PARTITION
 } Part;
 
-typedef struct Placement
+typedef struct EventField
 {
 	Part part;
 	const char *column;
 	const char *alias;
-} Placement;
+} EventField;
 
 /* How a row's route becomes its topic: by a prefix, or else by arguments for regexp_replace(). */
 typedef struct Routing
@@ -37,7 +37,7 @@ typedef struct Routing
 
 extern const Option router_options[];
 
-/* A list of Placement.  Like the next, raises an error on an option that makes no sense. */
+/* A list of EventField.  Like the next, raises an error on an option that makes no sense. */
 extern List *router_placements(const Definition *definition);
 extern Routing router_routing(const Definition *definition);
 extern Bytes route_to_topic(const Routing *routing, Bytes route);
