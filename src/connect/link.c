@@ -1,7 +1,5 @@
 #include "postgres.h"
 
-#include <sys/socket.h>
-
 #include "utils/memutils.h"
 
 #include "connect/credentials/login.h"
@@ -29,13 +27,11 @@ int_setting(const Settings *settings, SettingId id)
 static Network
 network_of(const Settings *settings)
 {
-	static const int families[] = {AF_UNSPEC, AF_INET, AF_INET6};
-
 	return (Network){
 		.memory = CurrentMemoryContext,
 		.loop = loop_create(),
 		.dns_servers = setting_text(settings, SETTING_DNS_SERVERS),
-		.address_family = families[setting_enum(settings, SETTING_BROKER_ADDRESS_FAMILY)],
+		.address_family = setting_enum(settings, SETTING_BROKER_ADDRESS_FAMILY),
 		.send_buffer_bytes = int_setting(settings, SETTING_SEND_BUFFER_BYTES),
 		.receive_buffer_bytes = int_setting(settings, SETTING_RECEIVE_BUFFER_BYTES),
 		.keepalive = setting_bool(settings, SETTING_SOCKET_KEEPALIVE_ENABLE),

@@ -37,15 +37,6 @@ report_disagreement(const char *first, const char *second)
 			errhint("Remove one of them."));
 }
 
-static bool
-names_functions(SettingId id, const char *text)
-{
-	const SettingDefinition *definition = &setting_definitions[id];
-
-	return definition->function != FUNCTION_NONE &&
-		   (definition->choices == NULL || find_choice(id, text) < 0);
-}
-
 /* An empty value resets a setting, as a null does. */
 static void
 add_change(Changes *changes, SettingId id, const char *name, const char *text)
@@ -57,7 +48,8 @@ add_change(Changes *changes, SettingId id, const char *name, const char *text)
 				errmsg("setting \"%s\" cannot be set for one topic", name),
 				errhint("Set it without a topic, or add a producer that has it."));
 	*change = (StoredSetting){changes->topic, id, text != NULL && *text != '\0' ? text : NULL};
-	if (change->text != NULL && names_functions(id, change->text))
+	if (change->text != NULL && setting_definitions[id].function != FUNCTION_NONE &&
+		!find_choice(id, change->text))
 		qualify_functions(change);
 	if (change->text != NULL)
 		change->text = parse_value(id, change->text, NIL)->text;

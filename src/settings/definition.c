@@ -1,6 +1,9 @@
 /* Expands table.def. */
 #include "postgres.h"
 
+#include <sys/socket.h>
+
+#include "kafka/producer/producer.h"
 #include "settings/definition.h"
 
 #define PER_TOPIC FLAG_PER_TOPIC
@@ -15,7 +18,7 @@
 #define REGISTRY FLAG_REGISTRY
 #define SHARED FLAG_SHARED
 #define RANGE(low, high) .min = (low), .max = (high)
-#define CHOICES(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
+#define CHOICES(...) .choices = ((const struct config_enum_entry[]){__VA_ARGS__, {NULL}})
 
 const SettingDefinition setting_definitions[SETTING_COUNT] = {
 #define SECTION(title)

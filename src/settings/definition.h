@@ -2,6 +2,8 @@
 #ifndef SETTINGS_DEFINITION_H
 #define SETTINGS_DEFINITION_H
 
+#include "utils/guc.h"
+
 #include "settings/settings.h"
 
 typedef enum SettingKind
@@ -53,9 +55,9 @@ typedef struct SettingDefinition
 	int flags;
 	const char *description;
 	int64 min;
-	int64 max;					/* for text, its length in bytes; 0 for any */
-	const char *minus_one;		/* a word for -1, which is then allowed besides the range */
-	const char *const *choices; /* ends with NULL */
+	int64 max;			   /* for text, its length in bytes; 0 for any */
+	const char *minus_one; /* a word for -1, which is then allowed besides the range */
+	const struct config_enum_entry *choices; /* ends with a NULL name; a set has a bit for each */
 	FunctionRole function;
 } SettingDefinition;
 

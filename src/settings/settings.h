@@ -25,10 +25,7 @@ typedef enum SettingId
 #define REGISTRY_TLS_OFFSET                                                                        \
 	(SETTING_SCHEMA_REGISTRY_SSL_TRUSTSTORE_LOCATION - SETTING_SSL_TRUSTSTORE_LOCATION)
 
-/*
- * What setting_enum() returns.  KafkaGuarantee, KafkaCodec and KafkaPartitioner serve for theirs; a
- * partitioner that is a function reads as murmur2.  metadata.recovery.strategy and
- * ssl.endpoint.identification.algorithm read as 0 for none and 1 otherwise.
+/* Values of setting_enum().  table.def binds each choice to one of these, or to another constant.
  */
 typedef enum SerializerKind
 {
@@ -57,17 +54,6 @@ typedef enum SecurityProtocol
 	SECURITY_SASL_PLAINTEXT,
 	SECURITY_SASL_SSL
 } SecurityProtocol;
-
-typedef enum AddressFamily
-{
-	FAMILY_ANY,
-	FAMILY_V4,
-	FAMILY_V6
-} AddressFamily;
-
-/* ssl.enabled.protocols reads as a sum of these. */
-#define ENABLED_TLS_1_2 1
-#define ENABLED_TLS_1_3 2
 
 typedef enum SaslMechanism
 {

@@ -7,6 +7,7 @@
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 
+#include "kafka/producer/producer.h"
 #include "settings/address.h"
 #include "settings/function_lookup.h"
 #include "settings/import/login.h"
@@ -48,11 +49,11 @@ describe_choices(const SettingDefinition *definition)
 	StringInfoData text;
 
 	initStringInfo(&text);
-	for (const char *const *choice = definition->choices; *choice != NULL; choice++)
+	for (const struct config_enum_entry *choice = definition->choices; choice->name; choice++)
 	{
-		bool is_last = choice[1] == NULL && definition->function == FUNCTION_NONE;
+		bool is_last = choice[1].name == NULL && definition->function == FUNCTION_NONE;
 
-		appendStringInfo(&text, "%s%s", text.len == 0 ? "" : is_last ? " or " : ", ", *choice);
+		appendStringInfo(&text, "%s%s", text.len == 0 ? "" : is_last ? " or " : ", ", choice->name);
 	}
 	if (definition->function != FUNCTION_NONE)
 		appendStringInfoString(&text, " or a SQL function");
@@ -123,15 +124,15 @@ same_word(const char *a, const char *b)
 	}
 }
 
-int
+const struct config_enum_entry *
 find_choice(SettingId id, const char *text)
 {
-	const char *const *choices = setting_definitions[id].choices;
+	const struct config_enum_entry *choices = setting_definitions[id].choices;
 
-	for (int i = 0; choices[i] != NULL; i++)
-		if (same_word(choices[i], text))
-			return i;
-	return -1;
+	for (int i = 0; choices != NULL && choices[i].name != NULL; i++)
+		if (same_word(choices[i].name, text))
+			return &choices[i];
+	return NULL;
 }
 
 static bool
@@ -185,17 +186,20 @@ parse_boolean(SettingValue *value)
 static bool
 parse_enum(SettingId id, SettingValue *value, List *owners)
 {
-	const SettingDefinition *definition = &setting_definitions[id];
+	const struct config_enum_entry *choice = find_choice(id, value->text);
+	FunctionRole role = setting_definitions[id].function;
 
-	value->number = find_choice(id, value->text);
-	if (value->number >= 0)
+	if (choice != NULL)
 	{
-		value->text = definition->choices[value->number];
+		value->number = choice->val;
+		value->text = choice->name;
 		return true;
 	}
-	if (definition->function == FUNCTION_NONE)
+	if (role == FUNCTION_NONE)
 		return false;
-	value->number = definition->function == FUNCTION_SERIALIZER ? SERIALIZER_FUNCTION : 0;
+
+	/* Where a partitioner function returns no hash, the default partitioner places the record. */
+	value->number = role == FUNCTION_SERIALIZER ? SERIALIZER_FUNCTION : KAFKA_PARTITIONER_MURMUR2;
 	value->functions = parse_functions(id, value->text, owners);
 	return list_length(value->functions) == 1;
 }
@@ -203,22 +207,20 @@ parse_enum(SettingId id, SettingValue *value, List *owners)
 static bool
 parse_set(SettingId id, SettingValue *value)
 {
-	const char *const *choices = setting_definitions[id].choices;
+	const struct config_enum_entry *choice;
 	char *rest = pstrdup(value->text);
 	const char *word;
 
 	while ((word = strtok_r(rest, ", ", &rest)) != NULL)
 	{
-		int choice = find_choice(id, word);
-
-		if (choice < 0)
+		if ((choice = find_choice(id, word)) == NULL)
 			return false;
-		value->number |= 1 << choice;
+		value->number |= choice->val;
 	}
 	value->text = "";
-	for (int i = 0; choices[i] != NULL; i++)
-		if ((value->number & (1 << i)) != 0)
-			value->text = psprintf("%s%s%s", value->text, *value->text ? "," : "", choices[i]);
+	for (choice = setting_definitions[id].choices; choice->name != NULL; choice++)
+		if ((value->number & choice->val) != 0)
+			value->text = psprintf("%s%s%s", value->text, *value->text ? "," : "", choice->name);
 	return value->number != 0;
 }
 

@@ -17,7 +17,7 @@ pg_noreturn extern void invalid_value(SettingId id, const char *text, const char
 /* The values that a setting takes, such as "0 to 1, or all". */
 extern char *describe_values(SettingId id);
 
-/* The index of the choice, whatever its case and whether it has - or _, or -1. */
-extern int find_choice(SettingId id, const char *text);
+/* Ignores case, hyphens and underscores.  NULL if the setting has no such choice. */
+extern const struct config_enum_entry *find_choice(SettingId id, const char *text);
 
 #endif
