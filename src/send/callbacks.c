@@ -9,7 +9,7 @@
 
 #include "send/callbacks.h"
 #include "send/options.h"
-#include "send/route.h"
+#include "send/topic_info.h"
 #include "settings/function.h"
 #include "serialize/headers.h"
 #include "pg/unix_time.h"

@@ -3,7 +3,7 @@
 
 #include "send/send.h"
 #include "send/callbacks.h"
-#include "send/route.h"
+#include "send/topic_info.h"
 #include "kafka/producer/batch.h"
 #include "outbox/write/backlog.h"
 #include "outbox/write/stage.h"

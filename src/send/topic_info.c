@@ -5,7 +5,7 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
-#include "send/route.h"
+#include "send/topic_info.h"
 #include "serialize/topic.h"
 
 #define MAX_ROUTES 10000
