@@ -133,7 +133,7 @@ check_changes(const Producer *producer, const Changes *changes, List *producers)
 	check_transactional_id(producer, after, producers);
 	check_topic_settings(after, NO_TOPIC);
 	check_every_topic(producer, after);
-	notice_idle_settings(after, changes);
+	notice_unused_settings(after, changes);
 }
 
 static void

@@ -112,8 +112,8 @@ kproducer_setting_reference(PG_FUNCTION_ARGS)
 													describe_values(id), definition->default_text,
 													remarks_on(id), definition->description});
 	}
-	for (const ForeignName *foreign = foreign_names; foreign->name != NULL; foreign++)
-		put_row(fcinfo, (const char *[MAX_COLUMNS]){NULL, foreign->name, foreign->allowed, NULL,
-													NULL, foreign->reason});
+	for (const IgnoredName *ignored = ignored_names; ignored->name != NULL; ignored++)
+		put_row(fcinfo, (const char *[MAX_COLUMNS]){NULL, ignored->name, ignored->allowed, NULL,
+													NULL, ignored->reason});
 	return (Datum) 0;
 }

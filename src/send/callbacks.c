@@ -131,13 +131,13 @@ take_intercepted(SendRequest *request, Datum result, Datum headers_before)
 	if (!bytes_equal(row_bytes(&row, MESSAGE_HEADERS), bytes_of_varlena(headers_before)))
 		set_headers(message, row_column(&row, MESSAGE_HEADERS));
 
-	const Route *route = find_route(request->producer, message->topic);
+	const TopicInfo *info = find_topic_info(request->producer, message->topic);
 
-	if (route != NULL)
+	if (info != NULL)
 	{
 		/* Copies, because a domain's check inside a row is SQL too. */
-		Serializer key = route->key;
-		Serializer value = route->value;
+		Serializer key = info->key;
+		Serializer value = info->value;
 
 		take_changed_value(&key, &request->key, message->key, row_bytes(&row, MESSAGE_KEY));
 		take_changed_value(&value, &request->value, message->value, row_bytes(&row, MESSAGE_VALUE));
@@ -149,7 +149,7 @@ bool
 run_interceptors(SendRequest *request, Failure *failure)
 {
 	Message *message = &request->message;
-	List *functions = setting_functions(route_settings(request->producer, message->topic),
+	List *functions = setting_functions(current_topic_settings(request->producer, message->topic),
 										SETTING_INTERCEPTORS_ON_SEND);
 	ListCell *cell;
 
@@ -191,7 +191,7 @@ run_serializer_function(List *functions, TypedValue *value)
 void
 run_serializer_functions(SendRequest *request)
 {
-	const Settings *settings = route_settings(request->producer, request->message.topic);
+	const Settings *settings = current_topic_settings(request->producer, request->message.topic);
 
 	run_serializer_function(setting_functions(settings, SETTING_KEY_SERIALIZER), &request->key);
 	run_serializer_function(setting_functions(settings, SETTING_VALUE_SERIALIZER), &request->value);
@@ -201,7 +201,7 @@ void
 run_partitioner_function(const Producer *producer, Message *message)
 {
 	List *functions =
-		setting_functions(route_settings(producer, message->topic), SETTING_PARTITIONER);
+		setting_functions(current_topic_settings(producer, message->topic), SETTING_PARTITIONER);
 
 	if (functions == NIL)
 		return;

@@ -33,9 +33,9 @@ size_in_kafka(const Message *message)
 }
 
 static void
-check_size(const Route *route, const Message *message, int64 size)
+check_size(const TopicInfo *info, const Message *message, int64 size)
 {
-	if (likely(size <= route->max_size && size <= MESSAGE_MAX_SIZE))
+	if (likely(size <= info->max_size && size <= MESSAGE_MAX_SIZE))
 		return;
 
 	bool settable = size <= MESSAGE_MAX_SIZE;
@@ -44,11 +44,11 @@ check_size(const Route *route, const Message *message, int64 size)
 		ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 		errmsg("message for topic \"%.*s\" is too large", message->topic.len, message->topic.data),
 		errdetail("It takes %lld bytes in Kafka's format, and %s is %lld.", (long long) size,
-				  settable ? setting_name(route->size_setting) : "the limit",
-				  (long long) (settable ? route->max_size : MESSAGE_MAX_SIZE)),
+				  settable ? setting_name(info->size_setting) : "the limit",
+				  (long long) (settable ? info->max_size : MESSAGE_MAX_SIZE)),
 		settable ? errhint("Raise %s with kproducer.configure(), and the topic's "
 						   "max.message.bytes in Kafka.",
-						   setting_name(route->size_setting))
+						   setting_name(info->size_setting))
 				 : errhint("Send a reference to the data instead."));
 }
 
@@ -107,23 +107,24 @@ refuse_contents(SendRequest *request, const char *part, const Failure *failure)
 }
 
 static inline void
-serialize_contents(SendRequest *request, const Route *route)
+serialize_contents(SendRequest *request, const TopicInfo *info)
 {
 	Message *message = &request->message;
 	Failure failure;
 
-	if (!serialize(&route->key, &request->key, &message->key, &message->key_schema, &failure))
+	if (!serialize(&info->key, &request->key, &message->key, &message->key_schema, &failure))
 	{
 		message->key = NULL_BYTES;
 		refuse_contents(request, "the key", &failure);
 	}
-	else if (!serialize(&route->value, &request->value, &message->value, &message->value_schema,
+	else if (!serialize(&info->value, &request->value, &message->value, &message->value_schema,
 						&failure))
 		refuse_contents(request, "the value", &failure);
 }
 
-/* Returns the route of the topic that the message has afterwards, or NULL if it is to be held. */
-static const Route *
+/* Interceptors may change the topic.  Returns the new one's, or NULL if the message is to be held.
+ */
+static const TopicInfo *
 intercept(SendRequest *request)
 {
 	Failure failure;
@@ -134,40 +135,40 @@ intercept(SendRequest *request)
 		return NULL;
 	}
 
-	const Route *route = find_route(request->producer, request->message.topic);
+	const TopicInfo *info = find_topic_info(request->producer, request->message.topic);
 
-	if (route == NULL)
+	if (info == NULL)
 		refuse_topic(request);
-	return route;
+	return info;
 }
 
 static inline void
-prepare_message(SendRequest *request, const Route *route)
+prepare_message(SendRequest *request, const TopicInfo *info)
 {
 	Message *message = &request->message;
 
 	if (!request->captured)
 		check_topic_permission(message->topic);
-	if (route->key.kind == SERIALIZER_FUNCTION || route->value.kind == SERIALIZER_FUNCTION)
+	if (info->key.kind == SERIALIZER_FUNCTION || info->value.kind == SERIALIZER_FUNCTION)
 	{
 		run_serializer_functions(request);
-		route = find_route(request->producer, message->topic);
+		info = find_topic_info(request->producer, message->topic);
 	}
-	serialize_contents(request, route);
+	serialize_contents(request, info);
 
 	int64 size = size_in_kafka(message);
 
 	/* The relay holds a captured row that is above a setting, and can retry it under a new one. */
 	if (!request->captured)
-		check_size(route, message, size);
+		check_size(info, message, size);
 	else if (size > MESSAGE_MAX_SIZE)
 		mark_defective(message, psprintf("the message takes %lld bytes, and the limit is %d",
 										 (long long) size, MESSAGE_MAX_SIZE));
 
-	int64 backlog_max_bytes = route->backlog_max_bytes;
-	int max_block_ms = route->max_block_ms;
+	int64 backlog_max_bytes = info->backlog_max_bytes;
+	int max_block_ms = info->max_block_ms;
 
-	if (route->has_partitioner_function && message->partition < 0 && bytes_is_null(message->defect))
+	if (info->has_partitioner_function && message->partition < 0 && bytes_is_null(message->defect))
 		run_partitioner_function(request->producer, message);
 	if (backlog_max_bytes >= 0)
 		backlog_wait_for_room(request->producer->number, backlog_max_bytes, max_block_ms);
@@ -176,21 +177,21 @@ prepare_message(SendRequest *request, const Route *route)
 void
 send_message(SendRequest *request)
 {
-	const Route *route = find_route(request->producer, request->message.topic);
+	const TopicInfo *info = find_topic_info(request->producer, request->message.topic);
 
-	if (unlikely(route == NULL))
+	if (unlikely(info == NULL))
 		refuse_topic(request);
-	else if (route->has_interceptors)
-		route = intercept(request);
-	if (likely(route != NULL))
-		prepare_message(request, route);
+	else if (info->has_interceptors)
+		info = intercept(request);
+	if (likely(info != NULL))
+		prepare_message(request, info);
 	stage_message(request->producer->number, &request->message);
 }
 
 bool
 topic_takes_rows(const Producer *producer, Bytes topic, bool is_key)
 {
-	const Route *route = find_route(producer, topic);
+	const TopicInfo *info = find_topic_info(producer, topic);
 
-	return route != NULL && is_registry_format(is_key ? route->key.kind : route->value.kind);
+	return info != NULL && is_registry_format(is_key ? info->key.kind : info->value.kind);
 }

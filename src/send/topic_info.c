@@ -8,71 +8,71 @@
 #include "send/topic_info.h"
 #include "serialize/topic.h"
 
-#define MAX_ROUTES 10000
+#define MAX_TOPICS 10000
 
-static MemoryContext route_memory;
-static HTAB *routes;
-static uint64 routes_generation;
-static const Route *last_route;
+static MemoryContext topics_memory;
+static HTAB *topics;
+static uint64 topics_generation;
+static const TopicInfo *last_topic;
 
 static uint32
-hash_route_key(const void *pointer, Size size)
+hash_topic_key(const void *pointer, Size size)
 {
-	const RouteKey *key = pointer;
+	const TopicKey *key = pointer;
 
 	return hash_bytes((const unsigned char *) key->topic.data, key->topic.len) +
 		   key->producer_number;
 }
 
 static int
-compare_route_keys(const void *left, const void *right, Size size)
+compare_topic_keys(const void *left, const void *right, Size size)
 {
-	const RouteKey *a = left;
-	const RouteKey *b = right;
+	const TopicKey *a = left;
+	const TopicKey *b = right;
 
 	return a->producer_number != b->producer_number || !bytes_equal(a->topic, b->topic);
 }
 
 static void
-forget_routes(void)
+forget_topics(void)
 {
-	last_route = NULL;
-	routes = NULL;
-	if (route_memory == NULL)
-		route_memory =
-			AllocSetContextCreate(TopMemoryContext, "kproducer routes", ALLOCSET_SMALL_SIZES);
-	MemoryContextReset(route_memory);
+	last_topic = NULL;
+	topics = NULL;
+	if (topics_memory == NULL)
+		topics_memory =
+			AllocSetContextCreate(TopMemoryContext, "kproducer topics", ALLOCSET_SMALL_SIZES);
+	MemoryContextReset(topics_memory);
 
-	HASHCTL control = {.keysize = sizeof(RouteKey),
-					   .entrysize = sizeof(Route),
-					   .hash = hash_route_key,
-					   .match = compare_route_keys,
-					   .hcxt = route_memory};
+	HASHCTL control = {.keysize = sizeof(TopicKey),
+					   .entrysize = sizeof(TopicInfo),
+					   .hash = hash_topic_key,
+					   .match = compare_topic_keys,
+					   .hcxt = topics_memory};
 
-	routes = hash_create("kproducer routes", 16, &control,
+	topics = hash_create("kproducer topics", 16, &control,
 						 HASH_ELEM | HASH_FUNCTION | HASH_COMPARE | HASH_CONTEXT);
 }
 
 const Settings *
-route_settings(const Producer *producer, Bytes topic)
+current_topic_settings(const Producer *producer, Bytes topic)
 {
 	const Producer *current = producer_by_number(producer->number);
 
 	return topic_settings(current != NULL ? current : producer, topic);
 }
 
-static const Route *
-add_route(const Producer *producer, Bytes topic)
+static const TopicInfo *
+add_topic_info(const Producer *producer, Bytes topic)
 {
-	const Settings *settings = route_settings(producer, topic);
+	const Settings *settings = current_topic_settings(producer, topic);
 	SettingId size_setting = SETTING_MAX_REQUEST_SIZE;
 
 	if (setting_int(settings, SETTING_BUFFER_MEMORY) < setting_int(settings, size_setting))
 		size_setting = SETTING_BUFFER_MEMORY;
-	if (hash_get_num_entries(routes) >= MAX_ROUTES)
-		forget_routes();
+	if (hash_get_num_entries(topics) >= MAX_TOPICS)
+		forget_topics();
 
-	Route route = {
+	TopicInfo info = {
 		.has_interceptors = setting_functions(settings, SETTING_INTERCEPTORS_ON_SEND) != NIL,
 		.has_partitioner_function = setting_functions(settings, SETTING_PARTITIONER) != NIL,
 		.size_setting = size_setting,
@@ -80,31 +80,31 @@ add_route(const Producer *producer, Bytes topic)
 		.backlog_max_bytes = setting_int(settings, SETTING_BACKLOG_MAX_BYTES),
 		.max_block_ms = (int) setting_int(settings, SETTING_MAX_BLOCK_MS),
 	};
-	MemoryContext caller = MemoryContextSwitchTo(route_memory);
+	MemoryContext caller = MemoryContextSwitchTo(topics_memory);
 
-	route.id = (RouteKey){producer->number, {pnstrdup(topic.data, topic.len), topic.len}};
-	route.key = serializer_create(settings, route.id.topic, true);
-	route.value = serializer_create(settings, route.id.topic, false);
+	info.id = (TopicKey){producer->number, {pnstrdup(topic.data, topic.len), topic.len}};
+	info.key = serializer_create(settings, info.id.topic, true);
+	info.value = serializer_create(settings, info.id.topic, false);
 	MemoryContextSwitchTo(caller);
-	return memcpy(hash_search(routes, &route.id, HASH_ENTER, NULL), &route, sizeof(route));
+	return memcpy(hash_search(topics, &info.id, HASH_ENTER, NULL), &info, sizeof(info));
 }
 
-const Route *
-find_route(const Producer *producer, Bytes topic)
+const TopicInfo *
+find_topic_info(const Producer *producer, Bytes topic)
 {
-	RouteKey key = {producer->number, topic};
+	TopicKey key = {producer->number, topic};
 	uint64 generation = producers_generation();
 
-	if (unlikely(routes == NULL || generation != routes_generation))
+	if (unlikely(topics == NULL || generation != topics_generation))
 	{
-		forget_routes();
-		routes_generation = generation;
+		forget_topics();
+		topics_generation = generation;
 	}
-	if (likely(last_route != NULL && compare_route_keys(&last_route->id, &key, 0) == 0))
-		return last_route;
+	if (likely(last_topic != NULL && compare_topic_keys(&last_topic->id, &key, 0) == 0))
+		return last_topic;
 
-	last_route = topic.len > 0 ? hash_search(routes, &key, HASH_FIND, NULL) : NULL;
-	if (last_route == NULL && topic_name_problem(topic) == NULL)
-		last_route = add_route(producer, topic);
-	return last_route;
+	last_topic = topic.len > 0 ? hash_search(topics, &key, HASH_FIND, NULL) : NULL;
+	if (last_topic == NULL && topic_name_problem(topic) == NULL)
+		last_topic = add_topic_info(producer, topic);
+	return last_topic;
 }

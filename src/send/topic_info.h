@@ -1,19 +1,19 @@
 /* What sending needs of a topic's settings, cached so that a message costs one comparison. */
-#ifndef SEND_ROUTE_H
-#define SEND_ROUTE_H
+#ifndef SEND_TOPIC_INFO_H
+#define SEND_TOPIC_INFO_H
 
 #include "settings/producers.h"
 #include "serialize/serializer.h"
 
-typedef struct RouteKey
+typedef struct TopicKey
 {
 	int producer_number;
 	Bytes topic;
-} RouteKey;
+} TopicKey;
 
-typedef struct Route
+typedef struct TopicInfo
 {
-	RouteKey id;
+	TopicKey id;
 	Serializer key;
 	Serializer value;
 	bool has_interceptors;
@@ -22,15 +22,15 @@ typedef struct Route
 	int64 max_size;
 	int64 backlog_max_bytes; /* -1 for unlimited */
 	int max_block_ms;
-} Route;
+} TopicInfo;
 
 /* The topic's settings now, which a function may have changed since the producer was looked up. */
-extern const Settings *route_settings(const Producer *producer, Bytes topic);
+extern const Settings *current_topic_settings(const Producer *producer, Bytes topic);
 
 /*
  * NULL if Kafka would refuse the topic's name.  Valid only until the next call, which any SQL
  * function may make.
  */
-extern const Route *find_route(const Producer *producer, Bytes topic);
+extern const TopicInfo *find_topic_info(const Producer *producer, Bytes topic);
 
 #endif

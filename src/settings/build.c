@@ -115,7 +115,7 @@ derive_login(Settings *settings)
 	if (jaas == NULL || *jaas == '\0' || is_reference(jaas))
 		return;
 
-	const Login *login = login_from_jaas(jaas);
+	const JaasLogin *login = login_from_jaas(jaas);
 
 	for (SettingId id = 0; id < SETTING_COUNT; id++)
 	{

@@ -85,17 +85,17 @@ report_unknown(const Reading *reading, const Property *property, const char *nam
 }
 
 static void
-skip_foreign(const ForeignName *foreign, const char *name, const char *value)
+skip_ignored(const IgnoredName *ignored, const char *name, const char *value)
 {
 	if (value == NULL || value[0] == '\0')
 		return;
-	if (foreign->allowed != NULL &&
-		strstr(psprintf(" %s", foreign->allowed),
+	if (ignored->allowed != NULL &&
+		strstr(psprintf(" %s", ignored->allowed),
 			   psprintf(" %s ", asc_tolower(value, strlen(value)))) == NULL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("setting \"%s\" is not supported%s", name,
-					   foreign->allowed[0] != '\0' ? " with this value" : ""),
-				errdetail_internal("%s", foreign->reason), errhint("Remove the setting."));
+					   ignored->allowed[0] != '\0' ? " with this value" : ""),
+				errdetail_internal("%s", ignored->reason), errhint("Remove the setting."));
 	if (strstr(name, "store.type") != NULL && pg_strcasecmp(value, "JKS") == 0)
 		ereport(NOTICE, errmsg("setting \"%s\" has no effect here", name),
 				errdetail("A store that really is in the JKS format cannot be read."),
@@ -103,7 +103,7 @@ skip_foreign(const ForeignName *foreign, const char *name, const char *value)
 						"STORE.p12 -deststoretype PKCS12"));
 	else
 		ereport(NOTICE, errmsg("setting \"%s\" has no effect here", name),
-				errdetail_internal("%s", foreign->reason));
+				errdetail_internal("%s", ignored->reason));
 }
 
 /* Settings that were put on one line would otherwise become part of the first one's value. */
@@ -157,9 +157,9 @@ read_property(Reading *reading, const Property *property)
 	const char *name = asc_tolower(property->name, strlen(property->name));
 	const char *value = property->value;
 	SettingId id = find_setting(name);
-	const ForeignName *foreign = find_foreign_name(name);
+	const IgnoredName *ignored = find_ignored_name(name);
 
-	if (value != NULL && (id != NO_SETTING || foreign != NULL))
+	if (value != NULL && (id != NO_SETTING || ignored != NULL))
 		check_stands_alone(id, name, value);
 	if (id != NO_SETTING)
 		add_change(reading->changes, id, name, value ? translate_value(id, name, value) : NULL);
@@ -167,8 +167,8 @@ read_property(Reading *reading, const Property *property)
 		reading->compression_level = value != NULL && strcmp(value, "-1") != 0 ? value : "";
 	else if (is_callback_handler(name))
 		reading->iam_over_oauth |= value != NULL && check_callback_handler(name, value);
-	else if (foreign != NULL)
-		skip_foreign(foreign, name, value);
+	else if (ignored != NULL)
+		skip_ignored(ignored, name, value);
 	else
 		report_unknown(reading, property, name);
 
@@ -206,7 +206,7 @@ add_compression_level(Changes *changes, const char *level)
 static void
 add_jaas_resets(Changes *changes, const char *jaas)
 {
-	const Login *login = is_reference(jaas) ? NULL : login_from_jaas(jaas);
+	const JaasLogin *login = is_reference(jaas) ? NULL : login_from_jaas(jaas);
 
 	for (SettingId id = 0; id < SETTING_COUNT; id++)
 	{

@@ -108,7 +108,7 @@ check_topic_settings(const Settings *settings, const char *topic)
 }
 
 static void
-notice_idle(const Settings *settings, const Changes *changes, const char *prefix, SettingId cause)
+notice_unused(const Settings *settings, const Changes *changes, const char *prefix, SettingId cause)
 {
 	for (SettingId id = 0; id < SETTING_COUNT; id++)
 	{
@@ -122,14 +122,14 @@ notice_idle(const Settings *settings, const Changes *changes, const char *prefix
 }
 
 void
-notice_idle_settings(const Settings *settings, const Changes *changes)
+notice_unused_settings(const Settings *settings, const Changes *changes)
 {
 	SecurityProtocol protocol = setting_enum(settings, SETTING_SECURITY_PROTOCOL);
 
 	if (protocol == SECURITY_PLAINTEXT || protocol == SECURITY_SSL)
-		notice_idle(settings, changes, "sasl.", SETTING_SECURITY_PROTOCOL);
+		notice_unused(settings, changes, "sasl.", SETTING_SECURITY_PROTOCOL);
 	if (protocol == SECURITY_PLAINTEXT || protocol == SECURITY_SASL_PLAINTEXT)
-		notice_idle(settings, changes, "ssl.", SETTING_SECURITY_PROTOCOL);
+		notice_unused(settings, changes, "ssl.", SETTING_SECURITY_PROTOCOL);
 	if (setting_enum(settings, SETTING_DELIVERY_GUARANTEE) != KAFKA_EXACTLY_ONCE)
-		notice_idle(settings, changes, "transaction", SETTING_DELIVERY_GUARANTEE);
+		notice_unused(settings, changes, "transaction", SETTING_DELIVERY_GUARANTEE);
 }

@@ -9,6 +9,6 @@ extern void check_producer_settings(const Settings *settings);
 extern void check_topic_settings(const Settings *settings, const char *topic);
 
 /* Gives notice of what has just been set and lies idle under the other settings. */
-extern void notice_idle_settings(const Settings *settings, const Changes *changes);
+extern void notice_unused_settings(const Settings *settings, const Changes *changes);
 
 #endif

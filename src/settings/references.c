@@ -125,7 +125,7 @@ resolve_from_jaas(const char *reference, SettingId id, char **error)
 	if (text == NULL)
 		return NULL;
 
-	const Login *login = login_from_jaas(text);
+	const JaasLogin *login = login_from_jaas(text);
 
 	if (login->error != NULL)
 		*error = psprintf("sasl.jaas.config is malformed: %s", login->error);

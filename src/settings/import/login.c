@@ -45,7 +45,7 @@ login_can_give(SettingId id)
 }
 
 static const char *
-read_module(Login *login, const char *module)
+read_module(JaasLogin *login, const char *module)
 {
 	const char *dot = strrchr(module, '.');
 	const char *name = dot != NULL ? dot + 1 : module;
@@ -65,7 +65,7 @@ read_module(Login *login, const char *module)
 }
 
 static const char *
-read_option(Login *login, const JaasOption *option, int position)
+read_option(JaasLogin *login, const JaasOption *option, int position)
 {
 	if (strncmp(option->name, EXTENSION_PREFIX, strlen(EXTENSION_PREFIX)) == 0)
 	{
@@ -91,10 +91,10 @@ read_option(Login *login, const JaasOption *option, int position)
 	return psprintf("Option number %d is unknown.", position);
 }
 
-Login *
+JaasLogin *
 login_from_jaas(const char *text)
 {
-	Login *login = palloc0(sizeof(Login));
+	JaasLogin *login = palloc0(sizeof(JaasLogin));
 	Jaas *jaas = palloc(JAAS_SIZE(text));
 
 	jaas_parse(text, jaas);

@@ -4,14 +4,14 @@
 
 #include "settings/definition.h"
 
-typedef struct Login
+typedef struct JaasLogin
 {
 	const char *error; /* a sentence without secrets */
 	const char *values[SETTING_COUNT];
-} Login;
+} JaasLogin;
 
 /* Never raises. */
-extern Login *login_from_jaas(const char *text);
+extern JaasLogin *login_from_jaas(const char *text);
 
 /* Whether sasl.jaas.config can give this setting. */
 extern bool login_can_give(SettingId id);

@@ -42,7 +42,7 @@ const SettingAlias setting_aliases[] = {
 #define LIBRDKAFKA "It concerns only the workings of librdkafka."
 #define ROUNDS "Batches are bounded by batch.size and buffer.memory."
 
-const ForeignName foreign_names[] = {
+const IgnoredName ignored_names[] = {
 	{"group.*", NULL, CONSUMERS},
 	{"session.timeout.ms", NULL, CONSUMERS},
 	{"heartbeat.interval.ms", NULL, CONSUMERS},
@@ -141,15 +141,15 @@ find_setting(const char *name)
 	return setting_by_name(name);
 }
 
-const ForeignName *
-find_foreign_name(const char *name)
+const IgnoredName *
+find_ignored_name(const char *name)
 {
-	for (const ForeignName *foreign = foreign_names; foreign->name != NULL; foreign++)
+	for (const IgnoredName *ignored = ignored_names; ignored->name != NULL; ignored++)
 	{
-		size_t length = strcspn(foreign->name, "*");
+		size_t length = strcspn(ignored->name, "*");
 
-		if (strncmp(foreign->name, name, foreign->name[length] == '*' ? length : length + 1) == 0)
-			return foreign;
+		if (strncmp(ignored->name, name, ignored->name[length] == '*' ? length : length + 1) == 0)
+			return ignored;
 	}
 	return NULL;
 }

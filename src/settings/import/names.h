@@ -11,20 +11,20 @@ typedef struct SettingAlias
 } SettingAlias;
 
 /* A name that we know and have no setting for. */
-typedef struct ForeignName
+typedef struct IgnoredName
 {
 	const char *name;	 /* a final * stands for any ending */
 	const char *allowed; /* values that change nothing, each followed by a space; NULL for all */
 	const char *reason;	 /* why it cannot matter, or why other values are refused */
-} ForeignName;
+} IgnoredName;
 
 /* Both end with a NULL name. */
 extern const SettingAlias setting_aliases[];
-extern const ForeignName foreign_names[];
+extern const IgnoredName ignored_names[];
 
 /* By name or alias, in lower case. */
 extern SettingId find_setting(const char *name);
-extern const ForeignName *find_foreign_name(const char *name);
+extern const IgnoredName *find_ignored_name(const char *name);
 
 /* The name or alias that may have been meant, or NULL. */
 extern const char *closest_setting_name(const char *name);
