@@ -13,6 +13,7 @@
 #include "settings/redact.h"
 #include "pg/catalog.h"
 #include "relay/control.h"
+#include "serialize/serializer.h"
 #include "serialize/topic.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
@@ -89,6 +90,14 @@ check_transactional_id(const Producer *producer, const Settings *settings, List 
 }
 
 static void
+check_topic(const Settings *settings, const char *topic)
+{
+	check_topic_settings(settings, topic);
+	check_serializer_settings(settings, topic, true);
+	check_serializer_settings(settings, topic, false);
+}
+
+static void
 check_every_topic(const Producer *producer, const Settings *settings)
 {
 	List *stored = tables_read_settings(producer->number, NULL);
@@ -104,7 +113,7 @@ check_every_topic(const Producer *producer, const Settings *settings)
 		if (next != NULL && strcmp(((StoredSetting *) lfirst(next))->topic, topic) == 0)
 			continue;
 		if (strcmp(topic, NO_TOPIC) != 0)
-			check_topic_settings(build_topic_settings(settings, of_topic), topic);
+			check_topic(build_topic_settings(settings, of_topic), topic);
 		of_topic = NIL;
 	}
 }
@@ -120,8 +129,8 @@ check_changes(const Producer *producer, const Changes *changes, List *producers)
 		List *overrides = tables_read_settings(producer->number, changes->topic);
 
 		check_has_brokers(producer, before, before);
-		check_topic_settings(build_topic_settings(before, apply_changes(overrides, changes)),
-							 changes->topic);
+		check_topic(build_topic_settings(before, apply_changes(overrides, changes)),
+					changes->topic);
 		return;
 	}
 
@@ -131,7 +140,7 @@ check_changes(const Producer *producer, const Changes *changes, List *producers)
 	guard_changes(before, after, changes);
 	check_producer_settings(after);
 	check_transactional_id(producer, after, producers);
-	check_topic_settings(after, NO_TOPIC);
+	check_topic(after, NO_TOPIC);
 	check_every_topic(producer, after);
 	notice_unused_settings(after, changes);
 }

@@ -2,7 +2,6 @@
 
 #include "settings/check.h"
 #include "kafka/producer/producer.h"
-#include "serialize/schema/encoder.h"
 
 /* A broker remembers this many batches of an idempotent producer. */
 #define MAX_IDEMPOTENT_IN_FLIGHT 5
@@ -70,30 +69,6 @@ check_producer_settings(const Settings *settings)
 				SETTING_SASL_LOGIN_RETRY_BACKOFF_MAX_MS);
 }
 
-static void
-check_serializer(const Settings *settings, SettingId serializer, SettingId schema,
-				 const char *topic)
-{
-	SerializerKind kind = setting_enum(settings, serializer);
-
-	if (kind != SERIALIZER_AVRO && kind != SERIALIZER_PROTOBUF && kind != SERIALIZER_JSON_SCHEMA)
-		return;
-
-	const char *place = strcmp(topic, NO_TOPIC) != 0 ? psprintf(" of topic \"%s\"", topic) : "";
-	const char *definition = setting_text(settings, schema);
-	const char *problem = definition != NULL ? given_schema_problem(kind, definition) : NULL;
-
-	if (!setting_is_set(settings, SETTING_SCHEMA_REGISTRY_URL))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s%s needs a schema registry", shown(settings, serializer), place),
-				errhint("Set schema.registry.url for the producer."));
-	if (problem != NULL)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("invalid value for setting \"%s\"%s: %s", setting_name(schema), place, problem),
-			errhint("With %s it must be a schema of that format.", shown(settings, serializer)));
-}
-
 void
 check_topic_settings(const Settings *settings, const char *topic)
 {
@@ -103,8 +78,6 @@ check_topic_settings(const Settings *settings, const char *topic)
 					 ? psprintf("A batch of topic \"%s\" must fit in the buffer.", topic)
 					 : "A batch must fit in the buffer.",
 				 "Lower batch.size or raise buffer.memory.");
-	check_serializer(settings, SETTING_KEY_SERIALIZER, SETTING_KEY_SCHEMA, topic);
-	check_serializer(settings, SETTING_VALUE_SERIALIZER, SETTING_VALUE_SCHEMA, topic);
 }
 
 static void
