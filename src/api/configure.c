@@ -14,7 +14,6 @@
 #include "pg/catalog.h"
 #include "relay/control.h"
 #include "serialize/serializer.h"
-#include "serialize/topic.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 

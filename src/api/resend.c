@@ -9,7 +9,6 @@
 #include "outbox/held/decisions.h"
 #include "outbox/read/replay.h"
 #include "relay/control.h"
-#include "serialize/topic.h"
 
 static Datum
 decide(FunctionCallInfo fcinfo, const char *command, Decision decision, bool by_topic)

@@ -2,10 +2,9 @@
 #ifndef FORMAT_MESSAGE_H
 #define FORMAT_MESSAGE_H
 
-#include "base/bytes.h"
+#include "base/topic_name.h"
 
 #define MESSAGE_ID_SIZE 16
-#define MESSAGE_MAX_TOPIC_LEN 249
 #define MESSAGE_MAX_SIZE (256 * 1024 * 1024)
 #define MESSAGE_TIME_OF_ID INT64_MIN
 #define SCHEMA_PREFIX_SIZE 5 /* a zero byte and the registry id */

@@ -16,7 +16,7 @@
 #include "utils/typcache.h"
 
 #include "api/outbox_row.h"
-#include "settings/function.h"
+#include "settings/functions/call.h"
 #include "settings/producers.h"
 #include "pg/compat.h"
 #include "outbox/read/acknowledged.h"

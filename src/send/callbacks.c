@@ -10,7 +10,7 @@
 #include "send/callbacks.h"
 #include "send/options.h"
 #include "send/topic_info.h"
-#include "settings/function.h"
+#include "settings/functions/call.h"
 #include "serialize/headers.h"
 #include "pg/unix_time.h"
 

@@ -7,7 +7,7 @@
 #include "kafka/producer/batch.h"
 #include "outbox/write/backlog.h"
 #include "outbox/write/stage.h"
-#include "serialize/topic.h"
+#include "base/topic_name.h"
 
 /* What the relay adds to a record that is alone in its batch. */
 #define DELTAS_SIZE 2 /* of timestamp and offset */

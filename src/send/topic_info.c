@@ -6,7 +6,7 @@
 #include "utils/memutils.h"
 
 #include "send/topic_info.h"
-#include "serialize/topic.h"
+#include "base/topic_name.h"
 
 #define MAX_TOPICS 10000
 

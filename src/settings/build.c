@@ -5,7 +5,7 @@
 #include "utils/memutils.h"
 
 #include "settings/build.h"
-#include "settings/function_lookup.h"
+#include "settings/functions/lookup.h"
 #include "settings/import/login.h"
 #include "settings/references.h"
 #include "settings/tables.h"

@@ -5,7 +5,7 @@
 #include "utils/formatting.h"
 
 #include "settings/changes.h"
-#include "settings/function_lookup.h"
+#include "settings/functions/lookup.h"
 #include "settings/import/input.h"
 #include "settings/import/login.h"
 #include "settings/import/names.h"

@@ -12,7 +12,7 @@
 
 #include "pg/catalog.h"
 #include "settings/ddl.h"
-#include "settings/function_lookup.h"
+#include "settings/functions/lookup.h"
 #include "settings/secrets.h"
 
 static ProcessUtility_hook_type next_utility_hook;

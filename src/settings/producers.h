@@ -39,6 +39,9 @@ extern char *producer_transactional_id(const Producer *producer);
 extern char *producer_cursor_group(const Producer *producer);
 extern char *producer_lease_group(const Producer *producer);
 
+/* Raises if Kafka would refuse the name. */
+extern void check_topic_name(Bytes topic);
+
 /* Raises if kproducer.limit_topics() keeps the current user from this topic. */
 extern void check_topic_permission(Bytes topic);
 

@@ -3,7 +3,7 @@
 #include "common/hashfn.h"
 
 #include "settings/definition.h"
-#include "settings/function_lookup.h"
+#include "settings/functions/lookup.h"
 #include "kafka/producer/producer.h"
 
 int64

@@ -1,12 +1,30 @@
-/* Keeps roles to the topics that kproducer.limit_topics() lists for them. */
+/* Which topics may be sent to: those with a valid name that kproducer.limit_topics() allows. */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 
 #include "settings/cache.h"
-#include "serialize/topic.h"
+#include "base/topic_name.h"
+
+void
+check_topic_name(Bytes topic)
+{
+	const char *problem = topic_name_problem(topic);
+
+	if (problem == NULL)
+		return;
+
+	int shown = topic.len > 0 ? pg_mbcliplen(topic.data, topic.len, MESSAGE_MAX_TOPIC_LEN + 1) : 0;
+
+	ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+			errmsg("invalid topic name \"%.*s\"", shown, shown > 0 ? topic.data : ""),
+			errdetail_internal("%s", problem),
+			errhint("Use 1 to %d ASCII letters, digits, periods, underscores and hyphens.",
+					MESSAGE_MAX_TOPIC_LEN));
+}
 
 static bool
 pattern_matches(const char *pattern, Bytes topic)

@@ -9,11 +9,11 @@
 
 #include "kafka/producer/producer.h"
 #include "settings/address.h"
-#include "settings/function_lookup.h"
+#include "settings/functions/lookup.h"
 #include "settings/import/login.h"
 #include "settings/references.h"
 #include "settings/value.h"
-#include "serialize/topic.h"
+#include "base/topic_name.h"
 
 #define MAX_SHOWN_BYTES 100
 

@@ -17,7 +17,7 @@
 #include "capture/format.h"
 #include "capture/rows.h"
 #include "capture/triggers.h"
-#include "serialize/topic.h"
+#include "base/topic_name.h"
 
 enum
 {

@@ -15,7 +15,7 @@
 #include "pg/compat.h"
 #include "connect/credentials/answer.h"
 #include "connect/link_transport.h"
-#include "settings/function_lookup.h"
+#include "settings/functions/lookup.h"
 
 #define MAX_TOPIC_LEN 249
 

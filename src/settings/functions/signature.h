@@ -1,6 +1,6 @@
 /* How a setting spells a function of one argument: schema.name(type). */
-#ifndef SETTINGS_SIGNATURE_H
-#define SETTINGS_SIGNATURE_H
+#ifndef SETTINGS_FUNCTIONS_SIGNATURE_H
+#define SETTINGS_FUNCTIONS_SIGNATURE_H
 
 #include "nodes/pg_list.h"
 

@@ -15,8 +15,8 @@
 #include "utils/syscache.h"
 
 #include "pg/owner.h"
-#include "settings/function_lookup.h"
-#include "settings/type_trust.h"
+#include "settings/functions/lookup.h"
+#include "settings/functions/type_trust.h"
 
 /* What calls with one type of argument share.  It lasts for at most a transaction. */
 typedef struct CallSite

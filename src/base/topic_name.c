@@ -1,10 +1,8 @@
 /* Kafka's rule for topic names. */
-#include "postgres.h"
+#include <stdbool.h>
+#include <string.h>
 
-#include "mb/pg_wchar.h"
-
-#include "format/message.h"
-#include "serialize/topic.h"
+#include "base/topic_name.h"
 
 static bool
 is_topic_character(char c)
@@ -26,21 +24,4 @@ topic_name_problem(Bytes topic)
 		if (!is_topic_character(topic.data[i]))
 			return "The name has a character that Kafka does not allow.";
 	return NULL;
-}
-
-void
-check_topic_name(Bytes topic)
-{
-	const char *problem = topic_name_problem(topic);
-
-	if (problem == NULL)
-		return;
-
-	int shown = topic.len > 0 ? pg_mbcliplen(topic.data, topic.len, MESSAGE_MAX_TOPIC_LEN + 1) : 0;
-
-	ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
-			errmsg("invalid topic name \"%.*s\"", shown, shown > 0 ? topic.data : ""),
-			errdetail_internal("%s", problem),
-			errhint("Use 1 to %d ASCII letters, digits, periods, underscores and hyphens.",
-					MESSAGE_MAX_TOPIC_LEN));
 }

@@ -1,6 +1,6 @@
 /* SQL functions that settings name: partitioners, serializers and interceptors. */
-#ifndef SETTINGS_FUNCTION_H
-#define SETTINGS_FUNCTION_H
+#ifndef SETTINGS_FUNCTIONS_CALL_H
+#define SETTINGS_FUNCTIONS_CALL_H
 
 #include "settings/settings.h"
 

@@ -1,8 +1,8 @@
 /* From the text of a setting to the functions that it names. */
-#ifndef SETTINGS_FUNCTION_LOOKUP_H
-#define SETTINGS_FUNCTION_LOOKUP_H
+#ifndef SETTINGS_FUNCTIONS_LOOKUP_H
+#define SETTINGS_FUNCTIONS_LOOKUP_H
 
-#include "settings/function.h"
+#include "settings/functions/call.h"
 #include "settings/tables.h"
 
 struct SettingFunction

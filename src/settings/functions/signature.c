@@ -15,7 +15,7 @@
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
-#include "settings/signature.h"
+#include "settings/functions/signature.h"
 
 size_t
 signature_span(const char *text, char stop)

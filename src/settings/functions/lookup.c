@@ -12,9 +12,9 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "settings/function_lookup.h"
+#include "settings/functions/lookup.h"
 #include "settings/import/properties.h"
-#include "settings/signature.h"
+#include "settings/functions/signature.h"
 #include "settings/value.h"
 #include "pg/catalog.h"
 

@@ -18,7 +18,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
-#include "settings/type_trust.h"
+#include "settings/functions/type_trust.h"
 
 static void
 check_code_owner(const SettingFunction *function, Oid type, int cache, Oid object,
