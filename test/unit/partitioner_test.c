@@ -1,7 +1,7 @@
 /* Where records go. */
 #include "unit/delivery.h"
 
-#include "kafka/producer/hash.h"
+#include "kafka/producer/partitioner.h"
 
 static void
 murmur2_matches_java(void **state)

@@ -239,3 +239,18 @@ kafka_topic_unavailable(KafkaTopic *topic, int32_t partition)
 	topic->unavailable = host_strdup(text);
 	return topic->unavailable;
 }
+
+bool
+kafka_topic_metrics(const KafkaProducer *producer, int index, KafkaTopicMetrics *metrics)
+{
+	const KafkaMetadata *metadata = &producer->client->metadata;
+
+	if (index >= metadata->topic_count)
+		return false;
+
+	const KafkaTopic *topic = kafka_topic_of(metadata->topics[index]);
+
+	*metrics =
+		(KafkaTopicMetrics){topic->metadata.name, topic->metadata.partition_count, topic->metrics};
+	return true;
+}

@@ -1,6 +1,6 @@
 /* Where other clients put a key. */
-#ifndef KAFKA_PRODUCER_HASH_H
-#define KAFKA_PRODUCER_HASH_H
+#ifndef KAFKA_PRODUCER_PARTITIONER_H
+#define KAFKA_PRODUCER_PARTITIONER_H
 
 #include "kafka/producer/producer.h"
 
