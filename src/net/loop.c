@@ -19,7 +19,7 @@ struct Loop
 {
 	dlist_head watches;
 	int watch_count;
-	WaitEventSet *set; /* NULL once a socket has left it, which only a new set can express */
+	WaitEventSet *set; /* NULL if it must be rebuilt: a set cannot drop a socket */
 	int64 wake_at_us;
 	int timer;
 	int64 timer_deadline_us; /* 0 while disarmed */
@@ -154,7 +154,7 @@ loop_wake_at(Loop *loop, int64 time_us)
 	loop->wake_at_us = Min(loop->wake_at_us, time_us);
 }
 
-/* Leaving out what is already marked keeps an owner that is not ready to act from spinning us. */
+/* Events that are already marked are left out, or every wait would return at once. */
 static uint32
 awaited_events(const Watch *watch)
 {

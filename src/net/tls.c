@@ -97,7 +97,8 @@ exchange(Tls *tls, int returned)
 	if (need != SSL_ERROR_WANT_READ && need != SSL_ERROR_WANT_WRITE)
 		return fail(tls, NULL);
 
-	/* Were a write's bytes to be flushed here, nothing would wake its caller to hear of it. */
+	/* Leave a pending write for tls_write() to flush, or nothing would wake its caller afterwards.
+	 */
 	int result = tls->encrypted > 0 ? NET_AGAIN : flush(tls);
 
 	if (result != NET_FAILED && need == SSL_ERROR_WANT_READ)
@@ -276,7 +277,8 @@ tls_read(Tls *tls, void *buffer, size_t size)
 		{
 			tls->certificate_in_doubt = false;
 			if (has_input(tls))
-				loop_wake_at(tls->loop, 0); /* the socket will not tell */
+				loop_wake_at(tls->loop,
+							 0); /* more is buffered, and the socket will not show that */
 			return (ssize_t) len;
 		}
 		result = exchange(tls, 0);
@@ -301,7 +303,7 @@ tls_describe(const Tls *tls)
 void
 tls_close(Tls *tls)
 {
-	/* Kafka's messages carry their lengths, so nobody relies on the goodbye arriving. */
+	/* Kafka's messages carry their lengths, so nobody relies on close_notify arriving. */
 	if (!tls->failed && SSL_is_init_finished(tls->ssl) && SSL_shutdown(tls->ssl) >= 0)
 		flush(tls);
 	ERR_clear_error();

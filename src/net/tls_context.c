@@ -222,7 +222,7 @@ copy_cipher_suites(SSL_CTX *to, const SSL_CTX *from)
 		strlcat(names, SSL_CIPHER_get_name(sk_SSL_CIPHER_value(suites, i)), sizeof(names));
 	}
 
-	/* Each call passes over the other version's names. */
+	/* The first sets the suites of TLS 1.2 and the second those of 1.3.  Each ignores the rest. */
 	return SSL_CTX_set_cipher_list(to, names) && SSL_CTX_set_ciphersuites(to, names);
 }
 

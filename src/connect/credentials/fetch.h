@@ -9,7 +9,8 @@
 
 typedef struct Fetch Fetch;
 
-/* Fills in the credentials, fails, or asks.  Runs in the fetch's memory context. */
+/* Fills in the credentials, fails, or sends a request with fetch_ask().  Runs in the fetch's memory
+ * context. */
 typedef void (*FetchStep)(Fetch *fetch, const char *answer);
 
 struct Fetch

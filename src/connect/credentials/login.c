@@ -185,7 +185,7 @@ attempt_end(void *argument)
 	Attempt *attempt = argument;
 	LoginManager *login = attempt->login;
 
-	/* What the broker would not take may have been revoked, so its life is not waited out. */
+	/* Credentials that the broker refused may have been revoked, so new ones are fetched soon. */
 	if (attempt->exchange && !attempt->succeeded)
 	{
 		int64 soon_us = after_backoff(login);

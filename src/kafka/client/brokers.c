@@ -123,7 +123,7 @@ kafka_brokers_forget(KafkaClient *client, const KafkaConnection *keep, const cha
 	}
 }
 
-/* What made one connection go silent has probably done the same to those unused since. */
+/* If a proxy has dropped one idle connection silently, it has probably dropped the others too. */
 void
 kafka_brokers_close_idle(KafkaClient *client, int64_t since)
 {
@@ -149,7 +149,7 @@ free_broker(KafkaClient *client, KafkaBroker *broker)
 	host_free(broker);
 }
 
-/* A broker that has left the cluster may finish its answers, unless it is slow about it. */
+/* A broker that has left the cluster is kept until it has answered, or has gone silent. */
 static bool
 has_drained(KafkaBroker *broker)
 {

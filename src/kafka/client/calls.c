@@ -1,4 +1,4 @@
-/* Requests that need no producer: a group's offset, and the topic that it hangs on. */
+/* Requests that need no producer: a group's offset, and the topic that it is committed for. */
 #include "kafka/client/internal.h"
 
 #define FIRST_DEFAULT_REPLICATION_VERSION 4

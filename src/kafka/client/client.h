@@ -69,8 +69,8 @@ typedef struct KafkaCallResult
 } KafkaCallResult;
 
 /*
- * Offsets hang on partition 0 of the topic, in a group without members.  A commit for a missing
- * topic ends with UNKNOWN_TOPIC_OR_PARTITION.
+ * Offsets are committed for partition 0 of the topic, in a group without members.  A commit for a
+ * missing topic ends with UNKNOWN_TOPIC_OR_PARTITION.
  */
 extern KafkaCall *kafka_fetch_offset(KafkaClient *client, const char *group, const char *topic,
 									 bool require_stable);

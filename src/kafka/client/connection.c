@@ -17,6 +17,7 @@ open_when_due(KafkaConnection *connection)
 	if (connection->state != KAFKA_CONNECTION_CLOSED ||
 		(connection->failing && !kafka_is_due(client, connection->reconnect_at)))
 		return;
+	host_assert(connection->stream == NULL && connection->first == NULL);
 	connection->stream =
 		client->transport.open(client->transport.context, broker->host, broker->port);
 	connection->state = KAFKA_CONNECTION_CONNECTING;
@@ -46,6 +47,7 @@ kafka_connection_close(KafkaConnection *connection)
 	connection->input = NULL;
 	connection->input_len = connection->input_capacity = 0;
 	kafka_in_flight_lose(connection);
+	host_assert(connection->in_flight_count == 0 && connection->last == NULL);
 	connection->client->progressed = true;
 }
 
@@ -83,8 +85,8 @@ kafka_connection_fail(KafkaConnection *connection, const char *format, ...)
 }
 
 /*
- * A live broker answers ApiVersions at once, whereas the request behind it may rightly take long.
- * So the ping exposes a forgotten connection early, and costs no round trip.
+ * Sends ApiVersions just ahead of the real request.  A live broker answers that at once, so it can
+ * have a short timeout, and a dead connection is noticed early.  Nothing waits for its answer.
  */
 static void
 ping(KafkaConnection *connection)

@@ -31,11 +31,13 @@ typedef enum KafkaConnectionState
 typedef struct KafkaBroker KafkaBroker;
 typedef struct KafkaConnection KafkaConnection;
 
-/* Exactly one of these is called for a flight, unless it is disowned first. */
+/* Exactly one of these is called for each request that is sent, unless it is abandoned first. */
 typedef struct KafkaResponseHandler
 {
-	/* With a null reader for a request that expects no answer.  If it leaves the reader failed, it
-	 * must have changed nothing: the connection is then closed and the flight lost. */
+	/*
+	 * The reader is NULL for a request that expects no answer.  A handler that finds the response
+	 * malformed must change nothing: the connection is then closed, and lost() is called after all.
+	 */
 	void (*answered)(void *owner, KafkaConnection *connection, WireReader *reader);
 	void (*lost)(void *owner, KafkaConnection *connection);
 } KafkaResponseHandler;
@@ -52,7 +54,7 @@ typedef struct KafkaInFlight
 	bool expects_answer;
 	int64_t queued_at;
 	int64_t timeout_us;
-	const KafkaResponseHandler *handler; /* NULL if nobody cares */
+	const KafkaResponseHandler *handler; /* NULL to ignore the response */
 	void *owner;
 } KafkaInFlight;
 
@@ -82,7 +84,7 @@ struct KafkaConnection
 	bool used;	 /* has carried more than its handshake */
 	int64_t opened_at;
 	int64_t setup_deadline;
-	int64_t active_at;	   /* when it last became ready, or its oldest in_flight got on */
+	int64_t active_at;	   /* when it last became ready, or its oldest request made progress */
 	int64_t round_trip_us; /* its quickest answer since it was opened; 0 before the first */
 	int64_t throttled_until;
 	int64_t session_ends_at;
@@ -107,11 +109,12 @@ struct KafkaBroker
 /* True if a request can be queued now.  If not, opens the connection and arranges to be polled. */
 extern bool kafka_connection_acquire(KafkaConnection *connection);
 
-/* Queues a request.  The caller writes its body to the flight's writer before it returns. */
+/* Queues a request.  The caller writes its body to the result's writer before the next poll step.
+ */
 extern KafkaInFlight *kafka_connection_send(KafkaConnection *connection, KafkaApi api, int version,
 											const KafkaResponseHandler *handler, void *owner);
 
-/* Its handler is not called, and bytes that were lent to it are no longer used. */
+/* Its handler will not be called, and the caller may free what it gave to wire_lend_bytes(). */
 extern void kafka_in_flight_abandon(KafkaInFlight *in_flight);
 
 extern void kafka_connection_fail(KafkaConnection *connection, const char *format, ...)

@@ -15,6 +15,9 @@ kafka_connection_send(KafkaConnection *connection, KafkaApi api, int version,
 	KafkaInFlight *in_flight = host_alloc(sizeof(KafkaInFlight));
 	WireWriter *writer = &in_flight->writer;
 
+	host_assert(connection->state != KAFKA_CONNECTION_CLOSED &&
+				connection->state != KAFKA_CONNECTION_CONNECTING);
+	host_assert((connection->first == NULL) == (connection->in_flight_count == 0));
 	*in_flight =
 		(KafkaInFlight){.connection = connection,
 						.api = api,
@@ -67,6 +70,7 @@ remove_in_flight(KafkaConnection *connection, KafkaInFlight *in_flight)
 	*link = in_flight->next;
 	if (connection->last == in_flight)
 		connection->last = previous;
+	host_assert(connection->in_flight_count > 0 && connection->unwritten != in_flight);
 	connection->in_flight_count--;
 	wire_writer_free(&in_flight->writer);
 	host_free(in_flight);
@@ -181,7 +185,8 @@ kafka_in_flight_write(KafkaConnection *connection)
 			return;
 		connection->broker->metrics.outgoing_bytes += written;
 		in_flight->written += (size_t) written;
-		/* On a slow link a large request may take longer to send than it may take to answer. */
+		host_assert(in_flight->written <= size);
+		/* Progress restarts the timeout, since on a slow link sending alone may take longer. */
 		if (in_flight == connection->first)
 			connection->active_at = connection->client->now;
 		if (in_flight->written == size)
@@ -310,7 +315,7 @@ kafka_in_flight_read(KafkaConnection *connection)
 {
 	for (int64_t total = 0; is_open(connection);)
 	{
-		/* A peer that never stops talking must not keep the caller from its interrupts. */
+		/* Return now and then, so that the caller can check for interrupts. */
 		if (total > MAX_RESPONSE_SIZE)
 		{
 			connection->client->unfinished = true;

@@ -11,8 +11,8 @@ struct KafkaClient
 	KafkaAuthenticator authenticator;
 	uint64_t random_state;
 
-	/* A poll repeats its steps while any of them makes progress. */
-	int64_t now; /* of the last poll, so it may be long past outside one */
+	/* A poll repeats its steps while any of them sets "progressed". */
+	int64_t now; /* the time that the last poll was given */
 	int64_t wake_at;
 	bool progressed;
 	bool unfinished; /* input is left to read */
@@ -29,8 +29,8 @@ struct KafkaClient
 	int64_t throttled_until; /* the latest of any connection that was throttled; 0 if none was */
 	char quota[KAFKA_TEXT_SIZE];
 
-	int64_t clock_stopped_at; /* KAFKA_NEVER while the cluster's clock runs */
-	int64_t clock_lag;
+	int64_t clock_stopped_at; /* KAFKA_NEVER while kafka_cluster_clock() runs */
+	int64_t clock_lag;		  /* for how long it has stood still in all */
 
 	KafkaCall *calls;
 
@@ -65,8 +65,9 @@ extern int64_t kafka_backoff(KafkaClient *client, int32_t first_ms, int32_t max_
 extern int64_t kafka_retry_backoff(KafkaClient *client, int failures);
 
 /*
- * A clock that stands still from a request for metadata until some broker answers anything.  Timed
- * by it, a partition is blamed only for time in which the rest of the cluster was there.
+ * The time, less that in which the whole cluster was silent: the clock stops when metadata is
+ * requested, and runs again once any broker answers anything.  delivery.timeout.ms is measured with
+ * it, so that an outage of the cluster is waited out and not blamed on a partition.
  */
 extern int64_t kafka_cluster_clock(const KafkaClient *client);
 extern void kafka_cluster_clock_stop(KafkaClient *client);
@@ -81,7 +82,7 @@ extern void kafka_brokers_forget(KafkaClient *client, const KafkaConnection *kee
 extern void kafka_brokers_close_idle(KafkaClient *client, int64_t since);
 extern void kafka_brokers_sweep(KafkaClient *client);
 extern void kafka_brokers_free(KafkaClient *client);
-/* The most promising control connection, which need not be open. */
+/* The control connection that is likeliest to get an answer soon.  It need not be open. */
 extern KafkaConnection *kafka_any_connection(KafkaClient *client);
 
 /* calls.c */

@@ -17,7 +17,7 @@ typedef struct KafkaLeader
 {
 	int32_t id;		 /* -1 for none */
 	int32_t epoch;	 /* -1 if unknown */
-	bool has_failed; /* it failed us, so even an older epoch is believed */
+	bool has_failed; /* a request to it failed, so even an older epoch may replace it */
 } KafkaLeader;
 
 typedef struct KafkaTopicDescription
@@ -49,7 +49,7 @@ extern void kafka_read_metadata_response(WireReader *reader, KafkaMetadataRespon
 extern void kafka_free_metadata_response(KafkaMetadataResponse *response);
 extern void kafka_read_endpoint(WireReader *reader, KafkaEndpoint *endpoint); /* without a rack */
 
-/* Spaces out repeated look-ups of one thing. */
+/* A wish for fresh metadata, and the back-off between repeated requests for it. */
 typedef struct KafkaRefresh
 {
 	bool wanted;
@@ -62,17 +62,17 @@ typedef struct KafkaTopicMetadata
 	char *name;
 	bool known; /* a broker has answered, if only with an error */
 	int error;
-	int consecutive_errors; /* consecutive answers with an error */
+	int consecutive_errors;
 	KafkaLeader *leaders;
 	int32_t partition_count; /* 0 unless it is known to exist */
 	char id[KAFKA_TOPIC_ID_SIZE];
-	uint32_t id_changes; /* counts the times that it turned out to be another topic */
+	uint32_t id_changes; /* how often the topic was deleted and created again */
 
 	KafkaRefresh refresh;
 	int retries_left; /* how many more times to ask while it has an error */
 	bool in_request;
-	uint64_t asked;	   /* counts requests that named it */
-	uint64_t answered; /* the value of "asked" that the last answer belongs to */
+	uint64_t asked;	   /* how many requests have named it */
+	uint64_t answered; /* the number of the last of those that was answered */
 	int64_t used_at;
 } KafkaTopicMetadata;
 
@@ -83,8 +83,8 @@ typedef struct KafkaMetadata
 	bool answered;
 	int64_t answered_at;
 	int64_t expires_at;
-	uint32_t expiries;
-	KafkaRefresh refresh; /* of look-ups for the brokers' sake */
+	uint32_t expiries;	  /* how often it has reached metadata.max.age.ms */
+	KafkaRefresh refresh; /* of the list of brokers */
 	char *cluster_id;
 	uint32_t cluster_changes;
 	KafkaTopicMetadata **topics; /* sorted by name */

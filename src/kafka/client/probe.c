@@ -81,7 +81,7 @@ read_partition_error(WireReader *reader)
 
 	int error = wire_get_int16(reader);
 
-	/* The checks that matter come before these. */
+	/* The broker checks ACLs before it finds any of these, so they mean that we are allowed. */
 	return error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION || error == KAFKA_NOT_COORDINATOR ||
 				   error == KAFKA_INVALID_PRODUCER_ID_MAPPING
 			   ? KAFKA_NONE

@@ -9,6 +9,7 @@ kafka_request_start(KafkaClient *client, KafkaRequest *request)
 {
 	KafkaRequest **link = &client->requests;
 
+	host_assert(request->state != KAFKA_REQUEST_PENDING && request->in_flight == NULL);
 	while (*link)
 		link = &(*link)->next;
 	*link = request;

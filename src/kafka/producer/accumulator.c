@@ -18,6 +18,7 @@ next_identity(KafkaPartition *partition, int32_t count)
 
 	int32_t sequence = partition->next_sequence;
 
+	host_assert(producer->id >= 0 && producer->epoch >= 0 && sequence >= 0);
 	partition->next_sequence = kafka_sequence_after(sequence, count);
 	return (KafkaBatchIdentity){producer->id, producer->epoch, sequence,
 								producer->config.guarantee == KAFKA_EXACTLY_ONCE};
@@ -29,6 +30,8 @@ close_batch(KafkaPartition *partition)
 	KafkaProducer *producer = partition->topic->producer;
 	KafkaBatch *batch = partition->open;
 
+	host_assert(partition->in_round && batch->count > 0);
+	host_assert((partition->first == NULL) == (partition->queued == 0));
 	kafka_batch_close(batch, &producer->compressor, next_identity(partition, batch->count));
 	batch->partition = partition;
 	batch->serial = producer->next_serial++;
@@ -57,6 +60,7 @@ join_round(KafkaProducer *producer, KafkaPartition *partition)
 {
 	KafkaTopic *topic = partition->topic;
 
+	host_assert(partition->open == NULL && partition->first == NULL && partition->in_flight == 0);
 	producer->partitions = kafka_grow(producer->partitions, producer->partition_count,
 									  &producer->partition_capacity, sizeof(void *));
 	producer->partitions[producer->partition_count++] = partition;
@@ -69,7 +73,10 @@ join_round(KafkaProducer *producer, KafkaPartition *partition)
 		kafka_topic_reset_limit(topic);
 }
 
-/* What is on its way will make room.  If little is, the open batches are what fills the pool. */
+/*
+ * Queued batches free their memory once they are acknowledged.  If open batches fill most of the
+ * pool, waiting would not help, so they are sent as they are.
+ */
 static void
 note_full(KafkaProducer *producer)
 {
@@ -84,7 +91,10 @@ note_full(KafkaProducer *producer)
 		kafka_producer_flush(producer);
 }
 
-/* The block of a full batch.  Its bookkeeping comes out of batch.size rather than double it. */
+/*
+ * The block size for a full batch.  Blocks are powers of two, so the batch's own overhead is taken
+ * out of batch.size; adding it on top would double the block.
+ */
 static int64_t
 full_block_size(const KafkaTopic *topic)
 {
@@ -179,7 +189,7 @@ make_room(KafkaPartition *partition, const KafkaRecord *record, int64_t fixed_si
 
 	if (may_take(topic, batch, length) && needed <= full)
 	{
-		/* Few moves while memory is plentiful, little waste when it is not. */
+		/* Growing copies the batch, so grow in large steps while memory is plentiful. */
 		int64_t wanted = pool->used < pool->limit / 4 ? batch->block_size * GROWTH_FACTOR : 0;
 		int64_t block_size = kafka_pool_block_size(pool, min64(max64(needed, wanted), full));
 
@@ -253,6 +263,7 @@ unlink_batch(KafkaPartition *partition, KafkaBatch *batch)
 
 	for (; *link != batch; link = &previous->next)
 		previous = *link;
+	host_assert(partition->queued > 0 && partition->topic->producer->queued >= partition->queued);
 	*link = batch->next;
 	if (partition->last == batch)
 		partition->last = previous;
@@ -280,6 +291,10 @@ kafka_partition_split(KafkaPartition *partition, KafkaBatch *batch)
 	producer->unacknowledged_bytes -= batch->size;
 	kafka_batch_split(&producer->pool, &producer->compressor, batch, halves);
 	producer->unacknowledged_bytes += halves[0]->size + halves[1]->size;
+	host_assert(halves[0]->count > 0 && halves[1]->count > 0);
+	host_assert(halves[0]->identity.sequence < 0 ||
+				halves[1]->identity.sequence ==
+					kafka_sequence_after(halves[0]->identity.sequence, halves[0]->count));
 	halves[0]->next = halves[1];
 	halves[1]->next = *link;
 	*link = halves[0];
@@ -306,6 +321,7 @@ kafka_accumulator_clear(KafkaProducer *producer)
 		partition->in_round = partition->enlisted = false;
 		kafka_partition_clear_error(partition);
 	}
+	host_assert(producer->queued == 0 && producer->pool.used == 0);
 	producer->partition_count = 0;
 	producer->unacknowledged_bytes = 0;
 }

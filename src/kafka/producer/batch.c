@@ -23,6 +23,7 @@ set_block_size(KafkaBatch *batch, int64_t block_size)
 	batch->block_size = block_size;
 	batch->space = block_size - (int64_t) sizeof(KafkaBatch);
 	if (batch->codec != KAFKA_CODEC_NONE)
+		/* The compressed copy may need 7/6 of the plain size: see kafka_compress_bound(). */
 		batch->space = (batch->space - COMPRESSED_OVERHEAD) * 6 / 13;
 }
 
@@ -46,6 +47,7 @@ kafka_batch_enlarge(KafkaPool *pool, KafkaBatch *batch, int64_t block_size)
 {
 	KafkaBatch *larger = kafka_pool_take(pool, block_size);
 
+	host_assert(block_size >= batch->block_size && batch->wire.data == NULL);
 	memcpy(larger, batch, offsetof(KafkaBatch, data) + (size_t) batch->size);
 	set_block_size(larger, block_size);
 	memcpy(kafka_batch_tags(larger), kafka_batch_tags(batch),
@@ -105,6 +107,7 @@ kafka_batch_close(KafkaBatch *batch, KafkaCompressor *compressor, KafkaBatchIden
 	char *copy = batch->data + batch->size;
 	size_t len = 0;
 
+	host_assert(batch->count > 0 && batch->wire.data == NULL);
 	batch->identity = identity;
 	reverse_tags(batch);
 	if (batch->codec != KAFKA_CODEC_NONE)
@@ -117,7 +120,7 @@ kafka_batch_close(KafkaBatch *batch, KafkaCompressor *compressor, KafkaBatchIden
 		write_header(batch, batch->data, batch->size, KAFKA_CODEC_NONE);
 }
 
-/* Only for what we wrote ourselves. */
+/* Checks nothing, so it is only for bytes that we wrote ourselves. */
 static const char *
 varint_load(const char *at, int64_t *value)
 {
@@ -193,7 +196,9 @@ kafka_batch_split(KafkaPool *pool, KafkaCompressor *compressor, KafkaBatch *batc
 	int32_t middle = kafka_batch_next_record(batch, KAFKA_BATCH_HEADER_SIZE);
 	int32_t count = 1;
 
-	/* Halving the bytes singles out one huge record in two steps. */
+	host_assert(batch->count > 1 && !batch->in_flight);
+
+	/* Split by bytes, not by count: one huge record is then alone after two splits. */
 	for (; count < batch->count - 1; count++)
 	{
 		int32_t next = kafka_batch_next_record(batch, middle);

@@ -37,12 +37,12 @@ typedef struct KafkaBatch
 
 	/* Once closed: */
 	KafkaBatchIdentity identity;
-	Bytes wire;
+	Bytes wire; /* what is sent: the plain or the compressed form */
 
-	/* The sender's: */
+	/* The sender's bookkeeping: */
 	struct KafkaBatch *next;
 	struct KafkaPartition *partition;
-	uint64_t serial;
+	uint64_t serial; /* orders the batches of all partitions by age */
 	int64_t created_at;
 	int attempts;
 	bool in_flight;
@@ -132,6 +132,7 @@ kafka_batch_append(KafkaBatch *batch, const KafkaRecord *record, int64_t length)
 	prefetch_message(at, 0);
 	batch->size = (int32_t) (at - batch->data);
 	batch->count++;
+	host_assert(batch->size + batch->count * KAFKA_TAG_SIZE <= batch->space);
 	batch->max_timestamp = max64(batch->max_timestamp, record->timestamp_ms);
 	*kafka_batch_tags(batch) = record->tag;
 }

@@ -15,7 +15,7 @@ typedef struct KafkaCompressor
 	struct ZSTD_CCtx_s *zstd;
 } KafkaCompressor;
 
-/* The room that every codec is content with; snappy asks for the most. */
+/* The most that any codec's output can take.  Snappy's bound is the highest. */
 static inline int64_t
 kafka_compress_bound(int64_t len)
 {

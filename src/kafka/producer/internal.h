@@ -1,4 +1,11 @@
-/* The inside of a KafkaProducer, for the files of this folder. */
+/*
+ * The inside of a KafkaProducer, for the files of this folder.
+ *
+ * As in Java, the accumulator appends records to each partition's open batch.  Closing a batch
+ * gives it its sequence numbers and puts it in the partition's queue.  The sender takes batches
+ * from the front of those queues, and they stay there until the broker acknowledges them.  So a
+ * queue is always in sequence order, and a retry sends the very same bytes.
+ */
 #ifndef KAFKA_PRODUCER_INTERNAL_H
 #define KAFKA_PRODUCER_INTERNAL_H
 
@@ -12,7 +19,7 @@ typedef struct KafkaPartition
 	KafkaTopic *topic;
 	int32_t index;
 	KafkaBatch *open;
-	int64_t usual_space; /* of recent batches: the next starts this large, to spare it a move */
+	int64_t usual_space; /* a new batch starts as large as recent ones, so it seldom has to grow */
 
 	uint64_t sequence_resets; /* the producer's, when the sequence last started from 0 */
 	int32_t next_sequence;
@@ -22,18 +29,18 @@ typedef struct KafkaPartition
 	KafkaBatch *last;
 	int queued;
 	int in_flight;
-	KafkaConnection *connection; /* that carries those in flight */
+	KafkaConnection *connection; /* all batches in flight are on this one */
 
-	/* Several batches may fly only while this leader is known to check our sequence. */
+	/* More than one batch may be in flight only to this leader, until then: see next_to_send(). */
 	int32_t pipelining_leader;
 	int64_t pipelining_until;
 
 	bool in_round;
-	bool enlisted; /* by AddPartitionsToTxn */
-	uint32_t topic_id_changes;
+	bool enlisted;			   /* by AddPartitionsToTxn */
+	uint32_t topic_id_changes; /* the topic's id_changes when the partition joined the round */
 
 	/* Since the last acknowledgement: */
-	int64_t waiting_since; /* by the cluster's clock, or KAFKA_NEVER */
+	int64_t waiting_since; /* by kafka_cluster_clock(), or KAFKA_NEVER */
 	uint64_t lookups_before_waiting;
 	int failures;
 	int error;
@@ -41,7 +48,7 @@ typedef struct KafkaPartition
 	int32_t failed_leader;
 	int64_t retry_at;
 
-	int64_t avoided_until; /* by records that may go anywhere */
+	int64_t avoided_until; /* records without a key go elsewhere until then */
 } KafkaPartition;
 
 struct KafkaTopic
@@ -55,8 +62,8 @@ struct KafkaTopic
 	KafkaPartition **partitions; /* each made on first use */
 	int32_t partition_capacity;
 
-	int32_t batch_limit; /* batch.size, or less since a broker found a batch too large */
-	uint32_t limit_lowered_at;
+	int32_t batch_limit;	   /* batch.size, or less since a broker found a batch too large */
+	uint32_t limit_lowered_at; /* the metadata's expiries; the next expiry resets batch_limit */
 
 	int32_t sticky_partition; /* -1 when it is time to choose */
 	int64_t sticky_bytes;
@@ -116,7 +123,7 @@ struct KafkaProducer
 	uint64_t next_serial;
 	bool is_buffer_exhausted; /* an append found the pool full */
 	int32_t delivery_timeout_ms;
-	int64_t began_at; /* like the next, KAFKA_NEVER until a poll tells the time */
+	int64_t began_at; /* this and committing_at are KAFKA_NEVER until the next poll */
 	int64_t committing_at;
 	KafkaProduceRequest *requests;
 	KafkaBatch **ready; /* the sender's scratch list */

@@ -1,7 +1,7 @@
 /* What becomes of a batch that has been in flight: acknowledged, retried, split or refused. */
 #include "kafka/producer/internal.h"
 
-/* Far shorter than a leader could take to forget our id. */
+/* How long an acknowledgement shows that the leader knows our producer id.  It keeps it a day. */
 #define PIPELINING_US US_PER_SECOND
 
 void
@@ -17,6 +17,7 @@ kafka_partition_clear_error(KafkaPartition *partition)
 static void
 unmark_in_flight(KafkaBatch *batch)
 {
+	host_assert(batch->in_flight && batch->partition->in_flight > 0);
 	batch->in_flight = false;
 	batch->partition->in_flight--;
 }
@@ -43,7 +44,7 @@ acknowledge(KafkaBatch *batch, int64_t base_offset, const KafkaConnection *conne
 	kafka_partition_remove(partition, batch);
 }
 
-/* Only the oldest batch speaks for the partition: the others fail in its wake. */
+/* Only the oldest batch's error is recorded.  Later batches fail merely because that one did. */
 static void
 retry(KafkaBatch *batch, int error, const char *text, const KafkaConnection *connection,
 	  int64_t backoff_us)
@@ -168,7 +169,7 @@ split(KafkaBatch *batch, bool too_large)
 
 	if (too_large)
 		topic->batch_limit = (int32_t) min64(topic->batch_limit, batch->size / 2);
-	/* Singling out a record is progress, however many steps it takes. */
+	/* Each split narrows the search for the bad record, so it restarts the delivery timeout. */
 	if (batch == batch->partition->first)
 		kafka_partition_clear_error(batch->partition);
 	kafka_partition_split(batch->partition, batch);

@@ -35,6 +35,7 @@ pop(KafkaPool *pool, int size_class)
 {
 	void *block = pool->free_blocks[size_class];
 
+	host_assert(pool->cached >= size_of_class(size_class));
 	pool->free_blocks[size_class] = *(void **) block;
 	pool->cached -= size_of_class(size_class);
 	return block;
@@ -53,6 +54,7 @@ kafka_pool_take(KafkaPool *pool, int64_t size)
 {
 	int size_class = class_of_size(size);
 
+	host_assert(size > 0 && size % BLOCK_ALIGNMENT == 0);
 	pool->used += size;
 	if (size_class >= 0 && pool->free_blocks[size_class])
 		return pop(pool, size_class);
@@ -65,6 +67,7 @@ kafka_pool_give(KafkaPool *pool, void *block, int64_t size)
 {
 	int size_class = class_of_size(size);
 
+	host_assert(size > 0 && size <= pool->used);
 	pool->used -= size;
 	if (size_class < 0 || pool->used + pool->cached + size > pool->limit)
 	{
@@ -80,4 +83,5 @@ void
 kafka_pool_release_cached(KafkaPool *pool)
 {
 	shrink_cache(pool, 0);
+	host_assert(pool->cached == 0);
 }

@@ -24,7 +24,7 @@ kafka_pool_has_room(const KafkaPool *pool, int64_t size)
 	return pool->used + size <= pool->limit;
 }
 
-/* Whoever takes a block that there is no room for gives back as much straight away. */
+/* This does not check the limit.  Only a split exceeds it, and frees the old batch at once. */
 extern void *kafka_pool_take(KafkaPool *pool, int64_t size);
 extern void kafka_pool_give(KafkaPool *pool, void *block, int64_t size);
 extern void kafka_pool_release_cached(KafkaPool *pool);

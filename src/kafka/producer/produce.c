@@ -91,7 +91,7 @@ read_outcome(WireReader *reader, KafkaBatchOutcome *outcome)
 	wire_get_end(reader);
 }
 
-/* Every batch must be answered for, once. */
+/* The response is malformed unless it names each batch of the request exactly once. */
 static void
 read_outcomes(KafkaProduceRequest *request, WireReader *reader)
 {
@@ -219,6 +219,10 @@ mark_in_flight(KafkaProducer *producer, KafkaBatch *batch)
 	kafka_sample_add(&producer->metrics.queue_time_us,
 					 producer->client->now - max64(batch->created_at, producer->began_at));
 	batch->attempts += batch->attempts < INT16_MAX;
+	host_assert(!batch->in_flight && batch->wire.len > 0);
+	host_assert(batch->partition->in_flight < batch->partition->queued);
+	host_assert(batch->identity.producer_id < 0 || (batch->identity.producer_id == producer->id &&
+													batch->identity.epoch == producer->epoch));
 	batch->in_flight = true;
 	batch->partition->in_flight++;
 }

@@ -135,7 +135,7 @@ check_timeouts(KafkaPartition *partition, KafkaConnection *connection)
 	int64_t clock = kafka_cluster_clock(client);
 	int64_t timeout_us = timeout_ms_for(partition, connection) * US_PER_MS;
 
-	/* Being throttled is the quota's doing, not the partition's. */
+	/* Time spent throttled does not count against the partition. */
 	if (partition->waiting_since == KAFKA_NEVER ||
 		(connection && connection->throttled_until > client->now))
 	{
@@ -220,6 +220,7 @@ ready_batch(KafkaPartition *partition)
 
 	if (batch == NULL || connection->unwritten)
 		return NULL;
+	host_assert(partition->in_flight == 0 || partition->connection == connection);
 	partition->connection = connection;
 	return batch;
 }

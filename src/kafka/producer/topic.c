@@ -52,6 +52,7 @@ free_topic(KafkaTopic *topic)
 void
 kafka_topic_close(KafkaTopic *topic)
 {
+	host_assert(topic->handles > 0);
 	if (--topic->handles == 0)
 		topic->producer->closed_topics++;
 }
@@ -89,6 +90,7 @@ kafka_topic_partition_count(const KafkaTopic *topic)
 KafkaPartition *
 kafka_topic_partition(KafkaTopic *topic, int32_t index)
 {
+	host_assert(index >= 0 && index < topic->metadata.partition_count);
 	if (index >= topic->partition_capacity)
 	{
 		int32_t capacity = topic->metadata.partition_count;

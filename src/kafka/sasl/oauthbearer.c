@@ -69,7 +69,7 @@ oauthbearer_begin(SaslExchange *exchange, const SaslCredentials *credentials, co
 									token, encoded));
 }
 
-/* The protocol would have us acknowledge a refusal, only to be told the same again. */
+/* The RFC has the client acknowledge a refusal.  We skip that, since the login fails anyway. */
 static KafkaSaslStep
 oauthbearer_answer(SaslExchange *exchange, char *answer)
 {

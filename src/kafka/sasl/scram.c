@@ -6,7 +6,7 @@
 
 #include "kafka/sasl/method.h"
 
-/* Fewer would make the proof cheap to crack; Kafka allows a quarter of the most. */
+/* Fewer would make the proof cheap to crack, and more would keep us busy.  Kafka allows 16,384. */
 #define MIN_ITERATIONS 4096
 #define MAX_ITERATIONS 65536
 
