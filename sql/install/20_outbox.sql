@@ -146,7 +146,8 @@ CREATE TABLE kproducer.activations (
 COMMENT ON TABLE kproducer.activations IS 'Marks that tell the database that publishes from its copies';
 
 -- The library's own writes fire no trigger.
-CREATE FUNCTION kproducer.skip_row() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+CREATE FUNCTION kproducer.skip_row() RETURNS trigger
+    LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS 'BEGIN RETURN NULL; END';
 COMMENT ON FUNCTION kproducer.skip_row() IS 'Keeps replication from copying a row of kproducer.activations';
 CREATE TRIGGER not_copied BEFORE INSERT ON kproducer.activations
     FOR EACH ROW EXECUTE FUNCTION kproducer.skip_row();
