@@ -185,6 +185,21 @@ measure(int producer, Backlog *backlog)
 	return Max(receipt.holds - receipt.releases - decision_totals(producer).discarded, 0);
 }
 
+/* Whatever else is to be said, these have to be given again. */
+static void
+add_missing_secrets(Verdict *verdict, const Producer *producer)
+{
+	const char *missing = settings_missing_secrets(producer->settings);
+
+	if (missing == NULL)
+		return;
+	verdict->detail =
+		psprintf("%s%ssecrets are missing: %s", verdict->detail ? verdict->detail : "",
+				 verdict->detail ? "; " : "", missing);
+	verdict->hint = psprintf("Give the secrets again with kproducer.configure().%s%s",
+							 verdict->hint ? " " : "", verdict->hint ? verdict->hint : "");
+}
+
 static void
 describe(const Producer *producer, Row *row)
 {
@@ -200,6 +215,7 @@ describe(const Producer *producer, Row *row)
 	Verdict verdict = judge(producer->number, &roster, &backlog, held);
 	double rate = rint(roster_messages_per_second(&roster, now) * 10) / 10;
 
+	add_missing_secrets(&verdict, producer);
 	memset(row->nulls, true, sizeof(row->nulls));
 	set_text(row, STATUS_PRODUCER, producer->name);
 	set_text(row, STATUS_STATE, verdict.state);

@@ -53,8 +53,10 @@ def test_owner_dumps_without_secrets_and_status_names_them(pg, make_role, make_d
     assert db.sql(MAPPING) == []
 
     pg.run("psql", "-v", "ON_ERROR_STOP=1", db.name, input=dump)
-    failed = db.value("SELECT detail FROM kproducer.diagnose() WHERE NOT ok")
-    assert failed == "secrets are missing: ssl.key.password, basic.auth.user.info"
+    missing = "secrets are missing: ssl.key.password, basic.auth.user.info"
+    assert missing in status(db).detail
+    assert "kproducer.configure()" in status(db).hint
+    assert db.value("SELECT detail FROM kproducer.diagnose() WHERE NOT ok") == missing
     shown = "SELECT value FROM kproducer.settings WHERE name = 'ssl.key.password'"
     assert db.value(shown) == "(missing)"
     db.configure(SECRETS)
