@@ -7,6 +7,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "base/host.h"
 #include "send/callbacks.h"
 #include "send/options.h"
 #include "send/topic_info.h"
@@ -59,7 +60,7 @@ check_message_columns(TupleDesc desc)
 				errmsg("type kproducer.message does not have the expected columns"));
 }
 
-/* Headers are never null, so that || adds one. */
+/* Headers are an empty object rather than null, so that a function can add one with ||. */
 static NullableDatum
 message_to_row(const Message *message, Datum headers, Oid type)
 {
@@ -95,7 +96,7 @@ headers_datum(const Message *message)
 static void
 take_changed_value(const Serializer *serializer, TypedValue *value, Bytes before, Bytes after)
 {
-	/* auto would only make the same bytes again, and must take any. */
+	/* Under auto the bytes are sent as they are, even if they are no value of the original type. */
 	if (serializer->kind == SERIALIZER_AUTO)
 	{
 		NullableDatum bytes = nullable_varlena(after);
@@ -127,7 +128,8 @@ take_intercepted(SendRequest *request, Datum result, Datum headers_before)
 	set_partition(message, row_column(&row, MESSAGE_PARTITION));
 	set_event_time(message, row_column(&row, MESSAGE_EVENT_TIME));
 
-	/* Left alone, headers keep bytes that jsonb cannot hold. */
+	/* Unchanged headers are not converted back, since they may have bytes that jsonb cannot hold.
+	 */
 	if (!bytes_equal(row_bytes(&row, MESSAGE_HEADERS), bytes_of_varlena(headers_before)))
 		set_headers(message, row_column(&row, MESSAGE_HEADERS));
 
@@ -135,7 +137,7 @@ take_intercepted(SendRequest *request, Datum result, Datum headers_before)
 
 	if (info != NULL)
 	{
-		/* Copies, because a domain's check inside a row is SQL too. */
+		/* Reading a value back can run a domain's check, which may send and so invalidate info. */
 		Serializer key = info->key;
 		Serializer value = info->value;
 
@@ -219,6 +221,8 @@ run_partitioner_function(const Producer *producer, Message *message)
 
 	if (hash.isnull)
 		return;
+
+	host_assert(message->partition < 0);
 
 	/* Dropping the sign bit is what Java's partitioners do with Utils.toPositive(). */
 	switch (setting_function_result_type(function))

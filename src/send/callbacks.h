@@ -6,8 +6,8 @@
 #include "serialize/failure.h"
 
 /*
- * Leaves the request as the last interceptor wants it.  False, with none called, if its key or
- * value cannot be shown to them.
+ * Changes the request to what the last interceptor returns.  Returns false, and calls none, if the
+ * key or the value cannot be turned into bytes for them.
  */
 extern bool run_interceptors(SendRequest *request, Failure *failure);
 

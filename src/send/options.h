@@ -1,5 +1,4 @@
-/* The parts of a message besides key and value, checked as they come from a caller or interceptor.
- */
+/* Checks and sets a message's topic, headers, partition and time, from a caller or interceptor. */
 #ifndef SEND_OPTIONS_H
 #define SEND_OPTIONS_H
 

@@ -1,6 +1,7 @@
 /* The path of every message into the outbox: interceptors, serializers, checks, staging. */
 #include "postgres.h"
 
+#include "base/host.h"
 #include "send/send.h"
 #include "send/callbacks.h"
 #include "send/topic_info.h"
@@ -52,7 +53,10 @@ check_size(const TopicInfo *info, const Message *message, int64 size)
 				 : errhint("Send a reference to the data instead."));
 }
 
-/* The key stays, so that later messages of that key wait behind this one. */
+/*
+ * Stores the reason in place of the value, so that the relay holds the message.  The key is kept if
+ * it fits, so that later messages of that key wait behind this one.
+ */
 static void
 mark_defective(Message *message, const char *reason)
 {
@@ -158,13 +162,14 @@ prepare_message(SendRequest *request, const TopicInfo *info)
 
 	int64 size = size_in_kafka(message);
 
-	/* The relay holds a captured row that is above a setting, and can retry it under a new one. */
+	/* A captured row that exceeds max.request.size is stored, and held until that is raised. */
 	if (!request->captured)
 		check_size(info, message, size);
 	else if (size > MESSAGE_MAX_SIZE)
 		mark_defective(message, psprintf("the message takes %lld bytes, and the limit is %d",
 										 (long long) size, MESSAGE_MAX_SIZE));
 
+	/* The partitioner function may send a message itself, which would invalidate info. */
 	int64 backlog_max_bytes = info->backlog_max_bytes;
 	int max_block_ms = info->max_block_ms;
 
@@ -185,6 +190,8 @@ send_message(SendRequest *request)
 		info = intercept(request);
 	if (likely(info != NULL))
 		prepare_message(request, info);
+	host_assert(request->captured || bytes_is_null(request->message.defect));
+	host_assert(info != NULL || !bytes_is_null(request->message.defect));
 	stage_message(request->producer->number, &request->message);
 }
 

@@ -12,7 +12,7 @@ typedef struct SendRequest
 	Message message; /* topic, headers, partition and timestamp in; id out */
 	TypedValue key;
 	TypedValue value;
-	/* Needs no right to the topic, and what is too large or cannot be encoded is held. */
+	/* A captured change needs no right to the topic, and is held where kafka_send would raise. */
 	bool captured;
 } SendRequest;
 
@@ -22,7 +22,7 @@ typedef struct SendRequest
  */
 extern void send_message(SendRequest *request);
 
-/* Whether the topic's serializer derives a schema from SQL types, so is best given rows. */
+/* Whether the topic's serializer derives a schema from SQL types, and so needs a row, not JSON. */
 extern bool topic_takes_rows(const Producer *producer, Bytes topic, bool is_key);
 
 #endif

@@ -18,7 +18,7 @@ typedef struct TopicInfo
 	Serializer value;
 	bool has_interceptors;
 	bool has_partitioner_function;
-	SettingId size_setting; /* the one that gives max_size */
+	SettingId size_setting; /* the setting that max_size comes from, for errors */
 	int64 max_size;
 	int64 backlog_max_bytes; /* -1 for unlimited */
 	int max_block_ms;

@@ -1,9 +1,13 @@
-/* A default gives way to what the user has set, so that our choices never fail a cross-check. */
+/*
+ * Some settings must stay in proportion to others.  One that the user has not set is adjusted to
+ * those that are set, so that a default never causes a conflict in check.c.
+ */
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
 #include "utils/memutils.h"
 
+#include "base/host.h"
 #include "settings/build.h"
 #include "settings/functions/lookup.h"
 #include "settings/import/login.h"
@@ -53,6 +57,7 @@ derive_text(Settings *settings, SettingId id, const char *text)
 static void
 derive_number(Settings *settings, SettingId id, int64 number)
 {
+	host_assert(setting_has(id, FLAG_DERIVED));
 	number = Max(setting_definitions[id].min, Min(number, setting_definitions[id].max));
 	if (number != setting_int(settings, id))
 		derive_text(settings, id, psprintf(INT64_FORMAT, number));
@@ -145,6 +150,7 @@ value_of(const StoredSetting *setting, const SettingValue *inherited)
 {
 	static const SettingValue missing = {"", "", .is_set = true, .is_missing = true};
 
+	host_assert(!setting->is_missing || setting_has(setting->id, FLAG_SECRET));
 	if (setting->is_missing)
 		return &missing;
 

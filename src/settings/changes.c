@@ -13,13 +13,13 @@
 #include "settings/import/translate.h"
 #include "settings/value.h"
 
-/* What properties say that takes effect only once all have been read. */
+/* The state while the properties of one call are read. */
 typedef struct Reading
 {
 	Changes *changes;
-	const char *compression_level;
-	bool iam_over_oauth;
-	bool after_secret;
+	const char *compression_level; /* applied at the end, when the codec is known */
+	bool iam_over_oauth;		   /* likewise, since it overrides sasl.mechanism */
+	bool after_secret;			   /* the previous property was a secret */
 } Reading;
 
 static bool
@@ -70,7 +70,7 @@ report_unknown(const Reading *reading, const Property *property, const char *nam
 	const char *closest = closest_setting_name(name);
 	int shown = pg_mbcliplen(property->name, (int) strcspn(property->name, "=: "), 100);
 
-	/* A line that has lost its place in a key or a password must not be quoted. */
+	/* The line may be the rest of a secret that spans lines, so the error must not quote it. */
 	if (reading->after_secret && property->line > 0 && (closest == NULL || !strchr(name, '.')))
 		ereport(
 			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
@@ -106,7 +106,7 @@ skip_ignored(const IgnoredName *ignored, const char *name, const char *value)
 				errdetail_internal("%s", ignored->reason));
 }
 
-/* Settings that were put on one line would otherwise become part of the first one's value. */
+/* Refuses several settings on one line, which would all become the value of the first. */
 static void
 check_stands_alone(SettingId id, const char *name, const char *value)
 {
@@ -131,7 +131,8 @@ check_stands_alone(SettingId id, const char *name, const char *value)
 	}
 }
 
-/* Java keeps these in the value, so we do; but people who are used to a shell may not mean that. */
+/* As in Java, quotes and a # are part of the value.  Someone used to a shell may not expect that.
+ */
 static void
 notice_literal_syntax(const char *name, const char *value)
 {

@@ -8,7 +8,7 @@
 extern void check_producer_settings(const Settings *settings);
 extern void check_topic_settings(const Settings *settings, const char *topic);
 
-/* Gives notice of what has just been set and lies idle under the other settings. */
+/* Gives a notice for what has just been set but has no effect under the other settings. */
 extern void notice_unused_settings(const Settings *settings, const Changes *changes);
 
 #endif

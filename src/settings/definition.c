@@ -1,4 +1,4 @@
-/* Expands table.def. */
+/* Builds the array of definitions from table.def. */
 #include "postgres.h"
 
 #include <sys/socket.h>

@@ -26,16 +26,16 @@ typedef enum SettingKind
 typedef enum SettingFlag
 {
 	FLAG_PER_TOPIC = 1 << 0,
-	FLAG_RECONNECT = 1 << 1,
-	FLAG_DERIVED = 1 << 2, /* its default follows other settings */
+	FLAG_RECONNECT = 1 << 1, /* a change makes the relay connect again */
+	FLAG_DERIVED = 1 << 2,	 /* its default follows other settings */
 	FLAG_SECRET = 1 << 3,
 	FLAG_REFERENCES = 1 << 4,  /* may hold ${file:...} or ${env:...} */
 	FLAG_SERVER_FILE = 1 << 5, /* names a file of the server */
-	FLAG_IDENTITY = 1 << 6,	   /* and that file says who we are */
-	FLAG_ADDRESS = 1 << 7,	   /* decides where credentials go */
-	FLAG_TRUST = 1 << 8,	   /* decides who may pose as that place */
+	FLAG_IDENTITY = 1 << 6,	   /* names a file that we authenticate with */
+	FLAG_ADDRESS = 1 << 7,	   /* decides where credentials are sent */
+	FLAG_TRUST = 1 << 8,	   /* decides how the server at that address is verified */
 	FLAG_REGISTRY = 1 << 9,	   /* concerns the schema registry, not the brokers */
-	FLAG_SHARED = 1 << 10	   /* concerns both */
+	FLAG_SHARED = 1 << 10	   /* concerns both the registry and the brokers */
 } SettingFlag;
 
 typedef enum FunctionRole
@@ -56,7 +56,7 @@ typedef struct SettingDefinition
 	const char *description;
 	int64 min;
 	int64 max;			   /* for text, its length in bytes; 0 for any */
-	const char *minus_one; /* a word for -1, which is then allowed besides the range */
+	const char *minus_one; /* if set, this word and -1 are accepted besides the range */
 	const struct config_enum_entry *choices; /* ends with a NULL name; a set has a bit for each */
 	FunctionRole function;
 } SettingDefinition;

@@ -43,6 +43,7 @@ is_token_file(const Settings *settings, SettingId id)
 		   is_file_url(setting_text(settings, id));
 }
 
+/* Whether the relay would log in with the server's AWS identity, not with a key of its own. */
 static bool
 uses_cloud_identity(const Settings *settings)
 {
@@ -79,7 +80,7 @@ guard_server_resources(Transition step)
 		require_server_files("AWS_MSK_IAM without an access key of its own would use them.");
 }
 
-/* The setting whose change could show credentials to someone new, or NO_SETTING. */
+/* A changed setting that could send credentials to another server or expose them, or NO_SETTING. */
 static SettingId
 find_redirection(Transition step, bool of_registry)
 {
@@ -101,6 +102,7 @@ find_redirection(Transition step, bool of_registry)
 	return NO_SETTING;
 }
 
+/* Whether this setting is used to log in to the registry or, if that is false, to the brokers. */
 static bool
 goes_to(const Settings *settings, SettingId id, bool registry)
 {

@@ -1,7 +1,7 @@
 /*
- * The cache is loaded whole, and dropped whole when the relation cache is told that the table of
- * producers has changed.  It holds what is configured, so topics that are merely sent to cost
- * nothing.
+ * Each process caches all settings of its database.  Any change sends a relation cache invalidation
+ * for table kproducer.producers, upon which the whole cache is loaded again.  Only topics with
+ * settings of their own have an entry.
  */
 #include "postgres.h"
 
@@ -10,6 +10,7 @@
 #include "utils/inval.h"
 #include "utils/memutils.h"
 
+#include "base/host.h"
 #include "settings/build.h"
 #include "settings/cache.h"
 
@@ -22,7 +23,7 @@ typedef struct CachedTopic
 
 typedef struct CachedProducer
 {
-	Producer producer; /* first, so that its address is ours */
+	Producer producer; /* must be first: pointers to it are cast to CachedProducer */
 	MemoryContext context;
 	CachedTopic *topics; /* those with overrides, sorted by name */
 	int topic_count;
@@ -66,6 +67,7 @@ add_override(CachedProducer *cached, StoredSetting *setting)
 {
 	Bytes name = bytes_of_string(setting->topic);
 
+	host_assert(name.len > 0);
 	if (cached->topic_count == 0 ||
 		!bytes_equal(cached->topics[cached->topic_count - 1].name, name))
 		cached->topics[cached->topic_count++] = (CachedTopic){.name = name};
@@ -110,7 +112,7 @@ load_tables(Cache *loading)
 	{
 		const Producer *producer = load_producer(lfirst(cell));
 
-		/* It has been given other settings first, or is half restored. */
+		/* Without brokers it is not yet a producer: it is being configured, or restored. */
 		if (!setting_is_set(producer->settings, SETTING_BOOTSTRAP_SERVERS))
 			continue;
 		loading->producers = lappend(loading->producers, unconstify(Producer *, producer));
@@ -125,7 +127,7 @@ load_tables(Cache *loading)
 static pg_noinline void
 load_cache(void)
 {
-	/* It belongs to the transaction until it is complete, so an error leaks nothing. */
+	/* The context belongs to the transaction until it is complete, so an error leaks nothing. */
 	MemoryContext context = AllocSetContextCreate(CurTransactionContext, "kproducer settings",
 												  ALLOCSET_START_SMALL_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(context);
@@ -237,6 +239,7 @@ topic_settings(const Producer *producer, Bytes topic)
 
 	if (found == NULL)
 		return producer->settings;
+	host_assert(found->stored != NIL);
 	if (found->settings == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(cached->context);
@@ -276,7 +279,7 @@ producer_cursor_group(const Producer *producer)
 	return psprintf("%s-cursor", producer_transactional_id(producer));
 }
 
-/* Whoever can fence a producer must share its lease. */
+/* Named after the transactional id, so that all servers that can fence each other share a lease. */
 char *
 producer_lease_group(const Producer *producer)
 {

@@ -12,7 +12,7 @@
 
 typedef struct Producer
 {
-	int number; /* names its ring of segments: 0 to 7 */
+	int number; /* 0 to 7; part of the names of its outbox tables */
 	const char *name;
 	pg_uuid_t identity;		  /* random; transactional.id and the group derive from it */
 	const Settings *settings; /* without any topic's overrides */
@@ -33,7 +33,8 @@ extern bool producer_has_setting(const Producer *producer, SettingId id);
 /* Changes whenever this process has been told that producers or settings may have changed. */
 extern uint64 producers_generation(void);
 
-/* Palloc'd names in Kafka.  Unless transactional.id is set, all begin with KAFKA_NAME_PREFIX. */
+/* Its names in Kafka, palloc'd.  Unless transactional.id is set, all begin with KAFKA_NAME_PREFIX.
+ */
 #define KAFKA_NAME_PREFIX "kproducer-"
 extern char *producer_transactional_id(const Producer *producer);
 extern char *producer_cursor_group(const Producer *producer);

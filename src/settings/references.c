@@ -66,7 +66,7 @@ read_property(const char *path, const char *key, char **error)
 	return reader.error == NULL ? found : NULL;
 }
 
-/* Takes what is between the braces. */
+/* Takes the text between the braces, such as "env:NAME". */
 static char *
 look_up(char *reference, char **error)
 {
@@ -116,7 +116,7 @@ substitute(const char *text, char **error)
 	return result.data;
 }
 
-/* JAAS that is kept outside the database cannot be taken apart until it is read. */
+/* If sasl.jaas.config is itself a reference, its options are known only once that is read. */
 static const char *
 resolve_from_jaas(const char *reference, SettingId id, char **error)
 {

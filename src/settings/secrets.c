@@ -17,7 +17,9 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "base/host.h"
 #include "pg/catalog.h"
+#include "settings/definition.h"
 #include "settings/secrets.h"
 
 #define SERVER_NAME EXTENSION_NAME
@@ -26,6 +28,8 @@
 static char *
 option_name(int producer, SettingId id)
 {
+	host_assert(setting_has(id, FLAG_SECRET));
+	host_assert(strlen("0.") + strlen(setting_name(id)) < NAMEDATALEN);
 	return psprintf("%d.%s", producer, setting_name(id));
 }
 

@@ -2,6 +2,7 @@
 
 #include "common/hashfn.h"
 
+#include "base/host.h"
 #include "settings/definition.h"
 #include "settings/functions/lookup.h"
 #include "kafka/producer/producer.h"
@@ -9,18 +10,22 @@
 int64
 setting_int(const Settings *settings, SettingId id)
 {
+	host_assert(setting_definitions[id].kind == TAKES_INT ||
+				setting_definitions[id].kind == TAKES_PERCENT);
 	return settings->values[id]->number;
 }
 
 bool
 setting_bool(const Settings *settings, SettingId id)
 {
+	host_assert(setting_definitions[id].kind == TAKES_BOOL);
 	return settings->values[id]->number > 0;
 }
 
 int
 setting_enum(const Settings *settings, SettingId id)
 {
+	host_assert(setting_definitions[id].kind == TAKES_ENUM);
 	return (int) settings->values[id]->number;
 }
 
@@ -39,6 +44,7 @@ setting_is_set(const Settings *settings, SettingId id)
 List *
 setting_functions(const Settings *settings, SettingId id)
 {
+	host_assert(setting_definitions[id].function != FUNCTION_NONE);
 	return settings->values[id]->functions;
 }
 

@@ -87,7 +87,8 @@ typedef enum RegistryLogin
 	REGISTRY_LOGIN_SASL_INHERIT
 } RegistryLogin;
 
-/* The words all, auto, default, never and unlimited read as -1, and a fraction as percent. */
+/* setting_int() gives -1 for all, auto, default, never and unlimited, and percent for a fraction.
+ */
 extern int64 setting_int(const Settings *settings, SettingId id);
 extern bool setting_bool(const Settings *settings, SettingId id);
 extern int setting_enum(const Settings *settings, SettingId id);
@@ -112,13 +113,14 @@ extern int settings_compression_level(const Settings *settings);
  */
 extern char *setting_resolve(const Settings *settings, SettingId id, char **error);
 
-/* The SettingFunctions (see function.h) that a setting names, in order; NIL if it names none. */
+/* The SettingFunctions (see functions/call.h) that a setting names, in order; NIL if it names none.
+ */
 extern List *setting_functions(const Settings *settings, SettingId id);
 
 /* A copy in the current memory context, which outlives the transaction. */
 extern Settings *settings_copy(const Settings *settings);
 
-/* Differs if the link, the client, the producer or the registry must be created anew. */
+/* A hash of the settings that take effect only when the relay connects again. */
 extern uint64 settings_connection_hash(const Settings *settings);
 
 #endif

@@ -11,6 +11,7 @@
 #include "utils/inval.h"
 #include "utils/varlena.h"
 
+#include "base/host.h"
 #include "settings/definition.h"
 #include "settings/references.h"
 #include "settings/secrets.h"
@@ -45,7 +46,7 @@ enum
 	LIMITS_ROLE_ID
 };
 
-/* In the order of the primary key. */
+/* Scans in the order of the primary key. */
 static RowScan
 scan_table(const char *table, LOCKMODE lock, const Condition *conditions, int count)
 {
@@ -56,7 +57,7 @@ scan_table(const char *table, LOCKMODE lock, const Condition *conditions, int co
 	return scan;
 }
 
-/* A reader lets go of its lock at once, since it keeps only copies. */
+/* Readers release their lock at once, since they keep only copies.  Writers pass NoLock. */
 static void
 finish_scan(RowScan *scan, LOCKMODE release)
 {
@@ -153,14 +154,14 @@ kproducer_move_secret(PG_FUNCTION_ARGS)
 void
 tables_lock(void)
 {
-	/* As an object, not as a relation, so that it conflicts with nothing else, not even VACUUM. */
+	/* An object lock, unlike a lock on the relation, does not conflict with VACUUM or a dump. */
 	LockDatabaseObject(RelationRelationId, extension_relation("stored_settings"), 0, ExclusiveLock);
 }
 
 void
 tables_begin(void)
 {
-	/* For a table that has no catalog cache, this is a new snapshot every time. */
+	/* A catalog snapshot sees the latest commits, and for a table like this it is always fresh. */
 	PushCopiedSnapshot(GetCatalogSnapshot(extension_relation("producers")));
 }
 
@@ -251,6 +252,8 @@ void
 tables_write_setting(int producer, const StoredSetting *setting)
 {
 	const char *name = setting_name(setting->id);
+	host_assert(!setting->is_missing && (setting->text == NULL || *setting->text != '\0'));
+
 	const char *value = set_secret_aside(producer, setting->id, setting->text);
 	RowScan scan = scan_settings(RowExclusiveLock, producer, setting->topic, name);
 

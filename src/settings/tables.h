@@ -27,14 +27,16 @@ typedef struct TopicLimit
 	List *patterns;
 } TopicLimit;
 
-/* Sends to caches in every process, at commit, that the tables have changed. */
+/* At commit, invalidates the settings that every process has cached, and wakes the relays. */
 extern void tables_announce_change(void);
+
+/* The relation that such an invalidation names; InvalidOid if the extension is not installed. */
 extern Oid tables_announced_relation(void);
 
 /* Until the transaction ends, other writers wait.  Readers never do. */
 extern void tables_lock(void);
 
-/* Reads between these two see what is committed at the first, at any isolation level. */
+/* Reads go between these two.  At any isolation level they see all commits up to tables_begin(). */
 extern void tables_begin(void);
 extern void tables_end(void);
 

@@ -87,8 +87,9 @@ check_topic_permission(Bytes topic)
 	check_role(current, limits, topic);
 
 	/*
-	 * A role that the session can become, by SET ROLE or through a SECURITY DEFINER function of its
-	 * own making, is no way around its limit.  Another role's function is: that is delegation.
+	 * The session's own limit still applies while it acts as a role that it is a member of, because
+	 * it could get there by SET ROLE or by writing a SECURITY DEFINER function.  It does not apply
+	 * in a function of any other role, whose owner has chosen to offer the topic.
 	 */
 	if (session != current && is_member_of_role_nosuper(session, current))
 		check_role(session, limits, topic);

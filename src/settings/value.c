@@ -17,7 +17,7 @@
 
 #define MAX_SHOWN_BYTES 100
 
-/* Whatever follows a "=" may be the value of another setting, and a "@" may follow a password. */
+/* A mistyped value may hold a secret: another setting after "=", or a password before "@". */
 static bool
 may_be_shown(SettingId id, const char *text)
 {

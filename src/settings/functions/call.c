@@ -14,11 +14,12 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "base/host.h"
 #include "pg/owner.h"
 #include "settings/functions/lookup.h"
 #include "settings/functions/type_trust.h"
 
-/* What calls with one type of argument share.  It lasts for at most a transaction. */
+/* The state that calls with the same type of argument reuse.  It ends with the transaction. */
 typedef struct CallSite
 {
 	MemoryContext context;
@@ -29,25 +30,28 @@ typedef struct CallSite
 	FmgrInfo info;
 } CallSite;
 
-/* Ends with the transaction, and whenever a function, schema, type, cast or role changes. */
-static uint64 epoch = 1;
+/*
+ * Advances at the end of each transaction, and when a function, schema, cast or role changes.  A
+ * function that was looked up in an earlier generation is looked up again.
+ */
+static uint64 generation = 1;
 static MemoryContext sites_context = NULL;
 
 static void
 catalog_changed(Datum argument, int cache, uint32 hash)
 {
-	epoch++;
+	generation++;
 }
 
 static void
 transaction_ended(void *argument)
 {
-	epoch++;
+	generation++;
 	sites_context = NULL;
 }
 
 static void
-watch_epoch(void)
+watch_catalogs(void)
 {
 	static const int caches[] = {PROCOID, NAMESPACEOID, CASTSOURCETARGET, AUTHOID, AUTHMEMROLEMEM};
 	static MemoryContextCallback at_end = {.func = transaction_ended};
@@ -67,15 +71,16 @@ watch_epoch(void)
 static void
 refresh(SettingFunction *function)
 {
-	if (likely(function->epoch == epoch))
+	if (likely(function->generation == generation))
 		return;
-	watch_epoch();
+	watch_catalogs();
 
-	uint64 before = epoch;
+	/* The look-up may itself receive an invalidation, which must cause another. */
+	uint64 before = generation;
 
 	function->site = NULL;
 	look_up_function(function);
-	function->epoch = before;
+	function->generation = before;
 }
 
 const char *
@@ -104,7 +109,9 @@ is_json(Oid type)
 	return type == JSONOID || type == JSONBOID;
 }
 
-/* Implicit casts lose nothing.  Text is read as the declared type, as an untyped literal would be.
+/*
+ * Only implicit casts are applied, since they lose nothing.  Text is the exception: it is read as
+ * the declared type, as an untyped literal would be.
  */
 static Node *
 cast_argument(const SettingFunction *function, Node *argument)
@@ -149,7 +156,10 @@ prepare_site(CallSite *site, const SettingFunction *function)
 					   &site->info);
 }
 
-/* The function is without its site meanwhile, so that a call from within the call gets another. */
+/*
+ * Detaches the site from the function for the length of a call.  If the function sends a message
+ * and so is called recursively, the inner call then makes a site of its own.
+ */
 static CallSite *
 take_site(SettingFunction *function, Oid type)
 {
@@ -213,9 +223,12 @@ setting_function_call(SettingFunction *function, NullableDatum argument, Oid typ
 	check_stack_depth();
 	refresh(function);
 
-	uint64 before = function->epoch;
+	uint64 before = function->generation;
 	CallSite *site = take_site(function, type);
 	NullableDatum result;
+
+	host_assert(OidIsValid(function->oid) && OidIsValid(function->owner));
+	host_assert(site->given_type == type && function->site == NULL);
 
 	PG_TRY();
 	{
@@ -223,13 +236,13 @@ setting_function_call(SettingFunction *function, NullableDatum argument, Oid typ
 	}
 	PG_CATCH();
 	{
-		/* Not deleted here: the executor may still have to clean up what hangs on it. */
+		/* Deleting it now would free memory that the executor still uses while it aborts. */
 		MemoryContextSetParent(site->context, CurTransactionContext);
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
 
-	if (function->site == NULL && function->epoch == before)
+	if (function->site == NULL && function->generation == before)
 		function->site = site;
 	else
 		MemoryContextDelete(site->context);

@@ -82,7 +82,7 @@ has_function_named(List *functions, const char *signature)
 	return false;
 }
 
-/* From PostgreSQL 16 on, a member of a role may be unable to do either. */
+/* Membership is not enough: from PostgreSQL 16 on, it can be granted without INHERIT and SET. */
 bool
 can_act_as_role(Oid member, Oid role)
 {
@@ -124,7 +124,8 @@ fits_role(FunctionRole role, Form_pg_proc form)
 	return false;
 }
 
-/* False if the function cannot serve in its setting. */
+/* Fills in its owner and types.  False if it is missing, or has the wrong signature for its
+ * setting. */
 static bool
 describe_function(SettingFunction *function, Oid oid)
 {
@@ -147,7 +148,11 @@ describe_function(SettingFunction *function, Oid oid)
 	return fits;
 }
 
-/* Whoever named it must not come to run the code of an owner whom they could not have named. */
+/*
+ * A function runs with its owner's rights, so its owner was checked when it was named.  This keeps
+ * a later change of owner, or another function of the same name, from gaining more rights than
+ * those.
+ */
 static bool
 has_approved_owner(const SettingFunction *function)
 {

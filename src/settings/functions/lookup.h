@@ -11,8 +11,8 @@ struct SettingFunction
 	const char *signature; /* schema.name(type): an OID would not survive a dump */
 	List *owners;		   /* as in StoredSetting */
 
-	/* Kept by function.c, and good only while its epoch lasts. */
-	uint64 epoch;
+	/* What the last look-up found.  call.c repeats it when the generation has passed. */
+	uint64 generation;
 	Oid oid;
 	Oid owner;
 	Oid argument_type;

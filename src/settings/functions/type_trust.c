@@ -69,7 +69,8 @@ check_row(const SettingFunction *function, Oid type, int32 typmod)
 static void
 check_type(const SettingFunction *function, Oid type)
 {
-	/* What these hold could be learnt only by taking every value apart. */
+	/* The types inside an anonymous row are known only to each value, and cannot be checked here.
+	 */
 	if (type == RECORDOID || type == RECORDARRAYOID)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("cannot pass nested anonymous rows to function %s of setting \"%s\"",

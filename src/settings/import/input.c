@@ -151,7 +151,7 @@ properties_of_text(const char *text)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("no settings are given"),
 				errdetail("The text is empty, or all of it is a comment."));
 
-	/* Called like set_config(), it would reset the setting for a topic named after the value. */
+	/* configure('linger.ms', '5') would otherwise reset linger.ms for a topic named "5". */
 	if (strcmp(content, ((Property *) linitial(properties))->name) == 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("settings must have the form name=value"),

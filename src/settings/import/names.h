@@ -1,4 +1,4 @@
-/* The names and values of Java's and librdkafka's producers, in our terms. */
+/* The names that Java's and librdkafka's producers have for settings. */
 #ifndef SETTINGS_IMPORT_NAMES_H
 #define SETTINGS_IMPORT_NAMES_H
 
@@ -10,7 +10,7 @@ typedef struct SettingAlias
 	SettingId id;
 } SettingAlias;
 
-/* A name that we know and have no setting for. */
+/* A setting of other clients that is accepted, and has no effect here. */
 typedef struct IgnoredName
 {
 	const char *name;	 /* a final * stands for any ending */

@@ -68,7 +68,7 @@ simple_class_name(const char *name)
 	return dot != NULL ? dot + 1 : name;
 }
 
-/* A class of the same name in another package is someone's own, and so is not matched. */
+/* A class of the same name in another package is the user's own code, so it does not match. */
 static const char *
 look_up(const Translation *table, const char *value)
 {

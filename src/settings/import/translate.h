@@ -1,4 +1,4 @@
-/* From what other clients' users write to our own choices. */
+/* Translates the values that other clients take, such as Java class names, into ours. */
 #ifndef SETTINGS_IMPORT_TRANSLATE_H
 #define SETTINGS_IMPORT_TRANSLATE_H
 
