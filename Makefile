@@ -4,7 +4,7 @@ EXTENSION = kproducer
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(top)kproducer.control)
 # Each name for pkg-config, with the Debian package that has it.
 PACKAGES = libcares:libc-ares-dev openssl:libssl-dev libcurl:libcurl4-openssl-dev zlib:zlib1g-dev \
-	liblz4:liblz4-dev libzstd:libzstd-dev snappy:libsnappy-dev
+	liblz4:liblz4-dev libzstd:libzstd-dev
 LIBRARIES = $(foreach package,$(PACKAGES),$(firstword $(subst :, ,$(package))))
 PG_CONFIG ?= pg_config
 DEVELOPER_GOALS = demo test test-regress test-unit test-integration chaos soak fuzz sim stage stage-release bench lint \
@@ -29,10 +29,14 @@ ifeq ($(shell test $(PG_MAJOR) -ge 15 && echo new),)
 $(error kproducer needs PostgreSQL 15 or later, and $(PG_CONFIG) is $(PG_MAJOR): set PG_CONFIG)
 endif
 
+# Upstream snappy has no file for pkg-config, and libpq must be the one that goes with the server.
+lacking = $(shell $(CC) $(CPPFLAGS) $(shell $(PG_CONFIG) --cppflags) -I$(shell $(PG_CONFIG) --includedir) \
+	-fsyntax-only -include $(1) -xc /dev/null 2>/dev/null || echo $(2))
 MISSING := $(strip \
 	$(if $(wildcard $(shell $(PG_CONFIG) --includedir-server)/postgres.h),,postgresql-server-dev-$(PG_MAJOR)) \
 	$(if $(shell command -v pkg-config),,pkg-config) \
-	$(shell for p in $(PACKAGES); do pkg-config --exists $${p%:*} 2>/dev/null || echo $${p#*:}; done))
+	$(shell for p in $(PACKAGES); do pkg-config --exists $${p%:*} 2>/dev/null || echo $${p#*:}; done) \
+	$(call lacking,snappy-c.h,libsnappy-dev) $(call lacking,libpq-fe.h,libpq-dev))
 ifneq ($(and $(MISSING),$(filter-out clean uninstall,$(or $(MAKECMDGOALS),all))),)
 $(error Some development files are missing.  On Debian or Ubuntu: sudo apt-get install $(MISSING))
 endif
@@ -43,11 +47,11 @@ DATA = $(patsubst $(top)%,%,$(wildcard $(top)sql/kproducer--*--*.sql))
 DATA_built = sql/kproducer--$(EXTVERSION).sql sql/kproducer--0.1.0--0.2.0.sql
 EXTRA_CLEAN = $(OBJS:.o=.d) results regression.diffs regression.out
 PG_CPPFLAGS := -I$(top)src -DKPRODUCER_VERSION='"$(EXTVERSION)"' $(EXTRA_CPPFLAGS) \
-	$(shell pkg-config --silence-errors --cflags $(LIBRARIES))
+	$(shell pkg-config --silence-errors --cflags $(LIBRARIES)) -I$(shell $(PG_CONFIG) --includedir)
 # A small transaction runs our code cold, so it pays for every page of it that a call touches.
 PG_CFLAGS = -Wno-declaration-after-statement -fno-semantic-interposition -fno-plt -flto=auto -MMD -MP
 SHLIB_LINK := -Wl,--version-script=$(top)src/exports.map \
-	$(shell pkg-config --silence-errors --libs $(LIBRARIES))
+	$(shell pkg-config --silence-errors --libs $(LIBRARIES)) -lsnappy -lpq
 
 # Nothing here gains from being inlined by the JIT.
 override with_llvm = no
@@ -70,13 +74,22 @@ sql/kproducer--0.1.0--0.2.0.sql: $(sort $(wildcard $(top)sql/update/*.sql)) $(to
 sql/kproducer--$(EXTVERSION).sql: $(sort $(wildcard $(top)sql/install/*.sql)) $(top)sql/install | folders
 	cat $(filter %.sql,$^) > $@
 
+# The SQL edition is no extension script, so it gets a folder of its own.
+install: install-sql-edition
+install-sql-edition:
+	$(MKDIR_P) '$(DESTDIR)$(datadir)/kproducer'
+	$(INSTALL_DATA) $(top)sql/portable/kproducer.sql '$(DESTDIR)$(datadir)/kproducer/'
+uninstall: uninstall-sql-edition
+uninstall-sql-edition:
+	rm -rf '$(DESTDIR)$(datadir)/kproducer'
+
 # Against an installed server that preloads the library.  Each file expects an empty database.
 installcheck: regress-each
 regress-each:
 	set -e; for test in $(basename $(notdir $(wildcard $(top)expected/*.out))); do \
 		$(pg_regress_installcheck) $$test; done
 
-.PHONY: folders regress-each
+.PHONY: folders regress-each install-sql-edition uninstall-sql-edition
 folders:
 	@mkdir -p sql $(sort $(dir $(OBJS)))
 

@@ -79,7 +79,7 @@ INCLUDES := -I$(top)/src -I$(top)/test -D_GNU_SOURCE -DKPRODUCER_VERSION='"$(EXT
 	-DKPRODUCER_TESTING $(shell pkg-config --cflags $(LIBRARIES))
 SANITIZED = clang -g -O1 -Wall -Werror -fsanitize=address,undefined -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer -DLEDGER_SIZE=64 $(INCLUDES)
-LIBS := $(shell pkg-config --libs $(LIBRARIES)) -lm
+LIBS := $(shell pkg-config --libs $(LIBRARIES)) -lsnappy -lm
 chosen = $(if $(TEST),$(TEST:=_$(2)),$(basename $(notdir $(wildcard $(1)/*_$(2).c))))
 UNIT_TESTS := $(addprefix $(BUILD)/unit/,$(call chosen,unit,test))
 FUZZERS := $(addprefix $(BUILD)/fuzz/,$(call chosen,fuzz,fuzz))
@@ -141,7 +141,8 @@ lint:
 
 tidy/%:
 	@cd $(top) && out=$$(clang-tidy --quiet $* -- -Wall $(INCLUDES) \
-		-isystem $(shell $(PG_CONFIG) --includedir-server) 2>&1) || { echo "$$out"; exit 1; }
+		-isystem $(shell $(PG_CONFIG) --includedir-server) -isystem $(shell $(PG_CONFIG) --includedir) \
+		 2>&1) || { echo "$$out"; exit 1; }
 
 clean-build:
 	rm -rf $(BUILD)

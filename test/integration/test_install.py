@@ -85,11 +85,11 @@ def test_missing_library_names_its_package(tmp_path):
     search = subprocess.check_output(["pkg-config", "--variable=pc_path", "pkg-config"], text=True)
     for folder in search.strip().split(os.pathsep):
         for description in Path(folder).glob("*.pc"):
-            if description.stem not in ("libcares", "snappy"):
+            if description.stem not in ("libcares", "liblz4", "snappy"):
                 shutil.copy(description, tmp_path)
     done = make(tmp_path, "-f", TOP / "Makefile", PKG_CONFIG_LIBDIR=str(tmp_path))
     assert done.returncode != 0
-    assert "apt-get install libc-ares-dev libsnappy-dev." in done.stderr
+    assert "apt-get install libc-ares-dev liblz4-dev." in done.stderr
 
 
 @pytest.mark.soak
