@@ -45,9 +45,9 @@ def give_to_server(path: Path) -> Path:
 class Database:
     """One database.  `sql` and `value` share a connection, which is reopened after a restart."""
 
-    def __init__(self, cluster: "Postgres", name: str):
+    def __init__(self, cluster: "Postgres", name: str, user: str = "postgres"):
         self.cluster, self.name = cluster, name
-        self.dsn = f"host={HOST} port={cluster.port} user=postgres dbname={name}"
+        self.dsn = f"host={HOST} port={cluster.port} user={user} dbname={name}"
         self._connections: list[psycopg.Connection] = []
         self._shared: psycopg.Connection | None = None
 
