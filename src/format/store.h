@@ -97,7 +97,8 @@ typedef struct Hold
 	int32_t lane;
 	bool refused;
 	bool parked;
-	const char *error; /* NULL once the user has retried it, or discarded what it waited behind */
+	int16_t error_code; /* Kafka's, for a refused message that is being stored; otherwise 0 */
+	const char *error;	/* NULL once the user has retried it, or discarded what it waited behind */
 } Hold;
 
 /* A place in a topic's lane, among either its parked messages or its others. */
@@ -124,8 +125,14 @@ extern void store_hold(Store *store, int64_t number, const StoredMessage *stored
 /* The CRC-32C of each key that has a chain, once, up to `max` of them.  Returns how many. */
 extern int store_chained_keys(Store *store, Bytes topic, uint32_t *hashes, int max);
 
-/* Counts the user's calls of retry and discard. */
-extern int64_t store_decisions(Store *store);
+typedef struct DecisionTotals
+{
+	int64_t retries;   /* calls */
+	int64_t discarded; /* messages */
+} DecisionTotals;
+
+/* What the user has done so far. */
+extern DecisionTotals store_decisions(Store *store);
 
 /* Advances to the next lane that has a message.  An empty topic name starts. */
 extern bool store_next_lane(Store *store, Lane *lane);

@@ -18,18 +18,26 @@
 #define MAX_RELEASES_PER_PROBE 16
 #define PROBE_TIMEOUT_MS 1000
 
+static int64_t
+decision_count(Publisher *publisher)
+{
+	DecisionTotals totals = store_decisions(publisher->store);
+
+	return totals.retries + totals.discarded + 1;
+}
+
 /* Brings the parked messages up to date with the user's wishes and with Kafka's refusals. */
 static bool
 update_parking(Publisher *publisher)
 {
 	bool has_refusals = publisher->refused_count > 0 && publisher->refused[0].identity < 0;
 
-	if (!has_refusals && store_decisions(publisher->store) + 1 == publisher->decisions_seen)
+	if (!has_refusals && decision_count(publisher) == publisher->decisions_seen)
 		return true;
 	if (!store_lock_holds(publisher->store))
 		return false;
 
-	int64_t decisions = store_decisions(publisher->store) + 1;
+	int64_t decisions = decision_count(publisher);
 
 	if (decisions != publisher->decisions_seen)
 	{

@@ -58,10 +58,10 @@ store_chained_keys(Store *store, Bytes topic, uint32_t *hashes, int max)
 	return count;
 }
 
-int64_t
+DecisionTotals
 store_decisions(Store *store)
 {
-	return store->db->tables.decisions;
+	return (DecisionTotals){.retries = store->db->tables.decisions};
 }
 
 bool

@@ -22,7 +22,7 @@ chain_begin(ChainScan *chain, Relation table, int producer, const HeldEntry *mem
 				   EQ(HELD_NUMBER, Int64GetDatum(member->number)), numbers);
 	else
 		rows_begin(&chain->rows, table, "chain", direction, GetActiveSnapshot(), of_producer,
-				   EQ(HELD_TOPIC, bytes_datum(member->topic)),
+				   EQ(HELD_TOPIC, varlena_of_bytes(member->topic)),
 				   EQ(HELD_KEY_HASH, chain_hash(member->key)), numbers);
 }
 
@@ -31,7 +31,7 @@ chain_next(ChainScan *chain)
 {
 	while (rows_next(&chain->rows))
 		if (bytes_is_null(chain->key) ||
-			bytes_equal(chain->key, datum_bytes(chain->rows.row.values[HELD_KEY])))
+			bytes_equal(chain->key, bytes_of_varlena(chain->rows.row.values[HELD_KEY])))
 			return true;
 	return false;
 }
@@ -53,7 +53,7 @@ chain_exists(Relation table, int producer, Bytes topic, Bytes key)
 int
 chain_key_hashes(Relation table, int producer, Bytes topic, uint32 *hashes, int max)
 {
-	Datum topic_datum = bytes_datum(topic);
+	Datum topic_datum = varlena_of_bytes(topic);
 	Condition rest = GE(HELD_KEY_HASH, Int32GetDatum(PG_INT32_MIN));
 	int count = 0;
 

@@ -3,11 +3,11 @@
 #ifndef OUTBOX_HELD_DECISIONS_H
 #define OUTBOX_HELD_DECISIONS_H
 
-#include "base/bytes.h"
+#include "format/store.h"
 
 typedef enum Decision
 {
-	DECISION_RETRY, /* of a message, covers its whole chain */
+	DECISION_RETRY, /* of a message, covers its whole chain, once in a transaction */
 	DECISION_DISCARD
 } Decision;
 
@@ -15,12 +15,7 @@ typedef enum Decision
 extern int64 decide_message(int producer, Decision decision, const uint8 *id);
 extern int64 decide_topic(int producer, Decision decision, Bytes topic);
 
-typedef struct DecisionTotals
-{
-	int64 calls;
-	int64 discarded;
-} DecisionTotals;
-
+/* Includes the current transaction's. */
 extern DecisionTotals decision_totals(int producer);
 
 #endif

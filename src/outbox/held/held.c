@@ -21,7 +21,7 @@ held_decode(const Row *row, HeldMessage *held)
 	held->number = DatumGetInt64(row->values[HELD_NUMBER]);
 	held->stored.address = (MessageAddress){.position = DatumGetInt64(row->values[HELD_POSITION])};
 	held->stored.committed_us = DatumGetInt64(row->values[HELD_COMMITTED_US]);
-	if (!message_decode(datum_bytes(row->values[HELD_MESSAGE]), &held->stored.message))
+	if (!message_decode(bytes_of_varlena(row->values[HELD_MESSAGE]), &held->stored.message))
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("held message number " INT64_FORMAT " is corrupt", held->number),
 				errhint("Restore or delete that row of kproducer." HELD_TABLE "."));
@@ -38,12 +38,12 @@ held_entry(const Row *row)
 
 	return (HeldEntry){DatumGetInt64(values[HELD_NUMBER]), hold,
 					   (const uint8 *) DatumGetPointer(values[HELD_ID]),
-					   datum_bytes(values[HELD_TOPIC]),
-					   row->nulls[HELD_KEY] ? NULL_BYTES : datum_bytes(values[HELD_KEY])};
+					   bytes_of_varlena(values[HELD_TOPIC]),
+					   row->nulls[HELD_KEY] ? NULL_BYTES : bytes_of_varlena(values[HELD_KEY])};
 }
 
-static Datum
-encode_message(const Message *message)
+Datum
+held_encode_message(const Message *message)
 {
 	char prefix[MESSAGE_PREFIX_MAX_SIZE];
 	Bytes parts[] = {{prefix, (int32) message_encode_lone_prefix(message, prefix)},
@@ -85,15 +85,15 @@ held_insert(Relation table, int producer, int64 number, const StoredMessage *sto
 						  [HELD_LANE] = Int32GetDatum(hold->lane),
 						  [HELD_PARKED] = BoolGetDatum(hold->parked),
 						  [HELD_REFUSED] = BoolGetDatum(hold->refused),
-						  [HELD_TOPIC] = bytes_datum(message->topic),
+						  [HELD_TOPIC] = varlena_of_bytes(message->topic),
 						  [HELD_ERROR] = foreign_text_datum(hold->error),
-						  [HELD_MESSAGE] = encode_message(message)},
+						  [HELD_MESSAGE] = held_encode_message(message)},
 			   .nulls = {[HELD_KEY_HASH] = !has_key, [HELD_KEY] = !has_key}};
 
 	if (has_key)
 	{
 		row.values[HELD_KEY_HASH] = chain_hash(message->key);
-		row.values[HELD_KEY] = bytes_datum(message->key);
+		row.values[HELD_KEY] = varlena_of_bytes(message->key);
 	}
 	rows_insert(table, &row);
 }

@@ -41,6 +41,7 @@ typedef struct HeldMessage
 /* Of a row of either table.  Points into the row, or into the current memory context. */
 extern void held_decode(const Row *row, HeldMessage *held);
 extern HeldEntry held_entry(const Row *row);
+extern Datum held_encode_message(const Message *message);
 
 extern void held_insert(Relation table, int producer, int64 number, const StoredMessage *stored,
 						const Hold *hold);

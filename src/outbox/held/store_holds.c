@@ -59,11 +59,11 @@ store_chained_keys(Store *store, Bytes topic, uint32 *hashes, int max)
 	return count;
 }
 
-int64
+DecisionTotals
 store_decisions(Store *store)
 {
 	store_begin(store);
-	return decision_totals(store->producer).calls;
+	return decision_totals(store->producer);
 }
 
 bool
