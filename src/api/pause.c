@@ -35,6 +35,7 @@ kproducer_pause(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Reads the lease until its state is known, or the time is up. */
 static LeaseState
 observe(Link *link, Lease *lease)
 {
@@ -55,7 +56,10 @@ observe(Link *link, Lease *lease)
 	}
 }
 
-/* If Kafka does not answer, the relay will make the same check when it does. */
+/*
+ * Whether another server is renewing the lease.  If Kafka does not answer, this says no, and the
+ * relay makes the same check later.
+ */
 static bool
 has_live_rival(const Producer *producer)
 {

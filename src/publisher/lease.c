@@ -48,10 +48,10 @@ struct Lease
 	LeaseState state;
 	LeaseStep step;
 	KafkaCall *call;
-	int64_t step_at;  /* when the step is due, or began */
-	int64_t term;	  /* ours; 0 if we have none */
-	int64_t renewals; /* as last read */
-	int still_reads;
+	int64_t step_at;	   /* when the step is due, or began */
+	int64_t term;		   /* ours; 0 if we have none */
+	int64_t renewals;	   /* as last read */
+	int still_reads;	   /* in a row that found another server's lease unchanged */
 	bool must_check_store; /* before the next write */
 	char problem[512];
 };
@@ -61,6 +61,7 @@ lease_create(KafkaClient *client, const LeaseConfig *config)
 {
 	Lease *lease = host_alloc_zero(sizeof(Lease));
 
+	host_assert(config->store == NULL || config->use == LEASE_ACQUIRE);
 	lease->client = client;
 	lease->group = host_strdup(config->group);
 	lease->topic = host_strdup(config->topic);
@@ -76,6 +77,7 @@ lease_create(KafkaClient *client, const LeaseConfig *config)
 	return lease;
 }
 
+/* Drops the call in progress.  A write is put off until the store has been checked. */
 static void
 schedule(Lease *lease, LeaseStep step, int64_t at_us)
 {
@@ -159,6 +161,10 @@ parse_lease(const KafkaCallResult *result, int64_t *term, int64_t *renewals)
 	return text;
 }
 
+/*
+ * The lease names another server.  If that renews it while we watch, we have lost.  If it stands
+ * still for enough reads in a row, we take it with the next term.
+ */
 static void
 watch(Lease *lease, bool has_moved, int64_t their_term, int64_t now_us)
 {
@@ -195,6 +201,8 @@ handle_read(Lease *lease, const KafkaCallResult *result, int64_t now_us)
 	lease->renewals = renewals;
 	if (is_ours && !lease->must_check_store)
 		lease->state = LEASE_HELD;
+
+	/* If our term is the higher one, that write only crossed our takeover, and we write again. */
 	if (!is_ours && !is_vacant && !lease->force && lease->term <= term)
 	{
 		watch(lease, has_moved, term, now_us);

@@ -1,9 +1,10 @@
 /*
  * The right to publish as a producer, kept in Kafka.
  *
- * Files cannot tell a promoted standby from a copy of a running server.  So whoever publishes
- * renews a lease every second, and a newcomer takes over only a lease that stands still.  Exactly-
- * once does not rest on this, but on fencing: the lease keeps two servers from fencing each other.
+ * A server cannot tell from its own files whether the server that it was copied from still runs. So
+ * whoever publishes renews a lease every second, and a newcomer takes over only a lease that stands
+ * still.  Exactly-once rests on Kafka's fencing, not on the lease, which only keeps two servers
+ * from fencing each other in turn.
  */
 #ifndef PUBLISHER_LEASE_H
 #define PUBLISHER_LEASE_H

@@ -1,6 +1,9 @@
 /*
- * The launcher is connected to no database, so it cannot see which have producers.  When it starts,
- * it sends a scout into each; after that, backends ask for relays through the roster.
+ * The launcher starts every other worker, and starts it again after an error.
+ *
+ * It is connected to no database, so it cannot see which have producers.  When it starts, it runs a
+ * discovery worker in each database in turn, which requests a relay for every producer there.  From
+ * then on, the backend that creates or resumes a producer makes that request.
  */
 #include "postgres.h"
 
@@ -19,6 +22,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "base/host.h"
 #include "pg/compat.h"
 #include "pg/catalog.h"
 #include "relay/launcher.h"
@@ -34,8 +38,8 @@ typedef struct Child
 {
 	BackgroundWorkerHandle *handle;
 	TimestampTz started_at;
-	int failures;
-	uint64 requests; /* when it was started */
+	int failures;	 /* starts in a row that did not succeed; each doubles the delay */
+	uint64 requests; /* the worker's count of requests when it was started */
 } Child;
 
 static const char *const roles[WORKER_KINDS] = {[WORKER_RELAY] = "relay",
@@ -44,9 +48,11 @@ static const char *const roles[WORKER_KINDS] = {[WORKER_RELAY] = "relay",
 
 static Child (*children)[WORKER_KINDS];
 static Child scout;
-static List *unscouted;
+static List *unscouted; /* the databases that have yet to be searched */
+
+/* These two are worked out anew in each pass of the main loop. */
 static bool found_no_worker;
-static long sleep_ms;
+static long sleep_ms; /* negative for no limit */
 
 static void
 describe_worker(BackgroundWorker *worker, const char *role)
@@ -91,6 +97,7 @@ is_alive(Child *child)
 	return child->handle != NULL;
 }
 
+/* Whether the delay before a restart is over.  If not, arranges to wake when it is. */
 static bool
 is_due(const Child *child)
 {
@@ -109,6 +116,7 @@ start(Child *child, const char *role, Datum argument)
 	MemoryContext outer = MemoryContextSwitchTo(TopMemoryContext);
 	BackgroundWorker worker;
 
+	host_assert(child->handle == NULL);
 	describe_worker(&worker, role);
 	worker.bgw_main_arg = argument;
 	worker.bgw_notify_pid = MyProcPid;
@@ -155,7 +163,10 @@ list_databases(void)
 	table_close(catalog, AccessShareLock);
 }
 
-/* One at a time, in turn, so that a database that cannot be entered holds up no other. */
+/*
+ * Searches one database at a time.  A database goes to the end of the list when its search starts,
+ * and off the list when that succeeds, so one that cannot be entered holds up no other.
+ */
 static void
 tend_scout(void)
 {
@@ -182,6 +193,7 @@ tend_scout(void)
 	}
 }
 
+/* Starts the worker if it is wanted.  A new request ends the delay after a failure. */
 static void
 tend_worker(Slot *slot, WorkerKind kind, Child *child)
 {
@@ -230,6 +242,7 @@ any_is_alive(Child *its_children)
 	return false;
 }
 
+/* Starts a slot's workers, or frees the slot if its database has been dropped. */
 static void
 tend_slot(Slot *slot)
 {

@@ -1,4 +1,4 @@
-/* The process that starts relays, and starts them again. */
+/* The process that starts the other background workers. */
 #ifndef RELAY_LAUNCHER_H
 #define RELAY_LAUNCHER_H
 

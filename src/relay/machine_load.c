@@ -9,7 +9,7 @@
 
 #define READ_INTERVAL_US 250000
 
-/* Spacing rounds lowers the load, so a quicker average would make the two swing. */
+/* A high load spaces rounds out, which lowers the load.  A shorter average would oscillate. */
 #define AVERAGED_SECONDS 1.0
 
 /* Summed over all processors; 0 if it is hidden from us, which makes the machine look busy. */

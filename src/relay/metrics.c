@@ -1,4 +1,6 @@
-/* All producers share one table of series.  A topic that finds no room counts only in the totals.
+/*
+ * All producers share one hash table of series, each for a whole producer, a topic or a broker.  If
+ * it is full, a further topic is counted only in its producer's totals.
  */
 #include "postgres.h"
 
@@ -9,6 +11,7 @@
 #include "storage/shmem.h"
 #include "utils/timestamp.h"
 
+#include "base/host.h"
 #include "relay/metrics.h"
 #include "pg/unix_time.h"
 
@@ -26,7 +29,7 @@ const int64 latency_bounds_us[LATENCY_BUCKETS] = {
 static HTAB *table;
 static LWLock *lock;
 
-/* Deliveries that this relay has yet to publish. */
+/* Deliveries that this relay has yet to add to shared memory. */
 static KafkaSample latency;
 static int64 latency_buckets[LATENCY_BUCKETS];
 
@@ -59,6 +62,7 @@ belongs_to(const Series *series, const Slot *slot)
 	return series->key.database == slot->database && series->key.ring == slot->ring;
 }
 
+/* Whether it is of a topic or broker that has long been idle, or of a producer that is gone. */
 static bool
 is_disposable(const Series *series, TimestampTz now)
 {
@@ -92,6 +96,7 @@ find_series(const Slot *slot, SeriesKind kind, const char *subject, TimestampTz 
 {
 	SeriesKey key = {slot->database, slot->ring, kind};
 
+	host_assert(LWLockHeldByMeInMode(lock, LW_EXCLUSIVE));
 	strlcpy(key.subject, subject, sizeof(key.subject));
 
 	Series *series = hash_search(table, &key, HASH_FIND, NULL);
@@ -112,7 +117,7 @@ static Series *
 add_to_series(const Slot *slot, SeriesKind kind, const char *subject,
 			  const KafkaSample quantities[MAX_QUANTITIES], TimestampTz now)
 {
-	static Series nowhere;
+	static Series nowhere; /* takes the writes to a series that found no room */
 	Series *series = find_series(slot, kind, subject, now);
 
 	if (series == NULL)

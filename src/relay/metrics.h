@@ -1,5 +1,4 @@
-/* The relay's counters, in shared memory.  Rates are taken by the reader, so idling costs nothing.
- */
+/* The relay's counters, in shared memory.  Whoever reads them works out the rates. */
 #ifndef RELAY_METRICS_H
 #define RELAY_METRICS_H
 
@@ -11,12 +10,13 @@
 extern void metrics_request_memory(void);
 extern void metrics_attach(void);
 
-/* Notes that so many messages, committed at this time since 1970, have just been delivered. */
+/* Counts messages that have just been delivered.  Their commit time is in microseconds since 1970.
+ */
 extern void metrics_note_delivery(int64 committed_us, int64 count);
 
 /*
  * Moves what the client and the producer have counted, and the deliveries, to shared memory.  Cheap
- * enough for every poll, and needs no transaction.  With NULLs, notes that they are gone.
+ * enough for every poll, and needs no transaction.  With NULLs, resets their levels.
  */
 extern void metrics_publish(const Slot *slot, KafkaClient *client, KafkaProducer *producer);
 
@@ -30,7 +30,10 @@ typedef enum SeriesKind
 	SERIES_NETWORK	/* of the producer, or of a broker */
 } SeriesKind;
 
-/* Each kind of series has its own quantities and levels.  A plain counter is a sample's sum. */
+/*
+ * A quantity is a sample with a count, a sum and a maximum; a plain counter uses only the sum.  A
+ * level is a current value.  Each kind of series numbers its own from 0.
+ */
 enum
 {
 	PRODUCER_RECORD_SIZE,

@@ -22,8 +22,9 @@
 #endif
 
 /*
- * Only one server at a time can run in a directory, so a lease with this name is our own.  Without
- * a boot id, a restart looks like another server, and costs the wait for its lease.
+ * The name that this server puts in the lease: a hash of the boot, the data directory and the
+ * database.  Only one server at a time can run in a directory, so a lease with this name is our
+ * own. If the boot id cannot be read, a restart looks like another server, and waits for the lease.
  */
 static char *
 server_name(int producer)

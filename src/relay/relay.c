@@ -1,6 +1,11 @@
-/* The relay's main loop: it keeps a publisher running on the current settings, or none. */
+/*
+ * The relay's main loop.  It keeps a session open on the current settings, replaces it when they
+ * change, and reclaims old segments once a second.  While kproducer.enabled is off there is no
+ * session.
+ */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
@@ -9,6 +14,7 @@
 #include "tcop/tcopprot.h"
 #include "utils/timestamp.h"
 
+#include "base/host.h"
 #include "pg/compat.h"
 #include "outbox/read/acknowledged.h"
 #include "outbox/activation.h"
@@ -27,8 +33,8 @@ bool publishing_enabled = true;
 static Slot *slot;
 static Store *store;
 static Session *session;
-static uint64 generation;
-static uint64 requests;
+static uint64 generation; /* of the settings that the relay runs on */
+static uint64 requests;	  /* the count that has been acted on */
 static Retention retention;
 static bool has_acknowledger;
 
@@ -38,7 +44,11 @@ settings_are_current(void)
 	return generation == producers_generation();
 }
 
-/* The first signal asks for a clean end of the round.  A lock wait would never notice that. */
+/*
+ * The first SIGTERM lets the round end cleanly, so that no open Kafka transaction blocks consumers.
+ * A second one ends the process at once.  So does the first during a wait for a lock, because that
+ * wait would not notice the request.
+ */
 static void
 handle_termination(SIGNAL_ARGS)
 {
@@ -69,6 +79,7 @@ may_write(void)
 	return roster_of(slot)->has_held_lease;
 }
 
+/* Reads the settings and the activation again, and opens or stops the session to match. */
 static void
 reconfigure(void)
 {
@@ -102,7 +113,10 @@ reconfigure(void)
 		roster_request(slot, WORKER_ACKNOWLEDGER);
 }
 
-/* News of a change arrives only when a transaction starts, which a stuck round never does. */
+/*
+ * Changed settings arrive as invalidation messages, which are read only when a transaction starts.
+ * A round that is waiting for Kafka starts none, so this starts an empty one after each request.
+ */
 static bool
 settings_have_changed(void)
 {
@@ -117,6 +131,7 @@ settings_have_changed(void)
 	return !settings_are_current();
 }
 
+/* Applies retention, and points writers at the segment that is current afterwards. */
 static void
 keep_up(void)
 {
@@ -154,6 +169,7 @@ run(void)
 
 		if (worker_handle_signals() || must_reconfigure || settings_have_changed())
 			reconfigure();
+		host_assert(store->open.ring == NULL);
 		if (ShutdownRequestPending && session == NULL)
 			proc_exit(0);
 		if (ShutdownRequestPending)
@@ -166,6 +182,8 @@ run(void)
 			session = NULL;
 			continue;
 		}
+
+		/* From now on this server may write, so catch up on what has waited for that. */
 		if (session && !may_write() && session_holds_lease(session))
 		{
 			roster_of(slot)->has_held_lease = must_reconfigure = true;
@@ -185,6 +203,9 @@ run(void)
 		int64 report_at = report_state(session ? session_publisher(session) : NULL, now);
 
 		deadline = settings_are_current() ? Min(deadline, Min(upkeep_at, report_at)) : now;
+
+		/* The relay holds no snapshot or lock while it waits. */
+		host_assert(!IsTransactionState());
 		if (session)
 			session_wait(session, deadline);
 		else

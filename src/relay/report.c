@@ -10,10 +10,10 @@
 #include "pg/rows.h"
 #include "relay/report.h"
 
-/* A leader election or a standby's usual lag is over sooner, and is not worth a word. */
+/* Shorter problems, such as a leader election or a standby's usual lag, are not reported. */
 #define NOTICEABLE_US 250000
 
-/* Warnings belong together until there has been none for this long.  Each is logged once. */
+/* A warning is logged again only after this long with no warning at all. */
 #define EPISODE_END_MS 60000
 #define MAX_WARNINGS_PER_EPISODE 16
 

@@ -7,7 +7,7 @@
 
 extern void report_init(Slot *slot, const char *producer_name);
 
-/* The publisher is NULL while the relay rests.  Returns when to call again at the latest. */
+/* The publisher is NULL while paused or disabled.  Returns when to call again at the latest. */
 extern int64 report_state(const Publisher *publisher, int64 now_us);
 
 /* Makes it the last error, and logs it unless it has been logged lately. */

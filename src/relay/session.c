@@ -1,4 +1,4 @@
-/* One stretch of publishing: joins the store, the link, the registry and the publisher. */
+/* Joins the store, the link, the schema registry and the publisher.  See session.h. */
 #include "postgres.h"
 
 #include <signal.h>
@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "base/host.h"
 #include "pg/compat.h"
 #include "outbox/startup.h"
 #include "outbox/store_server.h"
@@ -31,9 +32,9 @@ struct Session
 	Publisher *publisher;
 	uint64 connection_hash;
 	int64 linger_ms;
-	Activation activation;
-	int64 stop_by;
-	int64 delivered; /* in this poll */
+	Activation activation; /* as stored, with what this session has learned since */
+	int64 stop_by;		   /* KAFKA_NEVER until it is told to stop */
+	int64 delivered;	   /* messages, in this poll */
 };
 
 static void
@@ -122,13 +123,14 @@ session_open(Store *store, const Producer *producer, const Activation *activatio
 	PublisherConfig config = publisher_options(producer);
 	PublisherHost host = {session, topic_config, schema_id, warn, delivered, machine_load};
 
+	host_assert(activation->is_valid && activation->halt_reason == NULL);
 	session->context = context;
 	session->store = store;
 	session->connection_hash = settings_connection_hash(producer->settings);
 	session->linger_ms = config.linger_ms;
 	session->stop_by = KAFKA_NEVER;
 
-	/* Whoever changes the address means whatever cluster is there. */
+	/* A user who changes bootstrap.servers means to use the cluster there, so forget the old id. */
 	session->activation = (Activation){.token = activation->token,
 									   .is_paused = activation->is_paused,
 									   .is_forced = activation->is_forced,
@@ -186,7 +188,10 @@ halt(Session *session, char *reason)
 	return false;
 }
 
-/* False if this producer must not publish here until a user says so. */
+/*
+ * Stores what has been learned about the right to publish.  Returns false after pausing the
+ * producer, if it must not publish here until a user calls resume().
+ */
 static bool
 check_right_to_publish(Session *session)
 {
@@ -233,7 +238,10 @@ session_poll(Session *session, int64 *deadline_us)
 	PublisherStep before = publisher_step(session->publisher);
 	int64 now = link_now_us();
 
-	/* The planning that this is for comes later, so a request that is overwritten is served too. */
+	/*
+	 * This needs no lock.  If a backend sets the flag just as it is cleared, the round that is
+	 * planned below includes that backend's messages anyway.
+	 */
 	if (roster->hurry && before == STEP_BETWEEN_ROUNDS)
 	{
 		roster->hurry = false;

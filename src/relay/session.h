@@ -1,4 +1,7 @@
-/* One stretch of publishing: a link and a publisher on one set of settings. */
+/*
+ * A session is a link to Kafka and a publisher, made from one version of the settings.  The relay
+ * replaces it when a setting of the connection changes, and when the producer is paused or resumed.
+ */
 #ifndef RELAY_SESSION_H
 #define RELAY_SESSION_H
 
@@ -17,7 +20,7 @@ extern bool session_adapt(Session *session, const Producer *producer, const Acti
 /* Gives the current round a short while to end. */
 extern void session_stop(Session *session);
 
-/* False once the session is over. */
+/* Takes one step, and says when to poll again.  False once the session should be closed. */
 extern bool session_poll(Session *session, int64 *deadline_us);
 extern void session_wait(Session *session, int64 deadline_us);
 extern void session_close(Session *session);

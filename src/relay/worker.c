@@ -1,4 +1,4 @@
-/* Starting, failing and leaving, for a slot's workers; and the scout, which has them started. */
+/* How a slot's workers start, fail and exit, and the discovery worker, which requests relays. */
 #include "postgres.h"
 
 #include "access/xact.h"
@@ -14,6 +14,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "base/host.h"
 #include "settings/producers.h"
 #include "outbox/activation.h"
 #include "outbox/ring.h"
@@ -49,6 +50,7 @@ override_setting(const char *name, const char *value)
 		SetConfigOption(name, value ? value : current, PGC_SUSET, PGC_S_OVERRIDE);
 }
 
+/* Leaves a transaction open, with an active snapshot. */
 static void
 connect_to(Oid database)
 {
@@ -99,6 +101,7 @@ leave_post(int code, Datum argument)
 {
 	Roster *roster = roster_of(my_slot);
 
+	host_assert(roster->posts[my_kind].pid == MyProcPid);
 	SpinLockAcquire(&roster->mutex);
 	roster->posts[my_kind].pid = 0;
 	roster->posts[my_kind].latch = NULL;
@@ -108,7 +111,10 @@ leave_post(int code, Datum argument)
 	wake_launcher();
 }
 
-/* A launcher that has been restarted may start a second worker, which must leave at once. */
+/*
+ * Returns the count of requests.  A restarted launcher does not know the workers of the last one,
+ * so it may start a second worker of a kind, which exits here.
+ */
 static uint64
 take_post(void)
 {
@@ -129,7 +135,7 @@ take_post(void)
 	if (!is_vacant)
 		proc_exit(0);
 
-	/* This runs after the transaction has been aborted, so the next worker finds it over. */
+	/* Unlike before_shmem_exit, this runs after our transaction is aborted: no two overlap. */
 	on_shmem_exit(leave_post, 0);
 	return requests;
 }
@@ -162,7 +168,8 @@ worker_succeeded(void)
 	set_failed(false);
 }
 
-/* The next worker will probably meet the same error, and the log should have it only once. */
+/* Shows the error in status and exits.  It is logged only once, though each restart may repeat it.
+ */
 static void
 fail(void)
 {

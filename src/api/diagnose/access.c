@@ -6,7 +6,7 @@
 #include "api/diagnose/diagnosis.h"
 #include "kafka/producer/producer.h"
 
-/* Bits of authorized operations, which are all clear but the sign if the broker does not tell. */
+/* Bits of Metadata's authorized operations.  A broker that does not report them sends INT32_MIN. */
 #define MAY_READ (1 << 3)
 #define MAY_WRITE (1 << 4)
 
@@ -30,7 +30,7 @@ shell_word(const char *word)
 	return quoted.data;
 }
 
-/* Only the broker knows what it makes of a certificate or a token. */
+/* For a certificate or a token this is a placeholder, since only the broker knows the mapping. */
 static const char *
 principal_name(const Settings *settings)
 {

@@ -108,7 +108,7 @@ stage_of_failure(const Diagnosis *diagnosis, const StreamReport *report)
 			   : STAGE_VERSIONS;
 }
 
-/* Leaves the connection as the candidate. */
+/* Connects and logs in, and says how far that got.  The connection becomes diagnosis->candidate. */
 static Visit *
 visit_endpoint(Diagnosis *diagnosis, const KafkaEndpoint *endpoint)
 {
@@ -214,8 +214,8 @@ check_brokers(Diagnosis *diagnosis)
 						 metadata.broker_count, metadata.broker_count == 1 ? "" : "s"));
 
 	/*
-	 * Only the controller may be asked about creating a topic.  It comes last, since the metadata
-	 * goes with the probe that it replaces.
+	 * Only the controller may be asked about creating a topic.  So its connection replaces the
+	 * probe, and that must happen last, because the metadata is freed with the old probe.
 	 */
 	int controller = -1;
 

@@ -61,7 +61,7 @@ scaled(const Metric *metric, double value)
 	return SOME(Float8GetDatum(metric->scale != 0 ? value * metric->scale : value));
 }
 
-/* Where Java has NaN for want of samples, this has NULL. */
+/* Without samples this is NULL, where Java has NaN. */
 static NullableDatum
 metric_value(const Metric *metric, const Series *series, TimestampTz now)
 {
@@ -112,7 +112,7 @@ put_series(FunctionCallInfo fcinfo, Datum producer, const Series *series, Timest
 									  text_if_any(metric->description), address, error});
 }
 
-/* A slot of an earlier installation may linger until the first send. */
+/* After the extension is dropped and created again, the slot is the old one's until it is used. */
 static List *
 series_of(const Producer *producer)
 {
@@ -121,7 +121,7 @@ series_of(const Producer *producer)
 	return slot != NULL && slot->ring == ring_identity(producer->number) ? metrics_read(slot) : NIL;
 }
 
-/* Zeros stand in for what has yet to happen. */
+/* The whole producer's series of that kind, or one of zeros if nothing has been counted yet. */
 static const Series *
 whole_series(List *all, SeriesKind kind)
 {
@@ -154,7 +154,7 @@ put_producer(FunctionCallInfo fcinfo, const Producer *producer)
 	{
 		const Series *series = lfirst(cell);
 
-		/* A broker that was not in the latest report has left, or the relay has. */
+		/* Leave out a broker that the relay did not report last time: it is no longer in use. */
 		if (series->key.subject[0] != '\0' &&
 			(series->key.kind != SERIES_NETWORK || series->published_at == latest))
 			put_series(fcinfo, name, series, now);
