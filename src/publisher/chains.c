@@ -46,25 +46,39 @@ chain_join(Store *store, const Message *message, Hold *hold, char *buffer)
 	return true;
 }
 
-/* Marks a message as refused, and parks it and the rest of its chain. */
-void
-chain_park(Store *store, HeldEntry *refused, const char *error)
+/*
+ * Marks a message as refused, and parks it and the rest of its chain.  It goes from the chain's end
+ * to the message, so that the parked ones are the last ones wherever it stops.
+ */
+bool
+chain_park(Store *store, Parking *parking, HeldEntry *refused, int16_t error_code,
+		   const char *error)
 {
 	char buffer[HOLD_ERROR_SIZE];
 
-	refused->hold = (Hold){refused->hold.lane, .refused = true, .parked = true, .error = error};
-	store_update_held(store, refused);
+	refused->hold = (Hold){refused->hold.lane, .refused = true, .parked = true, error_code, error};
 
 	Hold behind = {refused->hold.lane, .parked = true, .error = error_behind(refused, buffer)};
 
-	/* The next refused message, and all behind it, are parked already. */
-	store_seek_chain(store, refused, refused->number, false);
-	for (HeldEntry *next; (next = store_next_in_chain(store)) && !next->hold.refused;)
+	if (parking->refused != refused->number)
+		parking->parked_from = INT64_MAX;
+	parking->refused = refused->number;
+	store_seek_chain(store, refused, parking->parked_from, true);
+	for (HeldEntry *entry; (entry = store_next_in_chain(store)) && entry->number > refused->number;)
 	{
-		host_assert(next->hold.lane == behind.lane);
-		next->hold = behind;
-		store_update_held(store, next);
+		host_assert(entry->hold.lane == behind.lane);
+		if (parking->budget-- <= 0)
+			return false;
+		parking->parked_from = entry->number;
+		if (entry->hold.parked && entry->hold.error)
+			continue;
+		entry->hold = behind;
+		store_update_held(store, entry);
 	}
+	parking->refused = 0;
+	parking->budget--;
+	store_update_held(store, refused);
+	return true;
 }
 
 void
@@ -85,25 +99,30 @@ chain_move(Store *store, HeldEntry *member, int32_t lane, const char *error)
  * Unparks the messages that no longer have a refused one before them in their chain.  A lane is
  * scanned oldest first, so a message's predecessor has been decided before it.
  */
-void
-chains_unpark(Store *store)
+bool
+chains_unpark(Store *store, Parking *parking)
 {
-	Lane lane = {.parked = true};
+	Lane *lane = &parking->unparked_through;
 
-	while (store_next_lane(store, &lane))
+	parking->refused = 0;
+	while (lane->after_number > 0 || store_next_lane(store, lane))
 	{
-		store_seek_lane(store, &lane);
+		store_seek_lane(store, lane);
 		for (HeldEntry *entry; (entry = store_next_held(store));)
 		{
-			if (entry->hold.refused)
-				continue;
+			const HeldEntry *previous =
+				entry->hold.refused ? NULL : previous_in_chain(store, entry);
 
-			const HeldEntry *previous = previous_in_chain(store, entry);
-
-			if (previous && previous->hold.parked)
-				continue;
-			entry->hold = (Hold){.lane = lane.lane};
-			store_update_held(store, entry);
+			if (!entry->hold.refused && (previous == NULL || !previous->hold.parked))
+			{
+				entry->hold = (Hold){.lane = lane->lane};
+				store_update_held(store, entry);
+			}
+			lane->after_number = entry->number;
+			if (--parking->budget <= 0)
+				return false;
 		}
+		lane->after_number = 0;
 	}
+	return true;
 }

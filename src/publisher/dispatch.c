@@ -5,6 +5,7 @@
 
 #include "base/host.h"
 #include "format/message_id.h"
+#include "kafka/protocol/errors.h"
 
 /*
  * A new topic usually needs only a moment, and waiting keeps its transaction whole.  But
@@ -19,13 +20,6 @@ static Dispatch
 hold_in(const Block *block, Hold *hold)
 {
 	*hold = (Hold){.lane = block->lane, .error = block->error};
-	return DISPATCH_HOLD;
-}
-
-static Dispatch
-hold_refused(const char *error, Hold *hold)
-{
-	*hold = (Hold){.lane = LANE_RECORD, .refused = true, .parked = true, .error = error};
 	return DISPATCH_HOLD;
 }
 
@@ -156,8 +150,10 @@ append(Publisher *publisher, Topic *topic, const KafkaRecord *record, Hold *hold
 				break;
 			return hold_unavailable(publisher, topic, kafka_topic_leaderless(topic->handle), hold);
 		case KAFKA_APPEND_TOO_LARGE:
-			return hold_refused("the record is larger than max.request.size or buffer.memory",
-								hold);
+			return hold_refused(
+				KAFKA_MESSAGE_TOO_LARGE,
+				"MESSAGE_TOO_LARGE: the record is larger than max.request.size or buffer.memory",
+				hold);
 	}
 	return DISPATCH_WAIT;
 }
@@ -182,7 +178,7 @@ dispatch(Publisher *publisher, Topic *topic, const Message *message, Hold *hold)
 	{
 		snprintf(publisher->hold_error, sizeof(publisher->hold_error), "%.*s", message->defect.len,
 				 message->defect.data);
-		return hold_refused(publisher->hold_error, hold);
+		return hold_refused(KAFKA_NONE, publisher->hold_error, hold);
 	}
 	if (topic->block_count > 0 && (block = find_closed_lane(publisher, topic, LANE_TOPIC)))
 		return hold_in(block, hold);
@@ -201,6 +197,16 @@ dispatch(Publisher *publisher, Topic *topic, const Message *message, Hold *hold)
 		return hold_in(block, hold);
 
 	message_id_format(message->id, id_header + 4);
+	if ((int64_t) record.key.len + record.value.len + message->headers.len +
+				record.headers[0].len >=
+			topic->limits.safe_size ||
+		publisher->now >= topic->limits.expires_at)
+	{
+		Dispatch result = limits_check(publisher, topic, &record, hold);
+
+		if (result != DISPATCH_SENT)
+			return result;
+	}
 	if (!publisher->round.is_begun)
 		round_begin(publisher);
 	return append(publisher, topic, &record, hold);

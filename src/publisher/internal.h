@@ -2,6 +2,7 @@
 #ifndef PUBLISHER_INTERNAL_H
 #define PUBLISHER_INTERNAL_H
 
+#include "kafka/client/topic_configs.h"
 #include "publisher/extent.h"
 #include "publisher/ledger.h"
 #include "publisher/pace.h"
@@ -11,7 +12,6 @@
 
 #define TOPIC_BUCKETS 4096
 #define MAX_OPEN_TOPICS 16384
-#define MAX_REFUSED_RECORDS 4096
 #define NO_LANE INT32_MIN
 #define HOLD_ERROR_SIZE 1152
 
@@ -32,6 +32,30 @@ typedef struct Block
 /* The pass of a block whose messages have yet to reach the lane. */
 #define PASS_PENDING INT64_MAX
 
+/* What a topic's refusals have shown. */
+typedef struct LearnedLimits
+{
+	int64_t at; /* of the first; 0 if there was none */
+	bool needs_key;
+	int64_t size;		/* the least of a record that was too large; 0 if none was */
+	int64_t plain_size; /* likewise, before compression */
+	int16_t size_error;
+	bool has_time_range;
+	int64_t earliest_ms;
+	int64_t latest_ms;
+	int64_t time_range_at;
+} LearnedLimits;
+
+typedef struct Limits
+{
+	int64_t safe_size; /* a record with fewer bytes than this needs no check */
+	int64_t expires_at;
+	int64_t asked_at;
+	bool is_wanted; /* a message waits for a new description */
+	KafkaTopicLimits described;
+	LearnedLimits learned;
+} Limits;
+
 typedef struct Topic
 {
 	struct Topic *next_in_bucket;
@@ -40,6 +64,7 @@ typedef struct Topic
 	int64_t last_round;
 	int64_t chains_version; /* of the publisher, when the filter was loaded */
 	uint8_t *chain_filter;	/* a bit for each key that may have a chain; NULL if none has */
+	Limits limits;
 	Block *blocks;
 	int block_count;
 	Bytes name;
@@ -48,10 +73,28 @@ typedef struct Topic
 
 typedef struct RefusedRecord
 {
-	int64_t identity; /* the id's serial or, for a message that is held already, minus its number */
+	MessageAddress address; /* of a message that is held already, only its number, as the ordinal */
+	int16_t error_code;
 	char *error;
-	int64_t held_in_round;
 } RefusedRecord;
+
+typedef struct Refusals
+{
+	RefusedRecord *records;
+	int count;
+	int capacity;
+	bool is_sorted;
+} Refusals;
+
+/* Chains can be very long, so they are parked and unparked over several steps. */
+typedef struct Parking
+{
+	int budget;			 /* how many more messages this step may look at */
+	int64_t refused;	 /* the number of the message whose chain is being parked, */
+	int64_t parked_from; /* and that of the earliest behind it that has been */
+	bool is_unparking;
+	Lane unparked_through; /* how far that has got */
+} Parking;
 
 typedef struct Round
 {
@@ -111,9 +154,16 @@ struct Publisher
 	size_t prefixed_size[2];
 	char hold_error[HOLD_ERROR_SIZE];
 
-	RefusedRecord *refused; /* sorted */
-	int refused_count;
-	int64_t decisions_seen; /* one more than store_decisions(), so 0 at first */
+	Refusals refused_new;
+	Refusals refused_held;
+	KafkaConfigsCall *configs_call;
+	int64_t configs_asked_at;
+
+	Parking parking;
+	bool has_seen_decisions;
+	DecisionTotals decisions;
+	int64_t decided_at; /* when the last retry or discard was noticed */
+	int64_t retried_at;
 
 	Lane lane; /* where the pass over the lanes stands */
 	int rounds_on_lane;
@@ -124,6 +174,11 @@ struct Publisher
 	bool is_release_turn;
 	int64_t release_at;
 };
+
+#define for_each_topic(topic, publisher)                                                           \
+	for (int bucket = 0; bucket < TOPIC_BUCKETS; bucket++)                                         \
+		for (Topic * (topic) = (publisher)->topics[bucket]; (topic);                               \
+			 (topic) = (topic)->next_in_bucket)
 
 static inline void
 wake_by(Publisher *publisher, int64_t at_us)
@@ -167,15 +222,33 @@ typedef enum Dispatch
 /* Appends a message to a batch, unless it must wait or be held.  The caller minds its chain. */
 extern Dispatch dispatch(Publisher *publisher, Topic *topic, const Message *message, Hold *hold);
 
+static inline Dispatch
+hold_refused(int16_t error_code, const char *error, Hold *hold)
+{
+	*hold = (Hold){LANE_RECORD, .refused = true, .parked = true, error_code, error};
+	return DISPATCH_HOLD;
+}
+
+/* limits.c */
+
+/* DISPATCH_SENT if nothing is known against the record, which is then the caller's to send. */
+extern Dispatch limits_check(Publisher *publisher, Topic *topic, const KafkaRecord *record,
+							 Hold *hold);
+extern void limits_learn(Publisher *publisher, Topic *topic, const KafkaRefusal *refusal);
+extern void limits_cancel(Publisher *publisher);
+
 /* chains.c */
 
 /* If the message's key has a chain, says how to hold it at the end.  May write to the buffer. */
 extern bool chain_join(Store *store, const Message *message, Hold *hold, char *buffer);
 
 /* These need store_lock_holds(), and take the entry that store_next_held() last returned. */
-extern void chain_park(Store *store, HeldEntry *refused, const char *error);
 extern void chain_move(Store *store, HeldEntry *member, int32_t lane, const char *error);
-extern void chains_unpark(Store *store);
+
+/* These two return false if the budget ran out, and go on from there when they are called again. */
+extern bool chain_park(Store *store, Parking *parking, HeldEntry *refused, int16_t error_code,
+					   const char *error);
+extern bool chains_unpark(Store *store, Parking *parking);
 
 /* release.c */
 extern bool release_if_due(Publisher *publisher);
@@ -199,7 +272,12 @@ extern void blocks_lift_empty(Publisher *publisher);
 extern void refusal_record(void *context, const KafkaRefusal *refusal);
 extern void warn_of_hold(Publisher *publisher, const Topic *topic, const char *error);
 extern void block_back_off(Publisher *publisher, Block *block);
-extern RefusedRecord *refusal_find(const Publisher *publisher, int64_t identity);
-extern void refusals_forget(Publisher *publisher, int64_t held_in_round);
+extern void refusal_add(Refusals *refusals, MessageAddress address, int16_t error_code,
+						const char *error);
+extern const RefusedRecord *refusal_find(Refusals *refusals, MessageAddress address);
+extern const RefusedRecord *refusal_oldest(Refusals *refusals);
+extern void refusal_forget_oldest(Refusals *refusals);
+/* Those of the messages that a cursor covers, or all for NULL. */
+extern void refusals_forget(Refusals *refusals, const Cursor *covered);
 
 #endif

@@ -45,7 +45,6 @@ publisher_create(const PublisherConfig *config, const PublisherHost *host, Store
 	publisher->lease = lease_create(client, &config->lease);
 	publisher->step = STEP_AWAIT_LEASE;
 	publisher->ledger.entries = host_alloc(LEDGER_SIZE * sizeof(LedgerEntry));
-	publisher->refused = host_alloc(MAX_REFUSED_RECORDS * sizeof(RefusedRecord));
 	publisher->pace.linger_ms = config->linger_ms;
 	publisher->pace.transactional = config->producer.guarantee == KAFKA_EXACTLY_ONCE;
 	publisher->round_bytes = publisher->max_round_bytes = config->round_bytes;
@@ -60,13 +59,14 @@ publisher_destroy(Publisher *publisher)
 	recovery_cancel(publisher);
 	destroy_producer(publisher);
 	topics_forget(publisher, INT64_MAX);
-	refusals_forget(publisher, -1);
+	limits_cancel(publisher);
+	refusals_forget(&publisher->refused_new, NULL);
+	refusals_forget(&publisher->refused_held, NULL);
 	lease_destroy(publisher->lease);
 	host_free((char *) publisher->config.transactional_id);
 	host_free((char *) publisher->config.offset_group);
 	host_free((char *) publisher->config.offset_topic);
 	host_free(publisher->ledger.entries);
-	host_free(publisher->refused);
 	host_free(publisher->prefixed[0]);
 	host_free(publisher->prefixed[1]);
 	host_free(publisher);

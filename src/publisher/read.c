@@ -1,8 +1,6 @@
 /* Streams a round's new messages out of the store, into batches or into the held messages. */
 #include "publisher/internal.h"
 
-#include "format/message_id.h"
-
 /* The client is polled, and the snapshot let go, after this much. */
 #define STEP_BYTES ((int64_t) 1024 * 1024)
 #define RECORD_OVERHEAD 64
@@ -70,21 +68,20 @@ hold_message(Publisher *publisher, Topic *topic, const StoredMessage *stored, co
 }
 
 static Dispatch
-route(Publisher *publisher, Topic *topic, const Message *message, Hold *hold)
+route(Publisher *publisher, Topic *topic, const StoredMessage *stored, Hold *hold)
 {
-	RefusedRecord *refused = publisher->refused_count > 0
-								 ? refusal_find(publisher, message_id_serial(message->id))
-								 : NULL;
+	const Message *message = &stored->message;
 
-	if (refused)
-		refused->held_in_round = publisher->round.extent.end.round;
 	if (topic_may_have_chain(publisher, topic, message->key) &&
 		chain_join(publisher->store, message, hold, publisher->hold_error))
 		return DISPATCH_HOLD;
-	if (refused == NULL)
-		return dispatch(publisher, topic, message, hold);
-	*hold = (Hold){.lane = LANE_RECORD, .refused = true, .parked = true, .error = refused->error};
-	return DISPATCH_HOLD;
+
+	const RefusedRecord *refused = publisher->refused_new.count > 0
+									   ? refusal_find(&publisher->refused_new, stored->address)
+									   : NULL;
+
+	return refused ? hold_refused(refused->error_code, refused->error, hold)
+				   : dispatch(publisher, topic, message, hold);
 }
 
 static int64_t
@@ -129,11 +126,11 @@ take_message(Publisher *publisher, const StoredMessage *stored)
 	}
 
 	Topic *topic = topic_named(publisher, message->topic);
-	Dispatch result = route(publisher, topic, message, &hold);
+	Dispatch result = route(publisher, topic, stored, &hold);
 
 	if (result == DISPATCH_WAIT)
 		return 0;
-	ledger_add(&publisher->ledger, stored->address, message_id_serial(message->id),
+	ledger_add(&publisher->ledger, stored->address, 0,
 			   result == DISPATCH_SENT ? LEDGER_UNSETTLED : PLACEMENT_HELD);
 	publisher->round.bytes += size;
 	publisher->has_progressed = true;

@@ -1,76 +1,91 @@
 /*
  * What Kafka has refused.  A refusal fails its round, and is only remembered here; the message is
- * held when the rebuilt round comes to it.  If the relay forgets, Kafka refuses again.
+ * held when the rebuilt round comes to it.
+ *
+ * None is forgotten before that, or two rounds could make each other fail for ever.  The list stays
+ * short all the same: a round ends after a few thousand holds, so once it has that many to make, it
+ * sends nothing that lies beyond them.
  */
 #include "publisher/internal.h"
 
-#include <stdio.h>
+#include <stdlib.h>
 
-#include "base/host.h"
+#include "kafka/protocol/util.h"
 
 #define LEAST_BLOCK_BACKOFF MILLISECONDS(200)
 #define MOST_BLOCK_BACKOFF MILLISECONDS(5000)
 
-/* The index of the first record at or above the identity. */
+/* The latest first, so that the next one to be parked can be taken off the end. */
 static int
-search(const Publisher *publisher, int64_t identity)
+compare_refusals(const void *a, const void *b)
 {
-	int low = 0;
-	int high = publisher->refused_count;
+	const MessageAddress *x = &((const RefusedRecord *) a)->address;
+	const MessageAddress *y = &((const RefusedRecord *) b)->address;
+	int order = compare64(y->position, x->position);
 
-	while (low < high)
-	{
-		int middle = (low + high) / 2;
-
-		if (publisher->refused[middle].identity < identity)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-RefusedRecord *
-refusal_find(const Publisher *publisher, int64_t identity)
-{
-	int i = search(publisher, identity);
-
-	return i < publisher->refused_count && publisher->refused[i].identity == identity
-			   ? &publisher->refused[i]
-			   : NULL;
+	return order != 0 ? order : compare64(y->ordinal, x->ordinal);
 }
 
 static void
-remember_record(Publisher *publisher, int64_t identity, const char *error)
+sort(Refusals *refusals)
 {
-	if (refusal_find(publisher, identity))
-		return;
-
-	/* Any one will do to make room: a forgotten record is refused once more. */
-	if (publisher->refused_count == MAX_REFUSED_RECORDS)
-		host_free(publisher->refused[--publisher->refused_count].error);
-
-	int i = search(publisher, identity);
-
-	memmove(&publisher->refused[i + 1], &publisher->refused[i],
-			(publisher->refused_count++ - i) * sizeof(RefusedRecord));
-	publisher->refused[i] = (RefusedRecord){identity, host_strdup(error), 0};
+	if (!refusals->is_sorted)
+		qsort(refusals->records, (size_t) refusals->count, sizeof(RefusedRecord), compare_refusals);
+	refusals->is_sorted = true;
 }
 
-/* Forgets the records that this round held; all of them for round -1. */
 void
-refusals_forget(Publisher *publisher, int64_t held_in_round)
+refusal_add(Refusals *refusals, MessageAddress address, int16_t error_code, const char *error)
+{
+	refusals->records =
+		kafka_grow(refusals->records, refusals->count, &refusals->capacity, sizeof(RefusedRecord));
+	refusals->records[refusals->count++] = (RefusedRecord){address, error_code, host_strdup(error)};
+	refusals->is_sorted = false;
+}
+
+const RefusedRecord *
+refusal_find(Refusals *refusals, MessageAddress address)
+{
+	if (refusals->count == 0)
+		return NULL;
+	sort(refusals);
+	return bsearch(&(RefusedRecord){address}, refusals->records, (size_t) refusals->count,
+				   sizeof(RefusedRecord), compare_refusals);
+}
+
+const RefusedRecord *
+refusal_oldest(Refusals *refusals)
+{
+	if (refusals->count == 0)
+		return NULL;
+	sort(refusals);
+	return &refusals->records[refusals->count - 1];
+}
+
+void
+refusal_forget_oldest(Refusals *refusals)
+{
+	host_assert(refusals->is_sorted && refusals->count > 0);
+	host_free(refusals->records[--refusals->count].error);
+}
+
+void
+refusals_forget(Refusals *refusals, const Cursor *covered)
 {
 	int kept = 0;
 
-	for (int i = 0; i < publisher->refused_count; i++)
+	for (int i = 0; i < refusals->count; i++)
 	{
-		if (held_in_round < 0 || publisher->refused[i].held_in_round == held_in_round)
-			host_free(publisher->refused[i].error);
+		if (covered == NULL || cursor_covers(covered, refusals->records[i].address))
+			host_free(refusals->records[i].error);
 		else
-			publisher->refused[kept++] = publisher->refused[i];
+			refusals->records[kept++] = refusals->records[i];
 	}
-	publisher->refused_count = kept;
+	refusals->count = kept;
+	if (kept > 0)
+		return;
+	host_free(refusals->records);
+	*refusals = (Refusals){0};
 }
 
 void
@@ -85,15 +100,22 @@ void
 refusal_record(void *context, const KafkaRefusal *refusal)
 {
 	Publisher *publisher = context;
+	Topic *topic = topic_named(publisher, bytes_of_string(kafka_topic_name(refusal->topic)));
 
 	if (refusal->scope == KAFKA_REFUSED_RECORD)
 	{
-		remember_record(publisher, publisher->ledger.entries[refusal->tag].identity,
-						refusal->message);
+		const LedgerEntry *sent = &publisher->ledger.entries[refusal->tag];
+
+		if (sent->position == RELEASE_POSITION)
+			refusal_add(&publisher->refused_held, (MessageAddress){.ordinal = sent->identity},
+						refusal->error, refusal->message);
+		else
+			refusal_add(&publisher->refused_new, (MessageAddress){sent->position, sent->ordinal},
+						refusal->error, refusal->message);
+		limits_learn(publisher, topic, refusal);
 		return;
 	}
 
-	Topic *topic = topic_named(publisher, bytes_of_string(kafka_topic_name(refusal->topic)));
 	int32_t lane = refusal->scope == KAFKA_REFUSED_TOPIC ? LANE_TOPIC : refusal->partition;
 
 	block_back_off(publisher, topic_block(publisher, topic, lane, refusal->message));

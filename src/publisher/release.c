@@ -14,50 +14,87 @@
 #define PASS_INTERVAL_PER_LANE MILLISECONDS(1)
 
 #define MAX_RELEASES_PER_ROUND 8192
+#define MAX_PARKING_PER_STEP (LEDGER_SIZE / 16)
 #define MAX_ROUNDS_ON_LANE 32
 #define MAX_RELEASES_PER_PROBE 16
 #define PROBE_TIMEOUT_MS 1000
 
-static int64_t
-decision_count(Publisher *publisher)
+/* Notes that the user has retried or discarded something, and starts to unpark what that frees. */
+static void
+notice_decisions(Publisher *publisher)
 {
 	DecisionTotals totals = store_decisions(publisher->store);
+	bool has_retried = totals.retries != publisher->decisions.retries;
 
-	return totals.retries + totals.discarded + 1;
+	if (publisher->has_seen_decisions && !has_retried &&
+		totals.discarded == publisher->decisions.discarded)
+		return;
+	if (has_retried)
+	{
+		/* The topic may have been mended. */
+		publisher->retried_at = publisher->now;
+		refusals_forget(&publisher->refused_held, NULL);
+	}
+	publisher->has_seen_decisions = true;
+	publisher->decisions = totals;
+	publisher->decided_at = publisher->now;
+	publisher->parking.is_unparking = true;
+	publisher->parking.unparked_through = (Lane){.parked = true};
 }
 
-/* Brings the parked messages up to date with the user's wishes and with Kafka's refusals. */
+/* False if there are more than one step may park. */
 static bool
-update_parking(Publisher *publisher)
+park_refused(Publisher *publisher)
 {
-	bool has_refusals = publisher->refused_count > 0 && publisher->refused[0].identity < 0;
+	const RefusedRecord *refused;
 
-	if (!has_refusals && decision_count(publisher) == publisher->decisions_seen)
-		return true;
-	if (!store_lock_holds(publisher->store))
-		return false;
-
-	int64_t decisions = decision_count(publisher);
-
-	if (decisions != publisher->decisions_seen)
+	while ((refused = refusal_oldest(&publisher->refused_held)))
 	{
-		publisher->decisions_seen = decisions;
-		chains_unpark(publisher->store);
-		publisher->chains_version++;
-	}
-	for (int i = 0; i < publisher->refused_count && publisher->refused[i].identity < 0; i++)
-	{
-		store_seek_number(publisher->store, -publisher->refused[i].identity);
+		store_seek_number(publisher->store, refused->address.ordinal);
 
 		HeldEntry *entry = store_next_held(publisher->store);
 
-		if (entry)
-			chain_park(publisher->store, entry, publisher->refused[i].error);
-		publisher->refused[i].held_in_round = INT64_MAX;
+		if (publisher->parking.budget <= 0 ||
+			(entry && !entry->hold.parked &&
+			 !chain_park(publisher->store, &publisher->parking, entry, refused->error_code,
+						 refused->error)))
+			return false;
+		refusal_forget_oldest(&publisher->refused_held);
 	}
-	refusals_forget(publisher, INT64_MAX);
-	publisher->release_at = publisher->now;
 	return true;
+}
+
+/*
+ * Brings the parked messages up to date with the user's wishes and with Kafka's refusals.  False if
+ * that is not finished, and then nothing may be released.
+ */
+static bool
+update_parking(Publisher *publisher)
+{
+	Parking *parking = &publisher->parking;
+
+	parking->budget = MAX_PARKING_PER_STEP;
+	if (!parking->is_unparking)
+		notice_decisions(publisher);
+	if (!parking->is_unparking && publisher->refused_held.count == 0)
+		return true;
+	if (!store_lock_holds(publisher->store))
+	{
+		wake_by(publisher, publisher->now + PASS_INTERVAL);
+		return false;
+	}
+
+	/* The last holder of the lock may have changed the chain that is half parked. */
+	if (!parking->is_unparking)
+		notice_decisions(publisher);
+	if (parking->is_unparking)
+	{
+		parking->is_unparking = !chains_unpark(publisher->store, parking);
+		publisher->chains_version += !parking->is_unparking;
+	}
+	publisher->release_at = publisher->now;
+	wake_by(publisher, publisher->now);
+	return !parking->is_unparking && park_refused(publisher);
 }
 
 static uint8_t *
@@ -88,11 +125,17 @@ release_message(Publisher *publisher, Topic *topic, HeldEntry *held)
 
 		*released |= bit;
 		store_release(publisher->store, address.ordinal);
-		ledger_add(&publisher->ledger, address, -held->number, LEDGER_UNSETTLED);
+		ledger_add(&publisher->ledger, address, held->number, LEDGER_UNSETTLED);
 		commit_times_add(&round->commit_times, stored->committed_us);
 	}
 	else if (hold.refused)
-		chain_park(publisher->store, held, hold.error);
+	{
+		if (chain_park(publisher->store, &publisher->parking, held, hold.error_code, hold.error))
+			return true;
+		refusal_add(&publisher->refused_held, (MessageAddress){.ordinal = held->number},
+					hold.error_code, hold.error);
+		return false;
+	}
 	else if (hold.lane != round->released_lane)
 	{
 		/* If this round failed, the head of the chain would come back to the old lane alone. */
@@ -106,6 +149,13 @@ release_message(Publisher *publisher, Topic *topic, HeldEntry *held)
 		return false;
 	}
 	return true;
+}
+
+static void
+stay_on_lane(Publisher *publisher)
+{
+	if (++publisher->rounds_on_lane < MAX_ROUNDS_ON_LANE)
+		publisher->stay_version = publisher->chains_version;
 }
 
 /* True if that began a round. */
@@ -133,7 +183,12 @@ release_lane(Publisher *publisher, Topic *topic, bool is_probe)
 	round->drains_lane = held == NULL;
 
 	if (!round->is_begun)
+	{
+		/* All that it looked at was parked or moved, and there is more. */
+		if (limit < 0)
+			stay_on_lane(publisher);
 		return false;
+	}
 	if (is_probe)
 		kafka_producer_limit_round(publisher->producer, PROBE_TIMEOUT_MS);
 	round_end(publisher);
@@ -248,10 +303,7 @@ bool
 release_if_due(Publisher *publisher)
 {
 	if (!update_parking(publisher))
-	{
-		wake_by(publisher, publisher->now + PASS_INTERVAL);
 		return false;
-	}
 	for (int i = 0; i < LANES_PER_STEP && publisher->now >= publisher->release_at; i++)
 	{
 		if (!choose_lane(publisher))
@@ -261,6 +313,8 @@ release_if_due(Publisher *publisher)
 		}
 		if (try_lane(publisher))
 			return true;
+		if (publisher->parking.budget <= 0)
+			break;
 	}
 	wake_by(publisher, publisher->release_at);
 	return false;
@@ -273,8 +327,8 @@ release_committed(Publisher *publisher)
 	Block *block = topic_find_block(topic, publisher->round.released_lane);
 
 	topic->chains_version = 0;
-	if (!publisher->round.drains_lane && ++publisher->rounds_on_lane < MAX_ROUNDS_ON_LANE)
-		publisher->stay_version = publisher->chains_version;
+	if (!publisher->round.drains_lane)
+		stay_on_lane(publisher);
 	if (block && publisher->round.drains_lane)
 		topic_unblock(publisher, topic, block);
 	else if (block && publisher->ledger.added > 0)

@@ -200,7 +200,7 @@ write_receipt(Publisher *publisher)
 	else if (round->extent.is_full)
 		publisher->next_round_at = publisher->now;
 	cursor_copy(&publisher->cursor, &round->extent.end);
-	refusals_forget(publisher, publisher->cursor.round);
+	refusals_forget(&publisher->refused_new, &publisher->cursor);
 
 	publisher->round_bytes = doubled(publisher->round_bytes, 1, publisher->max_round_bytes);
 	if (publisher->cursor.partial.position == 0)

@@ -7,11 +7,6 @@
 #define FILTER_MAX_KEYS 512
 #define FILTER_BYTES 1024
 
-#define for_each_topic(topic, publisher)                                                           \
-	for (int bucket = 0; bucket < TOPIC_BUCKETS; bucket++)                                         \
-		for (Topic * (topic) = (publisher)->topics[bucket]; (topic);                               \
-			 (topic) = (topic)->next_in_bucket)
-
 Topic *
 topic_named(Publisher *publisher, Bytes name)
 {

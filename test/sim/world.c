@@ -70,6 +70,7 @@ draw_cluster(World *world)
 	ModelTopic *strict = model_create_topic(model, topic_names[1], 2);
 
 	strict->rejects_marked = has_hazard(world, HAZARD_REFUSALS);
+	strict->hides_config = one_in(world, 2);
 	if (strict->rejects_marked)
 		strict->max_batch_size = 1000;
 	if (!has_hazard(world, HAZARD_TOPIC_CHANGES))

@@ -85,6 +85,7 @@ typedef struct ModelTopic
 	bool denied;
 	int32_t id;
 	int32_t max_batch_size;
+	bool hides_config;
 	bool rejects_marked; /* values that start with '!' are invalid */
 	int partition_count;
 	ModelPartition *partitions;
@@ -226,6 +227,9 @@ model_answer(const ModelExchange *exchange, int error)
 {
 	return exchange->fault.error != KAFKA_NONE ? exchange->fault.error : error;
 }
+
+/* model_configs.c */
+extern void model_serve_configs(ModelExchange *exchange);
 
 /* model_log.c */
 extern void model_serve_produce(ModelExchange *exchange);

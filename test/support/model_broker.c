@@ -6,10 +6,10 @@ max_version(ModelRelease release, KafkaApi api)
 {
 	static const int16_t versions[MODEL_RELEASE_COUNT][KAFKA_API_COUNT] = {
 		/* In the order of KafkaApi. */
-		[MODEL_KAFKA_2_8] = {9, 11, 8, 7, 3, 1, 3, 7, 4, 3, 3, 3, 3, 2},
-		[MODEL_KAFKA_3_9] = {11, 12, 9, 9, 6, 1, 4, 7, 5, 5, 4, 4, 4, 2},
-		[MODEL_KAFKA_4] = {13, 13, 10, 10, 6, 1, 5, 7, 5, 5, 4, 5, 6, 2},
-		[MODEL_CLASSIC] = {7, 8, 4, 7, 2, 1, 2, 3, 1, 1, 1, 1, 2, 1}};
+		[MODEL_KAFKA_2_8] = {9, 11, 8, 7, 3, 1, 3, 7, 4, 3, 3, 3, 3, 2, 4},
+		[MODEL_KAFKA_3_9] = {11, 12, 9, 9, 6, 1, 4, 7, 5, 5, 4, 4, 4, 2, 4},
+		[MODEL_KAFKA_4] = {13, 13, 10, 10, 6, 1, 5, 7, 5, 5, 4, 5, 6, 2, 4},
+		[MODEL_CLASSIC] = {7, 8, 4, 7, 2, 1, 2, 3, 1, 1, 1, 1, 2, 1, 2}};
 
 	return versions[release][api];
 }
@@ -269,6 +269,9 @@ model_serve(ModelExchange *exchange, KafkaApi api)
 		case KAFKA_API_SASL_HANDSHAKE:
 		case KAFKA_API_SASL_AUTHENTICATE:
 			serve_sasl(exchange, api);
+			break;
+		case KAFKA_API_DESCRIBE_CONFIGS:
+			model_serve_configs(exchange);
 			break;
 		case KAFKA_API_PRODUCE:
 			model_serve_produce(exchange);

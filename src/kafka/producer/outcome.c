@@ -109,7 +109,9 @@ refuse(KafkaBatch *batch, KafkaRefusalScope scope, int32_t record, int error, co
 	topic->producer->metrics.records.records_refused += records;
 	kafka_producer_refuse(topic->producer,
 						  &(KafkaRefusal){scope, topic, batch->partition->index,
-										  kafka_batch_tags(batch)[record], (int16_t) error, text});
+										  kafka_batch_tags(batch)[record], (int16_t) error, text,
+										  batch->count == 1 ? batch->wire.len : 0,
+										  batch->count == 1 ? batch->size : 0});
 }
 
 /* KIP-467: the broker has named the records that it objects to. */

@@ -91,6 +91,9 @@ typedef struct KafkaRefusal
 	uint32_t tag; /* of a refused record */
 	int16_t error;
 	const char *message;
+	/* Of a batch with only the refused record, as sent and before compression; otherwise 0. */
+	int32_t size;
+	int32_t plain_size;
 } KafkaRefusal;
 
 /* Called from kafka_client_poll().  They must not call the producer, but for kafka_topic_name(). */
@@ -176,6 +179,12 @@ extern KafkaAppendResult kafka_producer_append(KafkaTopic *topic, const KafkaRec
 
 /* The partition that the last KAFKA_APPEND_NO_LEADER was about. */
 extern int32_t kafka_topic_leaderless(const KafkaTopic *topic);
+
+/* The size of a batch with only this record, as it would be sent or before compression. */
+extern int64_t kafka_record_size(KafkaTopic *topic, const KafkaRecord *record, bool compressed);
+
+/* For the metrics: the caller has kept back a record that the topic would refuse. */
+extern void kafka_topic_count_refusal(KafkaTopic *topic);
 
 /* Where a record would go, or -1 if that is unknown or the partitioner is free to choose. */
 extern int32_t kafka_topic_partition_for(const KafkaTopic *topic, const KafkaRecord *record);

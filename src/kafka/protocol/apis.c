@@ -16,4 +16,5 @@ const KafkaApiInfo kafka_apis[KAFKA_API_COUNT] = {
 	[KAFKA_API_END_TXN] = {"EndTxn", 26, 0, 5, 3},
 	[KAFKA_API_TXN_OFFSET_COMMIT] = {"TxnOffsetCommit", 28, 0, 5, 3},
 	[KAFKA_API_SASL_AUTHENTICATE] = {"SaslAuthenticate", 36, 0, 2, 2},
+	[KAFKA_API_DESCRIBE_CONFIGS] = {"DescribeConfigs", 32, 1, 4, 4},
 };
