@@ -140,17 +140,29 @@ def test_prepared_transaction_that_the_lost_primary_rolled_back(
     assert numbers(kafka, topic).count(2) == 1
 
 
-def test_disabled_physical_copy_writes_nothing(original, topic):
-    clone = original.cluster.base_backup({"kproducer.enabled": "off"})
-    original.configure({"retention.ms": 0})
-    db = clone.start().admin
-    db.configure({"retention.ms": 0})
-    await_status(db, state="disabled")
-    db.relay_pid()
-    next_xid = "SELECT pg_snapshot_xmax(pg_current_snapshot())"
-    before = db.value(next_xid)
-    wait_until(lambda: original.value("SELECT count(*) FROM kproducer.outbox") == 0)
-    assert db.value(next_xid) == before
+def test_subscriber_that_began_as_a_physical_copy_writes_nothing(make_pg, kafka, topic):
+    source = make_pg({"wal_level": "logical"}).admin
+    source.sql("CREATE EXTENSION kproducer; CREATE PUBLICATION everything FOR ALL TABLES")
+    source.configure({"bootstrap.servers": kafka.bootstrap, "retention.ms": 3_600_000})
+    send(source, topic, None, 1)
+    source.flush()
+    source.cluster.set({"kproducer.enabled": "off"})
+    await_status(source, state="disabled")
+    copy = source.cluster.base_backup().start().admin
+    copy.sql(
+        f"""CREATE SUBSCRIPTION s CONNECTION '{source.dsn}' PUBLICATION everything
+            WITH (copy_data = false, enabled = false)"""
+    )
+
+    # Under this setting, a relay that did its upkeep would turn the ring on both servers.
+    copy.configure({"retention.ms": 0})
+    source.configure({"retention.ms": 0})
+    retained = "SELECT count(*) FROM kproducer.outbox"
+    wait_until(lambda: source.value(retained) == 0)
+    copy.sql("ALTER SUBSCRIPTION s ENABLE")
+    segments = "SELECT * FROM kproducer.segments ORDER BY segment"
+    wait_until(lambda: copy.sql(segments) == source.sql(segments), 20)
+    assert copy.relay_pid() and "duplicate key" not in copy.cluster.log()
 
 
 def test_lease_shows_no_lag_and_that_of_0_1_0_is_read(released_db, kafka, topic):
