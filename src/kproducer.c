@@ -14,6 +14,7 @@
 #include "pg/compat.h"
 #include "pg/catalog.h"
 #include "outbox/startup.h"
+#include "outbox/hooks.h"
 #include "outbox/write/stage.h"
 #include "relay/control.h"
 #include "relay/launcher.h"
@@ -83,6 +84,7 @@ _PG_init(void)
 	next_startup_hook = shmem_startup_hook;
 	shmem_startup_hook = attach_shared_memory;
 	stage_init();
+	outbox_hooks_init();
 	control_init();
 	nesting_init();
 	launcher_register();

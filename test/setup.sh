@@ -16,7 +16,7 @@ packages_for() {
 	demo | bench | broker | test | test-integration | chaos | soak) echo default-jdk-headless maven openssl ;;&
 	test | test-unit | fuzz | sim | lint) echo clang libclang-rt-dev libcmocka-dev ;;&
 	test | test-integration)
-		echo pgbouncer
+		echo pgbouncer libfaketime
 		command -v go >/dev/null || echo golang-go
 		command -v npm >/dev/null || echo npm
 		;;&
@@ -52,6 +52,13 @@ install_postgres() {
 	fi
 }
 
+# For a PostgreSQL that is not Debian's there is no such package, and its test is skipped.
+install_repack() {
+	local major
+	major=$("${PG_CONFIG:-pg_config}" --bindir | sed -n 's|^/usr/lib/postgresql/\([0-9]*\)/bin$|\1|p')
+	[[ -z $major ]] || apt_install "postgresql-$major-repack"
+}
+
 # Adds only what is missing, so that checkouts with different requirements can share it.
 install_python() {
 	local stamp
@@ -71,6 +78,7 @@ if command -v dpkg-query >/dev/null; then
 	mapfile -t wanted < <(for goal; do packages_for "$goal"; done | tr ' ' '\n')
 	apt_install "${wanted[@]}"
 	install_postgres
+	case " $* " in *" test "* | *" test-integration "*) install_repack ;; esac
 else
 	echo "This is not Debian or Ubuntu: assuming that the packages in $0 are installed."
 fi

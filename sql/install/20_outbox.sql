@@ -3,25 +3,8 @@
 
 SET LOCAL default_table_access_method = heap;
 
--- Tables that are made from a template with plain storage need no TOAST table.
-CREATE TABLE kproducer.chunks (
-    position bigint NOT NULL,
-    first_serial bigint,
-    chunk integer NOT NULL,
-    is_landmark boolean NOT NULL,
-    data bytea NOT NULL
-);
-CREATE TABLE kproducer.receipts (
-    round bigint NOT NULL,
-    position bigint,
-    ordinal bigint,
-    written_at timestamptz NOT NULL,
-    part integer NOT NULL,
-    data bytea NOT NULL
-);
-ALTER TABLE kproducer.chunks ALTER data SET STORAGE PLAIN;
-ALTER TABLE kproducer.receipts ALTER data SET STORAGE PLAIN;
-
+-- No value of a segment is ever toasted, but pg_repack fails on a table like these that has no
+-- TOAST table.
 DO $$
 DECLARE
     suffix text;
@@ -34,18 +17,31 @@ BEGIN
         FROM generate_series(0, 7) AS producer, generate_series(0, 3) AS segment
     LOOP
         EXECUTE format($ddl$
-            CREATE TABLE kproducer.chunks_%1$s
-                (LIKE kproducer.chunks INCLUDING STORAGE, PRIMARY KEY (position, chunk)) WITH (%2$s);
+            CREATE TABLE kproducer.chunks_%1$s (
+                position bigint NOT NULL,
+                first_serial bigint,
+                chunk integer NOT NULL,
+                is_landmark boolean NOT NULL,
+                data bytea NOT NULL,
+                PRIMARY KEY (position, chunk)
+            ) WITH (%2$s);
             CREATE INDEX chunks_%1$s_serial ON kproducer.chunks_%1$s (first_serial)
                 WHERE is_landmark;
-            ALTER TABLE kproducer.chunks_%1$s ALTER data SET STATISTICS 0;
+            ALTER TABLE kproducer.chunks_%1$s ALTER data SET STORAGE PLAIN, ALTER data SET STATISTICS 0;
             COMMENT ON TABLE kproducer.chunks_%1$s IS
                 'Packed messages of one producer and segment; read kproducer.outbox instead';
 
-            CREATE TABLE kproducer.receipts_%1$s
-                (LIKE kproducer.receipts INCLUDING STORAGE, PRIMARY KEY (round, part)) WITH (%2$s);
+            CREATE TABLE kproducer.receipts_%1$s (
+                round bigint NOT NULL,
+                position bigint,
+                ordinal bigint,
+                written_at timestamptz NOT NULL,
+                part integer NOT NULL,
+                data bytea NOT NULL,
+                PRIMARY KEY (round, part)
+            ) WITH (%2$s);
             CREATE INDEX receipts_%1$s_address ON kproducer.receipts_%1$s (position, ordinal);
-            ALTER TABLE kproducer.receipts_%1$s ALTER data SET STATISTICS 0;
+            ALTER TABLE kproducer.receipts_%1$s ALTER data SET STORAGE PLAIN, ALTER data SET STATISTICS 0;
             COMMENT ON TABLE kproducer.receipts_%1$s IS
                 'Cursors, partitions and offsets of one producer and segment';
 
@@ -56,7 +52,9 @@ BEGIN
 END
 $$;
 
-DROP TABLE kproducer.chunks, kproducer.receipts;
+CREATE TABLE kproducer.reserve (unused boolean PRIMARY KEY)
+    WITH (autovacuum_enabled = off, vacuum_truncate = off);
+COMMENT ON TABLE kproducer.reserve IS 'Empty pages, which the relay gives back when the disk is full';
 
 CREATE TABLE kproducer.segments (
     producer integer,
@@ -114,6 +112,8 @@ CREATE TABLE kproducer.replays (
     requested_at timestamptz,
     since_us bigint NOT NULL,
     topic text COLLATE "C",
+    until_us bigint,
+    key bytea,
     PRIMARY KEY (producer, requested_at, topic)
 );
 COMMENT ON TABLE kproducer.replays IS 'Calls of kproducer.replay that the relay has yet to act on';

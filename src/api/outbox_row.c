@@ -13,8 +13,10 @@
 #include "serialize/utf8.h"
 #include "pg/unix_time.h"
 
-static const char *const state_names[] = {
-	[MESSAGE_PENDING] = "pending", [MESSAGE_DELIVERED] = "delivered", [MESSAGE_HELD] = "held"};
+static const char *const state_names[] = {[MESSAGE_PENDING] = "pending",
+										  [MESSAGE_DELIVERED] = "delivered",
+										  [MESSAGE_HELD] = "held",
+										  [MESSAGE_STAGED] = "staged"};
 
 int
 message_state_named(const char *name)

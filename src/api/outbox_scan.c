@@ -1,139 +1,63 @@
 /*
  * kproducer.outbox is a foreign table, because a view could not pass its conditions on to the code
- * that unpacks chunks.  Conditions on id, producer and state narrow the scan; all are checked
- * again.
+ * that unpacks chunks.  Each producer's stored messages come first, and then the caller's own.
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
-#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
-#include "foreign/fdwapi.h"
 #include "lib/qunique.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
-#include "optimizer/pathnode.h"
-#include "optimizer/planmain.h"
-#include "optimizer/restrictinfo.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 #include "utils/uuid.h"
 
+#include "api/outbox_plan.h"
 #include "api/outbox_row.h"
-#include "settings/producers.h"
-#include "pg/compat.h"
+#include "outbox/read/staged.h"
+#include "outbox/shared.h"
 #include "pg/catalog.h"
+#include "settings/producers.h"
 
-#define ASSUMED_ROWS 10000
-
-typedef struct Narrowing
+/* One producer's messages.  They stay open from one look-up of a join to the next. */
+typedef struct Source
 {
-	List *columns;
-	List *values; /* an expression for each; for the id, it may be an array */
-} Narrowing;
+	const char *name;
+	int producer;
+	Ring *ring;
+	History *history;
+	StagedReader *staged; /* NULL if it has none */
+} Source;
 
-typedef struct OutboxScan
+/* What one pass over the sources is looking for, and how far it has got. */
+typedef struct Pass
 {
-	MemoryContext context;
-	List *values;
 	bool is_started;
-	List *producers; /* still to be scanned, the current one first */
+	const char *only_producer;
 	int states;
 	pg_uuid_t *ids; /* NULL unless narrowed by id */
 	int id_count;
+	int source;
+	bool is_in_source;
 	int next_id;
-	History *history;
+} Pass;
+
+typedef struct OutboxScan
+{
+	MemoryContext pass_context;
+	List *values;
+	Source sources[MAX_PRODUCERS_PER_DATABASE];
+	int source_count;
+	Pass pass;
+	HistoryEntry staged_entry;
 } OutboxScan;
-
-static void
-narrow_by(Narrowing *narrowing, Node *left, Node *right)
-{
-	if (!IsA(left, Var) || contain_var_clause(right) || contain_volatile_functions(right) ||
-		contain_subplans(right))
-		return;
-
-	int column = castNode(Var, left)->varattno - 1;
-
-	if ((column == OUTBOX_ID || column == OUTBOX_PRODUCER || column == OUTBOX_STATE) &&
-		!list_member_int(narrowing->columns, column))
-	{
-		narrowing->columns = lappend_int(narrowing->columns, column);
-		narrowing->values = lappend(narrowing->values, right);
-	}
-}
-
-static bool
-is_exact_equality(Oid opno, Oid collation)
-{
-	return get_opcode(opno) == F_UUID_EQ || (opno == TextEqualOperator && OidIsValid(collation) &&
-											 get_collation_isdeterministic(collation));
-}
-
-static void
-estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
-{
-	Narrowing *narrowing = palloc0(sizeof(Narrowing));
-	ListCell *cell;
-
-	foreach (cell, rel->baserestrictinfo)
-	{
-		Expr *clause = lfirst_node(RestrictInfo, cell)->clause;
-		OpExpr *plain = (OpExpr *) clause;
-		ScalarArrayOpExpr *any = (ScalarArrayOpExpr *) clause;
-
-		if (IsA(clause, OpExpr) && is_exact_equality(plain->opno, plain->inputcollid))
-		{
-			narrow_by(narrowing, linitial(plain->args), lsecond(plain->args));
-			narrow_by(narrowing, lsecond(plain->args), linitial(plain->args));
-		}
-		else if (IsA(clause, ScalarArrayOpExpr) && any->useOr && get_opcode(any->opno) == F_UUID_EQ)
-			narrow_by(narrowing, linitial(any->args), lsecond(any->args));
-	}
-	rel->fdw_private = narrowing;
-	rel->rows = list_member_int(narrowing->columns, OUTBOX_ID) ? 1 : ASSUMED_ROWS;
-}
-
-static void
-add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
-{
-	add_path(rel, (Path *) plain_foreign_path(root, rel, 1, 1 + rel->rows * cpu_tuple_cost));
-}
-
-static bool
-needs_payload(RelOptInfo *rel, List *clauses)
-{
-	static const int columns[] = {OUTBOX_KEY, OUTBOX_VALUE, OUTBOX_HEADERS, -1 /* whole row */};
-	Bitmapset *used = NULL;
-
-	pull_varattnos((Node *) rel->reltarget->exprs, rel->relid, &used);
-	pull_varattnos((Node *) clauses, rel->relid, &used);
-	for (size_t i = 0; i < lengthof(columns); i++)
-		if (bms_is_member(columns[i] + 1 - FirstLowInvalidHeapAttributeNumber, used))
-			return true;
-	return false;
-}
-
-static ForeignScan *
-make_plan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *targets,
-		  List *restrictions, Plan *outer)
-{
-	Narrowing *narrowing = rel->fdw_private;
-	List *clauses = extract_actual_clauses(restrictions, false);
-
-	return make_foreignscan(
-		targets, clauses, rel->relid, narrowing->values,
-		list_make2(narrowing->columns, makeInteger(needs_payload(rel, clauses))), NIL, NIL, outer);
-}
 
 static void
 begin_scan(ForeignScanState *node, int flags)
 {
 	OutboxScan *scan = palloc0(sizeof(OutboxScan));
 	Relation table = node->ss.ss_currentRelation;
+	ListCell *cell;
 
 	/* Another table on this server would have columns and privileges of its own. */
 	if (RelationGetRelid(table) != extension_relation("outbox") ||
@@ -141,8 +65,16 @@ begin_scan(ForeignScanState *node, int flags)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is not the outbox of kproducer", RelationGetRelationName(table)));
 
-	scan->context = AllocSetContextCreate(CurrentMemoryContext, "kproducer outbox scan",
-										  ALLOCSET_DEFAULT_SIZES);
+	/* Like a snapshot, this leaves out what the statement itself goes on to send. */
+	foreach (cell, all_producers())
+	{
+		const Producer *producer = lfirst(cell);
+
+		scan->sources[scan->source_count++] = (Source){pstrdup(producer->name), producer->number,
+													   .staged = staged_open(producer->number)};
+	}
+	scan->pass_context = AllocSetContextCreate(CurrentMemoryContext, "kproducer outbox scan",
+											   ALLOCSET_DEFAULT_SIZES);
 	scan->values =
 		ExecInitExprList(castNode(ForeignScan, node->ss.ps.plan)->fdw_exprs, &node->ss.ps);
 	node->fdw_state = scan;
@@ -155,7 +87,7 @@ compare_ids(const void *a, const void *b)
 }
 
 static void
-set_ids(OutboxScan *scan, Datum value, bool is_array)
+set_ids(Pass *pass, Datum value, bool is_array)
 {
 	Datum *elements = &value;
 	bool *nulls = NULL;
@@ -164,24 +96,24 @@ set_ids(OutboxScan *scan, Datum value, bool is_array)
 	if (is_array)
 		deconstruct_array(DatumGetArrayTypeP(value), UUIDOID, UUID_LEN, false, TYPALIGN_CHAR,
 						  &elements, &nulls, &count);
-	scan->ids = palloc(count * sizeof(pg_uuid_t));
-	scan->id_count = 0;
+	pass->ids = palloc(count * sizeof(pg_uuid_t));
+	pass->id_count = 0;
 	for (int i = 0; i < count; i++)
 		if (nulls == NULL || !nulls[i])
-			scan->ids[scan->id_count++] = *DatumGetUUIDP(elements[i]);
-	qsort(scan->ids, scan->id_count, sizeof(pg_uuid_t), compare_ids);
-	scan->id_count = (int) qunique(scan->ids, scan->id_count, sizeof(pg_uuid_t), compare_ids);
+			pass->ids[pass->id_count++] = *DatumGetUUIDP(elements[i]);
+	qsort(pass->ids, pass->id_count, sizeof(pg_uuid_t), compare_ids);
+	pass->id_count = (int) qunique(pass->ids, pass->id_count, sizeof(pg_uuid_t), compare_ids);
 }
 
 static void
-start_scan(ForeignScanState *node, List *columns)
+start_pass(ForeignScanState *node, List *columns)
 {
 	OutboxScan *scan = node->fdw_state;
-	const char *only_producer = NULL;
+	Pass *pass = &scan->pass;
 	ListCell *column;
 	ListCell *cell;
 
-	*scan = (OutboxScan){scan->context, scan->values, true, .states = ANY_MESSAGE_STATE};
+	*pass = (Pass){.is_started = true, .states = ANY_MESSAGE_STATE};
 	forboth (column, columns, cell, scan->values)
 	{
 		ExprState *expression = lfirst(cell);
@@ -189,50 +121,81 @@ start_scan(ForeignScanState *node, List *columns)
 		Datum value = ExecEvalExpr(expression, node->ss.ps.ps_ExprContext, &isnull);
 
 		if (isnull)
-			return;
-		if (lfirst_int(column) == OUTBOX_ID)
-			set_ids(scan, value, exprType((Node *) expression->expr) != UUIDOID);
+			pass->states = 0;
+		else if (lfirst_int(column) == OUTBOX_ID)
+			set_ids(pass, value, exprType((Node *) expression->expr) != UUIDOID);
 		else if (lfirst_int(column) == OUTBOX_PRODUCER)
-			only_producer = TextDatumGetCString(value);
+			pass->only_producer = TextDatumGetCString(value);
 		else
-			scan->states = message_state_named(TextDatumGetCString(value));
+			pass->states &= message_state_named(TextDatumGetCString(value));
 	}
-	foreach (cell, all_producers())
-		if (scan->states &&
-			(!only_producer || !strcmp(only_producer, ((Producer *) lfirst(cell))->name)))
-			scan->producers = lappend(scan->producers, lfirst(cell));
+}
+
+static const HistoryEntry *
+staged_entry(OutboxScan *scan, const Message *message)
+{
+	scan->staged_entry =
+		(HistoryEntry){.message = message, .state = MESSAGE_STAGED, .partition = -1, .offset = -1};
+	return message ? &scan->staged_entry : NULL;
+}
+
+static const HistoryEntry *
+next_in_source(OutboxScan *scan, Source *source)
+{
+	Pass *pass = &scan->pass;
+	StagedReader *staged = pass->states & MESSAGE_STAGED ? source->staged : NULL;
+	const HistoryEntry *entry = NULL;
+
+	if (pass->ids == NULL)
+	{
+		entry = pass->states != MESSAGE_STAGED ? history_next(source->history) : NULL;
+		return entry || staged == NULL ? entry : staged_entry(scan, staged_next(staged));
+	}
+	while (entry == NULL && pass->next_id < pass->id_count)
+	{
+		const uint8 *id = pass->ids[pass->next_id++].data;
+
+		entry = staged ? staged_entry(scan, staged_find(staged, id)) : NULL;
+		if (entry == NULL)
+			entry = history_find(source->history, id);
+	}
+	return entry;
 }
 
 static void
-close_history(OutboxScan *scan)
+enter_source(Pass *pass, Source *source, Snapshot snapshot)
 {
-	if (scan->history)
-		history_close(scan->history);
-	scan->history = NULL;
+	if (source->history == NULL)
+	{
+		source->ring = ring_open(source->producer);
+		source->history = history_open(source->ring, snapshot);
+	}
+	history_seek_states(source->history, pass->states & ~MESSAGE_STAGED);
+	if (source->staged)
+		staged_rewind(source->staged);
+	pass->next_id = 0;
+	pass->is_in_source = true;
 }
 
 static const HistoryEntry *
 next_entry(OutboxScan *scan, Snapshot snapshot)
 {
-	for (; scan->producers != NIL; scan->producers = list_delete_first(scan->producers))
-	{
-		const HistoryEntry *entry = NULL;
+	Pass *pass = &scan->pass;
 
-		if (scan->history == NULL)
+	for (; pass->states != 0 && pass->source < scan->source_count; pass->source++)
+	{
+		Source *source = &scan->sources[pass->source];
+		const HistoryEntry *entry;
+
+		if (!pass->is_in_source)
 		{
-			scan->history =
-				history_open(((Producer *) linitial(scan->producers))->number, snapshot);
-			scan->next_id = 0;
-			if (scan->ids == NULL)
-				history_seek_states(scan->history, scan->states);
+			if (pass->only_producer && strcmp(pass->only_producer, source->name) != 0)
+				continue;
+			enter_source(pass, source, snapshot);
 		}
-		if (scan->ids == NULL)
-			entry = history_next(scan->history);
-		while (entry == NULL && scan->next_id < scan->id_count)
-			entry = history_find(scan->history, scan->ids[scan->next_id++].data);
-		if (entry)
+		if ((entry = next_in_source(scan, source)))
 			return entry;
-		close_history(scan);
+		pass->is_in_source = false;
 	}
 	return NULL;
 }
@@ -243,21 +206,32 @@ iterate_scan(ForeignScanState *node)
 	List *plan = castNode(ForeignScan, node->ss.ps.plan)->fdw_private;
 	TupleTableSlot *slot = ExecClearTuple(node->ss.ss_ScanTupleSlot);
 	OutboxScan *scan = node->fdw_state;
-	MemoryContext per_row = MemoryContextSwitchTo(scan->context);
+	MemoryContext per_row = MemoryContextSwitchTo(scan->pass_context);
 	Row row;
 
-	if (!scan->is_started)
-		start_scan(node, linitial(plan));
+	if (!scan->pass.is_started)
+		start_pass(node, list_nth(plan, OUTBOX_PLAN_COLUMNS));
+	MemoryContextSwitchTo(node->ss.ps.state->es_query_cxt);
 
 	const HistoryEntry *entry = next_entry(scan, node->ss.ps.state->es_snapshot);
 
 	MemoryContextSwitchTo(per_row);
 	if (entry == NULL)
 		return slot;
-	outbox_row(((Producer *) linitial(scan->producers))->name, entry, intVal(lsecond(plan)), &row);
+	outbox_row(scan->sources[scan->pass.source].name, entry,
+			   intVal(list_nth(plan, OUTBOX_PLAN_NEEDS_PAYLOAD)), &row);
 	memcpy(slot->tts_values, row.values, OUTBOX_COLUMNS * sizeof(Datum));
 	memcpy(slot->tts_isnull, row.nulls, OUTBOX_COLUMNS * sizeof(bool));
 	return ExecStoreVirtualTuple(slot);
+}
+
+static void
+restart_scan(ForeignScanState *node)
+{
+	OutboxScan *scan = node->fdw_state;
+
+	MemoryContextReset(scan->pass_context);
+	scan->pass.is_started = false;
 }
 
 static void
@@ -265,9 +239,13 @@ end_scan(ForeignScanState *node)
 {
 	OutboxScan *scan = node->fdw_state;
 
-	close_history(scan);
-	MemoryContextReset(scan->context);
-	scan->is_started = false;
+	for (Source *source = scan->sources; source < scan->sources + scan->source_count; source++)
+	{
+		if (source->history == NULL)
+			continue;
+		history_close(source->history);
+		ring_close(source->ring);
+	}
 }
 
 PG_FUNCTION_INFO_V1(kproducer_outbox_handler);
@@ -277,12 +255,10 @@ kproducer_outbox_handler(PG_FUNCTION_ARGS)
 {
 	FdwRoutine *routine = makeNode(FdwRoutine);
 
-	routine->GetForeignRelSize = estimate_size;
-	routine->GetForeignPaths = add_paths;
-	routine->GetForeignPlan = make_plan;
+	outbox_set_planner(routine);
 	routine->BeginForeignScan = begin_scan;
 	routine->IterateForeignScan = iterate_scan;
-	routine->ReScanForeignScan = end_scan;
+	routine->ReScanForeignScan = restart_scan;
 	routine->EndForeignScan = end_scan;
 	PG_RETURN_POINTER(routine);
 }

@@ -1,4 +1,4 @@
-/* kproducer.retry, discard and replay, in all their forms. */
+/* kproducer.retry, discard, replay and purge, in all their forms. */
 #include "postgres.h"
 
 #include "miscadmin.h"
@@ -7,7 +7,9 @@
 
 #include "api/arguments.h"
 #include "outbox/held/decisions.h"
+#include "outbox/purge.h"
 #include "outbox/read/replay.h"
+#include "pg/unix_time.h"
 #include "relay/control.h"
 
 static Datum
@@ -59,22 +61,58 @@ kproducer_discard_topic(PG_FUNCTION_ARGS)
 	return decide(fcinfo, "kproducer.discard_topic()", DECISION_DISCARD, true);
 }
 
+static int64
+time_argument_us(FunctionCallInfo fcinfo, int number, const char *name)
+{
+	require_argument(fcinfo, number, name);
+	return Min(PG_GETARG_TIMESTAMPTZ(number), MAX_POSITION) + UNIX_TO_POSTGRES_US;
+}
+
+/* The forms are (topic, since, [[until,] key,] producer). */
 Datum
 kproducer_replay(PG_FUNCTION_ARGS)
 {
+	int key = PG_NARGS() - 2;
 	int64 count = 0;
 	ListCell *cell;
 
 	PreventCommandIfReadOnly("kproducer.replay()");
 	require_argument(fcinfo, 0, "topic");
-	require_argument(fcinfo, 1, "since");
+	if (PG_NARGS() == 4)
+		require_argument(fcinfo, key, "key");
 
-	Bytes topic = datum_bytes(PG_GETARG_DATUM(0));
+	Replay replay = {
+		.topic = datum_bytes(PG_GETARG_DATUM(0)),
+		.key = key > 1 && !PG_ARGISNULL(key) ? datum_bytes(PG_GETARG_DATUM(key)) : NULL_BYTES,
+		.since_us = time_argument_us(fcinfo, 1, "since"),
+		.until_us = PG_NARGS() == 5 ? time_argument_us(fcinfo, 2, "until") : PG_INT64_MAX};
 
-	check_topic_name(topic);
-	foreach (cell, producers_argument(fcinfo, 2))
-		count +=
-			replay_request(((Producer *) lfirst(cell))->number, topic, PG_GETARG_TIMESTAMPTZ(1));
+	check_topic_name(replay.topic);
+	if (replay.until_us < replay.since_us)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("\"until\" must not be earlier than \"since\""));
+	foreach (cell, producers_argument(fcinfo, PG_NARGS() - 1))
+		count += replay_request(((Producer *) lfirst(cell))->number, &replay);
+	control_settings_changed();
+	PG_RETURN_INT64(count);
+}
+
+PG_FUNCTION_INFO_V1(kproducer_purge);
+
+Datum
+kproducer_purge(PG_FUNCTION_ARGS)
+{
+	int64 count = 0;
+	ListCell *cell;
+
+	PreventCommandIfReadOnly("kproducer.purge()");
+	require_argument(fcinfo, 0, "undelivered");
+	foreach (cell, producers_argument(fcinfo, 1))
+	{
+		const Producer *producer = lfirst(cell);
+
+		count += purge(producer->number, producer->name, PG_GETARG_BOOL(0));
+	}
 	control_settings_changed();
 	PG_RETURN_INT64(count);
 }

@@ -12,8 +12,6 @@
 #include "outbox/activation.h"
 #include "outbox/write/backlog.h"
 #include "pg/catalog.h"
-#include "outbox/held/decisions.h"
-#include "outbox/read/receipts.h"
 #include "relay/halt.h"
 #include "relay/relay.h"
 #include "outbox/roster.h"
@@ -115,7 +113,7 @@ judge_relay(const Roster *roster, const Backlog *backlog)
 }
 
 static Verdict
-judge(int producer, const Roster *roster, const Backlog *backlog, int64 held)
+judge(int producer, const Roster *roster, const Backlog *backlog)
 {
 	const char *installed = extension_mismatched_version();
 	Activation activation;
@@ -139,7 +137,7 @@ judge(int producer, const Roster *roster, const Backlog *backlog, int64 held)
 		verdict.detail = "an acknowledgement interceptor fails, so history is not reclaimed";
 		verdict.hint = "Mend the function, or remove it from interceptors.on.acknowledgement.";
 	}
-	if (verdict.detail == NULL && held > 0)
+	if (verdict.detail == NULL && backlog->held > 0)
 	{
 		verdict.detail = "some messages are held";
 		verdict.hint = "kproducer.held says why.";
@@ -170,19 +168,15 @@ set_duration(Row *row, int column, int64 us)
 	row_set(row, column, IntervalPGetDatum(interval));
 }
 
-/* Returns the number of held messages. */
-static int64
+static void
 measure(int producer, Backlog *backlog)
 {
 	Ring *ring = ring_open(producer);
-	Cursor receipt;
 
 	PushCopiedSnapshot(GetLatestSnapshot());
-	receipts_last(ring, GetActiveSnapshot(), &receipt);
-	backlog_measure(ring, GetActiveSnapshot(), &receipt, EXACT_TRANSACTIONS, backlog);
+	backlog_measure(ring, GetActiveSnapshot(), EXACT_TRANSACTIONS, backlog);
 	PopActiveSnapshot();
 	ring_close(ring);
-	return Max(receipt.holds - receipt.releases - decision_totals(producer).discarded, 0);
 }
 
 /* Whatever else is to be said, these have to be given again. */
@@ -207,12 +201,13 @@ describe(const Producer *producer, Row *row)
 	TimestampTz now = GetCurrentTimestamp();
 	Roster roster = {0};
 	Backlog backlog;
-	int64 held = measure(producer->number, &backlog);
+
+	measure(producer->number, &backlog);
 
 	if (slot)
 		roster_read(slot, &roster);
 
-	Verdict verdict = judge(producer->number, &roster, &backlog, held);
+	Verdict verdict = judge(producer->number, &roster, &backlog);
 	double rate = rint(roster_messages_per_second(&roster, now) * 10) / 10;
 
 	add_missing_secrets(&verdict, producer);
@@ -226,7 +221,7 @@ describe(const Producer *producer, Row *row)
 	set_time(row, STATUS_LAST_DELIVERY_AT, roster.last_delivery_at);
 	row_set(row, STATUS_PENDING, Int64GetDatum(backlog.messages));
 	row_set(row, STATUS_PENDING_BYTES, Int64GetDatum(backlog.bytes));
-	row_set(row, STATUS_HELD, Int64GetDatum(held));
+	row_set(row, STATUS_HELD, Int64GetDatum(backlog.held));
 	row_set(row, STATUS_MESSAGES_PER_SECOND, Float8GetDatum(rate));
 	if (roster.posts[WORKER_RELAY].pid != 0)
 		row_set(row, STATUS_PID, Int32GetDatum(roster.posts[WORKER_RELAY].pid));

@@ -14,6 +14,7 @@
 #include "api/arguments.h"
 #include "api/outbox_row.h"
 #include "outbox/held/held.h"
+#include "outbox/read/reader.h"
 #include "outbox/read/receipts.h"
 #include "outbox/read/replay.h"
 #include "outbox/write/stage.h"
@@ -22,7 +23,7 @@
 /* A topic that the broker is still creating can hold its first messages for a moment. */
 #define SELF_RETRY_PATIENCE_MS 3000
 
-typedef bool (*Look)(int producer, void *argument);
+typedef bool (*Look)(Ring *ring, void *argument);
 
 static bool
 look_once(Look look, int producer, void *argument)
@@ -30,12 +31,14 @@ look_once(Look look, int producer, void *argument)
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "kproducer wait", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext outer = MemoryContextSwitchTo(context);
+	Ring *ring = ring_open(producer);
 
 	PushCopiedSnapshot(GetLatestSnapshot());
 
-	bool is_done = look(producer, argument);
+	bool is_done = look(ring, argument);
 
 	PopActiveSnapshot();
+	ring_close(ring);
 	MemoryContextSwitchTo(outer);
 	MemoryContextDelete(context);
 	return is_done;
@@ -64,62 +67,136 @@ look_until(Look look, int producer, void *argument, TimestampTz deadline, bool h
 	return is_done;
 }
 
-static bool
-find_last_position(int producer, void *position)
+/* What a flush waits for, of one producer. */
+typedef struct Flush
 {
-	Ring *ring = ring_open(producer);
+	Bytes topic;		   /* null for all */
+	int64 last_committed;  /* the last position at the call, which bounds the held messages */
+	int64 last_to_deliver; /* the last that had a pending message of the topic */
+} Flush;
+
+static int64
+last_pending_position(Ring *ring, const Cursor *receipt, Bytes topic)
+{
+	Reader *reader = reader_create();
+	Span span = {.last_position = FIRST_WRITER_POSITION - 1};
+	int64 position = span.last_position; /* above the copies of any replay */
+	const StoredMessage *stored;
+
+	while (cursor_next_span(receipt, &cursor_of_everything, span.last_position, &span))
+	{
+		reader_seek(reader, ring, GetActiveSnapshot(), &span);
+		while ((stored = reader_next(reader)))
+			if (bytes_equal(stored->message.topic, topic))
+				position = stored->address.position;
+	}
+	reader_end(reader);
+	return position;
+}
+
+static bool
+find_last_positions(Ring *ring, void *argument)
+{
+	Flush *flush = argument;
 	ChunkHeader header;
 	Cursor receipt;
 
 	receipts_last(ring, GetActiveSnapshot(), &receipt);
-	*(int64 *) position = ring_last_transaction(ring, GetActiveSnapshot(), &header);
-	*(int64 *) position = Max(*(int64 *) position, receipt.high_water);
-	ring_close(ring);
+
+	int64 last = ring_last_transaction(ring, GetActiveSnapshot(), &header);
+
+	flush->last_committed = flush->last_to_deliver = Max(last, receipt.high_water);
+	if (!bytes_is_null(flush->topic))
+		flush->last_to_deliver = last_pending_position(ring, &receipt, flush->topic);
 	return true;
+}
+
+static bool
+has_awaited_row(RowScan *scan, const Flush *flush)
+{
+	const Datum *values = scan->row.values;
+	bool found = false;
+
+	while (!found && rows_next(scan))
+		found = DatumGetInt64(values[HELD_POSITION]) <= flush->last_committed &&
+				(bytes_is_null(flush->topic) ||
+				 bytes_equal(flush->topic, datum_bytes(values[HELD_TOPIC])));
+	rows_end(scan);
+	return found;
+}
+
+/* A message that is released but not yet in a receipt may still come back. */
+static bool
+is_any_held(Ring *ring, const Flush *flush, const Cursor *receipt)
+{
+	Condition ours = EQ(HELD_PRODUCER, Int32GetDatum(ring->producer));
+	RowScan scan;
+
+	if (bytes_is_null(flush->topic))
+		rows_begin(&scan, ring->held, "pkey", ForwardScanDirection, GetActiveSnapshot(), ours);
+	else
+		rows_begin(&scan, ring->held, "chain", ForwardScanDirection, GetActiveSnapshot(), ours,
+				   EQ(HELD_TOPIC, bytes_datum(flush->topic)));
+	if (has_awaited_row(&scan, flush))
+		return true;
+	rows_begin(&scan, ring->released, "pkey", ForwardScanDirection, GetActiveSnapshot(), ours,
+			   GT(RELEASED_NUMBER, Int64GetDatum(receipt->releases)));
+	return has_awaited_row(&scan, flush);
 }
 
 /* This also waits for earlier positions that have committed since the call, which does no harm. */
 static bool
-is_delivered_through(int producer, void *argument)
+is_flushed(Ring *ring, void *argument)
 {
-	int64 position = *(int64 *) argument;
+	const Flush *flush = argument;
 
 	/* Asked first: by the time that a request has gone, its copies are there. */
-	if (replay_is_requested(producer))
+	if (replay_is_requested(ring->producer))
 		return false;
 	PopActiveSnapshot();
 	PushCopiedSnapshot(GetLatestSnapshot());
 
 	bool is_pending = false;
-	Ring *ring = ring_open(producer);
 	Span span = {.last_position = 0};
 	Cursor receipt;
 
 	receipts_last(ring, GetActiveSnapshot(), &receipt);
 	while (!is_pending &&
 		   cursor_next_span(&receipt, &cursor_of_everything, span.last_position, &span))
-		is_pending = ring_first_transaction(ring, GetActiveSnapshot(), span.start.position,
-											Min(span.last_position, position), NULL) != 0;
-	ring_close(ring);
-	return !is_pending && !held_any_through(producer, &receipt, position);
+		is_pending =
+			ring_first_transaction(ring, GetActiveSnapshot(), span.start.position,
+								   Min(span.last_position, flush->last_to_deliver), NULL) != 0;
+	return !is_pending && !is_any_held(ring, flush, &receipt);
 }
 
 PG_FUNCTION_INFO_V1(kproducer_flush);
 
+/* The forms are (timeout, [topic,] producer). */
 Datum
 kproducer_flush(PG_FUNCTION_ARGS)
 {
 	TimestampTz deadline = deadline_argument(fcinfo, 0);
-	List *producers = producers_argument(fcinfo, 1);
-	int64 positions[MAX_PRODUCERS_PER_DATABASE];
+	List *producers = producers_argument(fcinfo, PG_NARGS() - 1);
+	Flush flushes[MAX_PRODUCERS_PER_DATABASE];
+	Bytes topic = NULL_BYTES;
 	ListCell *cell;
 
+	if (PG_NARGS() == 3)
+	{
+		require_argument(fcinfo, 1, "topic");
+		topic = datum_bytes(PG_GETARG_DATUM(1));
+		check_topic_name(topic);
+	}
 	foreach (cell, producers)
-		look_once(find_last_position, ((Producer *) lfirst(cell))->number,
-				  &positions[foreach_current_index(cell)]);
+	{
+		Flush *flush = &flushes[foreach_current_index(cell)];
+
+		flush->topic = topic;
+		look_once(find_last_positions, ((Producer *) lfirst(cell))->number, flush);
+	}
 	foreach (cell, producers)
-		if (!look_until(is_delivered_through, ((Producer *) lfirst(cell))->number,
-						&positions[foreach_current_index(cell)], deadline, true))
+		if (!look_until(is_flushed, ((Producer *) lfirst(cell))->number,
+						&flushes[foreach_current_index(cell)], deadline, true))
 			PG_RETURN_BOOL(false);
 	PG_RETURN_BOOL(true);
 }
@@ -136,10 +213,10 @@ typedef struct Awaited
 } Awaited;
 
 static bool
-is_settled(int producer, void *argument)
+is_settled(Ring *ring, void *argument)
 {
 	Awaited *awaited = argument;
-	History *history = history_open(producer, GetActiveSnapshot());
+	History *history = history_open(ring, GetActiveSnapshot());
 	const HistoryEntry *entry = history_find(history, awaited->id);
 	MemoryContext outer = MemoryContextSwitchTo(awaited->context);
 	bool is_done = entry == NULL || entry->state == MESSAGE_DELIVERED;

@@ -51,6 +51,9 @@ typedef struct SurveyedTransaction
  */
 extern bool store_survey(Store *store, Survey *survey);
 
+/* Asks the same again, to cover changes that committed together with the transactions walked. */
+extern bool store_survey_is_current(Store *store);
+
 /* Walks, in order, the transactions in a range that have written and are not known to be aborted.
  */
 extern void store_seek_transactions(Store *store, int64_t first_position, int64_t last_position);

@@ -4,9 +4,13 @@
  *
  * TRUNCATE is not MVCC-safe, and pg_dump locks these tables only when it comes to them.  A segment
  * therefore goes only when every snapshot can see a receipt, in another segment, that covers it.
+ *
+ * On a standby, TRUNCATE stops replay until it has the lock, and then cancels whoever holds one. So
+ * an expired segment is first marked, and waits for every snapshot that is older than the mark.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "executor/spi.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
@@ -19,9 +23,14 @@
 #include "outbox/read/replay.h"
 #include "outbox/retention.h"
 #include "outbox/segments.h"
+#include "outbox/disk.h"
+#include "pg/unix_time.h"
 
 /* A drained backlog can dwarf retention.bytes, but its senders may still want their offsets. */
 #define OVERSIZE_GRACE_MS 60000
+
+/* What starting or truncating a segment may add: first pages of indexes, and catalog rows. */
+#define PAGES_PER_STEP 16
 
 typedef struct RingState
 {
@@ -65,13 +74,13 @@ covers_segment(const Cursor *cursor, Ring *ring, int number)
 	{
 		RowScan scan;
 
-		rows_begin(&scan, ring_chunks(ring, number), "pkey", ForwardScanDirection, &dirty,
+		rows_begin(&scan, ring->chunks[number], "pkey", ForwardScanDirection, &dirty,
 				   GE(CHUNK_POSITION, Int64GetDatum(span.start.position)),
 				   LE(CHUNK_POSITION, Int64GetDatum(span.last_position)));
 		if (rows_first(&scan))
 			return false;
 	}
-	return segment_last_round(ring_receipts(ring, number), SnapshotSelf) <= cursor->round;
+	return segment_last_round(ring->receipts[number], SnapshotSelf) <= cursor->round;
 }
 
 static bool
@@ -81,13 +90,14 @@ rotate_if_due(RingState *state)
 	int number = (state->current + 1) % RING_SIZE;
 	Segment *next = &state->segments[number];
 	bool is_used = state->receipt.round != current->started_round ||
-				   RelationGetNumberOfBlocks(ring_chunks(state->ring, state->current)) > 0;
+				   RelationGetNumberOfBlocks(state->ring->chunks[state->current]) > 0;
 
 	if (!is_used || state->bytes[number] > 0 ||
 		!(is_at_least(state->bytes[state->current], half(state->retention->bytes)) ||
 		  is_older_than(state, current->started_at, half(state->retention->ms))))
 		return false;
 
+	disk_make_room(PAGES_PER_STEP);
 	*next = (Segment){.turn = current->turn + 1,
 					  .started_at = state->now,
 					  .started_round = state->receipt.round,
@@ -99,16 +109,23 @@ rotate_if_due(RingState *state)
 }
 
 static void
+set_delivered_at(RingState *state, int number, TimestampTz time)
+{
+	disk_make_room(PAGES_PER_STEP);
+	state->segments[number].delivered_at = time;
+	state->segments[number].noted_by = GetCurrentTransactionId();
+	segment_write(state->ring->producer, number, &state->segments[number]);
+}
+
+static void
 note_if_delivered(RingState *state, int number)
 {
 	Segment *segment = &state->segments[number];
 
 	if (segment->delivered_at != 0 || !covers_segment(&state->receipt, state->ring, number))
 		return;
-	segment->delivered_at = state->now;
 	segment->delivered_cursor = cursor_to_datum(&state->receipt);
-	segment->noted_by = InvalidTransactionId;
-	segment_write(state->ring->producer, number, segment);
+	set_delivered_at(state, number, state->now);
 }
 
 static bool
@@ -126,8 +143,8 @@ has_expired(const RingState *state, int number)
 static void
 truncate_segment(RingState *state, int number)
 {
-	Relation chunks = ring_chunks(state->ring, number);
-	Relation receipts = ring_receipts(state->ring, number);
+	Relation chunks = state->ring->chunks[number];
+	Relation receipts = state->ring->receipts[number];
 	Segment *segment = &state->segments[number];
 	int producer = state->ring->producer;
 	char *statement = psprintf("TRUNCATE kproducer.%s, kproducer.%s",
@@ -136,37 +153,39 @@ truncate_segment(RingState *state, int number)
 	Cursor receipt;
 
 	if (segment_last_transaction(chunks, SnapshotSelf, &last) >= FIRST_WRITER_POSITION)
-		segment->reclaimed_until_us = Max(segment->reclaimed_until_us, last.committed_us);
-	segment->delivered_at = 0;
-	segment_write(producer, number, segment);
+		segment->reclaimed_until_us =
+			Min(Max(segment->reclaimed_until_us, last.committed_us), unix_now_us());
+	set_delivered_at(state, number, 0);
 
 	segment_last_receipt(receipts, SnapshotSelf, &receipt);
 	released_delete_through(producer, receipt.releases);
 
+	/* TRUNCATE refuses a table that is open. */
 	ring_close(state->ring);
-	state->ring = ring_open(producer);
 	SPI_connect();
 	if (SPI_execute(statement, false, 0) != SPI_OK_UTILITY)
 		elog(ERROR, "could not truncate an outbox segment");
 	SPI_finish();
+	state->ring = ring_open(producer);
 }
 
 static void
 reclaim_if_due(RingState *state, int number)
 {
-	Relation chunks = ring_chunks(state->ring, number);
+	Relation chunks = state->ring->chunks[number];
 	Segment *segment = &state->segments[number];
 	int producer = state->ring->producer;
 	Cursor cursor;
 
-	if (segment->delivered_at == 0 || !TransactionIdIsValid(segment->noted_by) ||
-		!has_expired(state, number) ||
+	if (segment->delivered_at > 0 && has_expired(state, number))
+		set_delivered_at(state, number, SEGMENT_EXPIRED);
+	if (segment->delivered_at != SEGMENT_EXPIRED ||
 		!TransactionIdPrecedes(segment->noted_by, GetOldestNonRemovableTransactionId(chunks)))
 		return;
 	if (acknowledged_read(producer, &cursor) && !covers_segment(&cursor, state->ring, number))
 		return;
 	if (!ConditionalLockRelation(chunks, AccessExclusiveLock) ||
-		!ConditionalLockRelation(ring_receipts(state->ring, number), AccessExclusiveLock) ||
+		!ConditionalLockRelation(state->ring->receipts[number], AccessExclusiveLock) ||
 		replay_is_requested(producer))
 		return;
 
@@ -175,10 +194,7 @@ reclaim_if_due(RingState *state, int number)
 	if (covers_segment(&cursor, state->ring, number))
 		truncate_segment(state, number);
 	else
-	{
-		segment->delivered_at = 0;
-		segment_write(producer, number, segment);
-	}
+		set_delivered_at(state, number, 0);
 }
 
 /* Receipts describe messages of their own and of older segments, so the oldest goes first. */
@@ -201,25 +217,34 @@ tend_old_segments(RingState *state)
 }
 
 int
-retention_step(int producer, const Retention *retention)
+retention_step(Ring **ring, const Retention *retention)
 {
-	RingState state = {
-		.ring = ring_open(producer), .retention = retention, .now = GetCurrentTimestamp()};
+	static const Retention nothing = {.ms = 0, .bytes = 0};
+	int producer = (*ring)->producer;
+	RingState state = {.ring = *ring,
+					   .retention = disk_is_low() ? &nothing : retention,
+					   .now = GetCurrentTimestamp()};
+
+	bool is_locked = segments_lock(producer, false);
 
 	state.current = segments_read(producer, state.segments);
 	receipts_last(state.ring, SnapshotSelf, &state.receipt);
 	for (int number = 0; number < RING_SIZE; number++)
 	{
-		state.bytes[number] = ((int64) RelationGetNumberOfBlocks(ring_chunks(state.ring, number)) +
-							   RelationGetNumberOfBlocks(ring_receipts(state.ring, number))) *
+		state.bytes[number] = ((int64) RelationGetNumberOfBlocks(state.ring->chunks[number]) +
+							   RelationGetNumberOfBlocks(state.ring->receipts[number])) *
 							  BLCKSZ;
 		state.total_bytes += state.bytes[number];
 	}
 
-	if (state.segments[state.current].turn == 0)
-		segment_write(producer, state.current, &(Segment){.turn = 1, .started_at = state.now});
-	else if (!rotate_if_due(&state))
+	if (is_locked && state.segments[state.current].turn == 0)
+	{
+		state.segments[state.current].turn = 1;
+		state.segments[state.current].started_at = state.now;
+		set_delivered_at(&state, state.current, 0);
+	}
+	else if (is_locked && !rotate_if_due(&state))
 		tend_old_segments(&state);
-	ring_close(state.ring);
+	*ring = state.ring;
 	return state.current;
 }

@@ -5,6 +5,7 @@
 #include "utils/syscache.h"
 
 #include "pg/catalog.h"
+#include "outbox/held/held.h"
 #include "outbox/ring.h"
 #include "outbox/shared.h"
 
@@ -56,6 +57,14 @@ ring_open(int producer)
 	Ring *ring = palloc0(sizeof(Ring));
 
 	ring->producer = producer;
+	for (int segment = 0; segment < RING_SIZE; segment++)
+	{
+		ring->chunks[segment] = ring_open_table(RING_CHUNKS, producer, segment, AccessShareLock);
+		ring->receipts[segment] =
+			ring_open_table(RING_RECEIPTS, producer, segment, AccessShareLock);
+	}
+	ring->held = rows_open(HELD_TABLE, AccessShareLock);
+	ring->released = rows_open(RELEASED_TABLE, AccessShareLock);
 	return ring;
 }
 
@@ -64,30 +73,12 @@ ring_close(Ring *ring)
 {
 	for (int segment = 0; segment < RING_SIZE; segment++)
 	{
-		if (ring->chunks[segment])
-			table_close(ring->chunks[segment], AccessShareLock);
-		if (ring->receipts[segment])
-			table_close(ring->receipts[segment], AccessShareLock);
+		table_close(ring->chunks[segment], AccessShareLock);
+		table_close(ring->receipts[segment], AccessShareLock);
 	}
+	table_close(ring->held, AccessShareLock);
+	table_close(ring->released, AccessShareLock);
 	pfree(ring);
-}
-
-Relation
-ring_chunks(Ring *ring, int segment)
-{
-	if (ring->chunks[segment] == NULL)
-		ring->chunks[segment] =
-			ring_open_table(RING_CHUNKS, ring->producer, segment, AccessShareLock);
-	return ring->chunks[segment];
-}
-
-Relation
-ring_receipts(Ring *ring, int segment)
-{
-	if (ring->receipts[segment] == NULL)
-		ring->receipts[segment] =
-			ring_open_table(RING_RECEIPTS, ring->producer, segment, AccessShareLock);
-	return ring->receipts[segment];
 }
 
 void
@@ -116,7 +107,7 @@ chunk_scan_begin(ChunkScan *scan, Ring *ring, Snapshot snapshot, int64 first_pos
 	}
 	if (first_chunk == FIRST_CHUNKS_ONLY)
 		conditions[count++] = EQ(CHUNK_NUMBER, Int32GetDatum(0));
-	else if (first_chunk > 0)
+	else
 		conditions[count++] = GE(CHUNK_NUMBER, Int32GetDatum(first_chunk));
 
 	chunk_scan_end(scan);
@@ -124,7 +115,7 @@ chunk_scan_begin(ChunkScan *scan, Ring *ring, Snapshot snapshot, int64 first_pos
 	{
 		RowScan *rows = &scan->segments[segment];
 
-		rows_begin_array(rows, ring_chunks(ring, segment), "pkey", ForwardScanDirection, snapshot,
+		rows_begin_array(rows, ring->chunks[segment], "pkey", ForwardScanDirection, snapshot,
 						 conditions, count);
 		if (!rows_next(rows))
 			rows_end(rows);
@@ -216,7 +207,7 @@ ring_last_transaction(Ring *ring, Snapshot snapshot, ChunkHeader *header)
 	for (int segment = 0; segment < RING_SIZE; segment++)
 	{
 		ChunkHeader candidate;
-		int64 position = segment_last_transaction(ring_chunks(ring, segment), snapshot, &candidate);
+		int64 position = segment_last_transaction(ring->chunks[segment], snapshot, &candidate);
 
 		if (position > last)
 		{

@@ -21,23 +21,26 @@ enum ChunkColumn
 {
 	CHUNK_POSITION,
 	CHUNK_FIRST_SERIAL, /* null if no message starts in it */
-	CHUNK_NUMBER,
+	CHUNK_NUMBER,		/* negative in what purge leaves of a landmark */
 	CHUNK_IS_LANDMARK,
 	CHUNK_DATA
 };
 
-/* Tables are opened for reading on demand, and stay locked until the ring is closed. */
+/*
+ * All tables with a producer's messages, open for reading.  Open them before taking the snapshot to
+ * read them with: after pg_repack has rewritten a table, an older snapshot misses rows of it.
+ */
 typedef struct Ring
 {
 	int producer;
 	Relation chunks[RING_SIZE];
 	Relation receipts[RING_SIZE];
+	Relation held;
+	Relation released;
 } Ring;
 
 extern Ring *ring_open(int producer);
 extern void ring_close(Ring *ring);
-extern Relation ring_chunks(Ring *ring, int segment);
-extern Relation ring_receipts(Ring *ring, int segment);
 
 extern Relation ring_open_table(RingTable kind, int producer, int segment, LOCKMODE lock);
 

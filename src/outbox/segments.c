@@ -18,6 +18,16 @@ enum SegmentColumn
 	SEGMENT_DELIVERED_CURSOR
 };
 
+bool
+segments_lock(int producer, bool wait)
+{
+	Relation table = rows_open("segments", AccessShareLock);
+	bool is_locked = rows_lock_for_producer(table, producer, wait);
+
+	table_close(table, AccessShareLock);
+	return is_locked;
+}
+
 int
 segments_read(int producer, Segment segments[RING_SIZE])
 {

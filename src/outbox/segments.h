@@ -6,6 +6,9 @@
 
 #include "outbox/ring.h"
 
+/* In place of delivered_at, once a segment is to be truncated. */
+#define SEGMENT_EXPIRED DT_NOBEGIN
+
 typedef struct Segment
 {
 	int64 turn; /* counts the ring's rotations; writers use the segment with the highest */
@@ -16,6 +19,9 @@ typedef struct Segment
 	TransactionId noted_by;	  /* the transaction that stored all this */
 	int64 reclaimed_until_us; /* the latest commit that it has ever dropped */
 } Segment;
+
+/* Needed to change the rows or to delete history.  Lasts until the transaction ends. */
+extern bool segments_lock(int producer, bool wait);
 
 /* Returns the current one. */
 extern int segments_read(int producer, Segment segments[RING_SIZE]);

@@ -180,7 +180,7 @@ apply_seed(Slot *slot, const Slot *seed)
 	slot->committed_us = seed->committed_us;
 	slot->messages = seed->messages;
 	slot->bytes = seed->bytes;
-	slot->bytes_gone = 0;
+	slot->bytes_gone = -MAX_POSITION; /* unknown, since old held messages count too */
 	slot->commit_lsn = seed->commit_lsn;
 }
 
@@ -313,7 +313,7 @@ slot_take_position(Slot *slot, ChunkHeader *header, int *segment)
 	pg_atomic_write_u64(&my_writer()->positions[slot->producer], position);
 	*segment = slot->segment;
 	header->incarnation = slot->incarnation;
-	header->committed_us = slot->committed_us = Max(slot->committed_us, now_us);
+	header->committed_us = slot->committed_us = steady_time_us(slot->committed_us, now_us);
 	header->messages_before = slot->messages;
 	header->bytes_before = slot->bytes;
 	slot->messages += header->messages;

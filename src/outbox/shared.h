@@ -12,6 +12,16 @@
 
 #define MAX_PRODUCERS_PER_DATABASE 8
 
+/* The size of the held messages, and the counts that it was last summed at. */
+typedef struct HeldSum
+{
+	Oid ring;
+	int64 holds;
+	int64 releases;
+	int64 discarded;
+	int64 bytes;
+} HeldSum;
+
 /*
  * A slot belongs to one producer number in one database.  An activated producer keeps it until the
  * database is dropped.  In a copy, which has no relay, a transaction that sends only borrows it.
@@ -35,6 +45,7 @@ typedef struct Slot
 	int64 bytes_gone;	   /* of those, at least this many are no longer backlog */
 	XLogRecPtr commit_lsn; /* the end of the latest commit whose writer has finished */
 	Latch *sleeper;		   /* to be set by the next commit */
+	HeldSum held;
 
 	ConditionVariable progress; /* broadcast after each receipt */
 } Slot;

@@ -4,9 +4,11 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "access/xlog.h"
+#include "catalog/pg_extension.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "storage/lmgr.h"
 #include "utils/inval.h"
 #include "utils/memutils.h"
 
@@ -45,8 +47,8 @@ store_begin(Store *store)
 		store->slot->ring != store->ring_identity)
 		proc_exit(0);
 
-	PushCopiedSnapshot(GetTransactionSnapshot());
 	store->open.ring = ring_open(store->producer);
+	PushCopiedSnapshot(GetTransactionSnapshot());
 }
 
 void
@@ -100,6 +102,27 @@ store_is_durable(Store *store)
 	return wal_is_durable(store->needed_lsn);
 }
 
+/*
+ * A commit is visible a moment before it sends its invalidations, and releases its locks after
+ * them.  So while nobody holds this lock, we have heard of every change that a snapshot shows.
+ */
+static LOCKTAG
+settings_change_tag(void)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, ExtensionRelationId, InvalidOid, 0);
+	return tag;
+}
+
+void
+store_note_settings_change(void)
+{
+	LOCKTAG tag = settings_change_tag();
+
+	LockAcquire(&tag, AccessShareLock, false, false);
+}
+
 bool
 store_survey(Store *store, Survey *survey)
 {
@@ -121,7 +144,16 @@ store_survey(Store *store, Survey *survey)
 	UnregisterSnapshot(store->open.survey_snapshot);
 	store->open.survey_snapshot = RegisterSnapshot(GetLatestSnapshot());
 
-	/* A pause or a setting that committed before a message must apply to it. */
+	LOCKTAG tag = settings_change_tag();
+
+	store->is_settings_change_open = LockWaiterCount(&tag) > 0;
+	return store_survey_is_current(store);
+}
+
+/* A pause or a setting that committed before a message, or with it, must apply to it. */
+bool
+store_survey_is_current(Store *store)
+{
 	AcceptInvalidationMessages();
 	return store->settings_are_current();
 }
@@ -142,6 +174,9 @@ store_next_transaction(Store *store)
 
 	if (!chunk_scan_next(scan))
 		return NULL;
+
+	TransactionId xid = HeapTupleHeaderGetXmin(scan->current->tuple->t_data);
+
 	transaction->position = scan->position;
 	transaction->committed = table_tuple_satisfies_snapshot(
 		scan->current->table, scan->current->scan->slot, store->open.survey_snapshot);
@@ -149,6 +184,10 @@ store_next_transaction(Store *store)
 	transaction->was_prepared_at_startup =
 		transaction->header.prepared && scan->position < store->slot->first_position &&
 		was_prepared_at_startup(HeapTupleHeaderGetRawXmin(scan->current->tuple->t_data));
+
+	/* It has committed, so this waits only until it has sent its invalidations. */
+	if (transaction->committed && store->is_settings_change_open && TransactionIdIsNormal(xid))
+		XactLockTableWait(xid, NULL, NULL, XLTW_None);
 
 	if (transaction->committed &&
 		(transaction->header.prepared ||

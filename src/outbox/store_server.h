@@ -24,7 +24,8 @@ struct Store
 	bool (*settings_are_current)(void);
 
 	XLogRecPtr needed_lsn;
-	bool needs_all_wal; /* a survey saw a commit whose end is not known */
+	bool needs_all_wal;			  /* a survey saw a commit whose end is not known */
+	bool is_settings_change_open; /* at the last survey */
 	int64 *in_flight;
 	int in_flight_count;
 	int64 page_round;
@@ -52,6 +53,9 @@ struct Store
 
 /* Needs a transaction, which the store outlives. */
 extern Store *store_create(Slot *slot, bool (*settings_are_current)(void));
+
+/* For any transaction that changes what a relay runs on. */
+extern void store_note_settings_change(void);
 
 /* Opens the transaction unless it is open.  Ends the process if the extension has been dropped. */
 extern void store_begin(Store *store);

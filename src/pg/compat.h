@@ -39,17 +39,20 @@
 #endif
 
 #if PG_VERSION_NUM >= 180000
-#define plain_foreign_path(root, rel, startup_cost, total_cost)                                    \
-	create_foreignscan_path(root, rel, NULL, (rel)->rows, 0, startup_cost, total_cost, NIL,        \
-							(rel)->lateral_relids, NULL, NIL, NIL)
+#define plain_foreign_path(root, rel, rows, cost, outer)                                           \
+	create_foreignscan_path(root, rel, NULL, rows, 0, 0, cost, NIL, outer, NULL, NIL, NIL)
 #elif PG_VERSION_NUM >= 170000
-#define plain_foreign_path(root, rel, startup_cost, total_cost)                                    \
-	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup_cost, total_cost, NIL,           \
-							(rel)->lateral_relids, NULL, NIL, NIL)
+#define plain_foreign_path(root, rel, rows, cost, outer)                                           \
+	create_foreignscan_path(root, rel, NULL, rows, 0, cost, NIL, outer, NULL, NIL, NIL)
 #else
-#define plain_foreign_path(root, rel, startup_cost, total_cost)                                    \
-	create_foreignscan_path(root, rel, NULL, (rel)->rows, startup_cost, total_cost, NIL,           \
-							(rel)->lateral_relids, NULL, NIL)
+#define plain_foreign_path(root, rel, rows, cost, outer)                                           \
+	create_foreignscan_path(root, rel, NULL, rows, 0, cost, NIL, outer, NULL, NIL)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define holds_lock(tag, mode) LockHeldByMe(tag, mode, false)
+#else
+#define holds_lock(tag, mode) LockHeldByMe(tag, mode)
 #endif
 
 /* From 18, a column may be NOT NULL by a constraint that is NOT VALID, and still hold nulls. */

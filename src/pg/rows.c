@@ -12,6 +12,7 @@
 
 #include "base/host.h"
 #include "pg/catalog.h"
+#include "pg/repack.h"
 #include "pg/rows.h"
 
 #define MAX_CONDITIONS 5
@@ -75,7 +76,14 @@ rows_begin_array(RowScan *scan, Relation table, const char *index_suffix, ScanDi
 
 	scan->table = table;
 	scan->index = index_open(extension_relation(index_name), AccessShareLock);
-	scan->scan = systable_beginscan_ordered(table, scan->index, snapshot, count, keys);
+
+	/*
+	 * Scanning with an MVCC snapshot would take predicate locks, which fail serializable
+	 * transactions that send.  So such a transaction is given every row version, and filters them.
+	 */
+	scan->filter = IsolationIsSerializable() && IsMVCCSnapshot(snapshot) ? snapshot : NULL;
+	scan->scan = systable_beginscan_ordered(table, scan->index,
+											scan->filter ? SnapshotAny : snapshot, count, keys);
 	scan->direction = direction;
 	scan->tuple = NULL;
 }
@@ -92,8 +100,12 @@ deform(RowScan *scan)
 bool
 rows_next(RowScan *scan)
 {
-	CHECK_FOR_INTERRUPTS();
-	scan->tuple = systable_getnext_ordered(scan->scan, scan->direction);
+	do
+	{
+		CHECK_FOR_INTERRUPTS();
+		scan->tuple = systable_getnext_ordered(scan->scan, scan->direction);
+	} while (scan->tuple && scan->filter &&
+			 !table_tuple_satisfies_snapshot(scan->table, scan->scan->slot, scan->filter));
 	if (scan->tuple)
 		deform(scan);
 	return scan->tuple != NULL;
@@ -169,6 +181,7 @@ insert(Relation table, const Row *row, int options, bool meets_predicate)
 	foreach (cell, indexes)
 		insert_index_entry(table, lfirst_oid(cell), row, &tuple->t_self, meets_predicate);
 	list_free(indexes);
+	repack_note_change(table, TRIGGER_EVENT_INSERT, tuple);
 	heap_freetuple(tuple);
 }
 
@@ -188,6 +201,7 @@ void
 rows_delete_current(RowScan *scan)
 {
 	host_assert(scan->tuple != NULL);
+	repack_note_change(scan->table, TRIGGER_EVENT_DELETE, scan->tuple);
 	simple_heap_delete(scan->table, &scan->tuple->t_self);
 }
 
@@ -197,6 +211,8 @@ rows_update_current(RowScan *scan)
 	HeapTuple tuple =
 		heap_form_tuple(RelationGetDescr(scan->table), scan->row.values, scan->row.nulls);
 
+	repack_note_change(scan->table, TRIGGER_EVENT_DELETE, scan->tuple);
+	repack_note_change(scan->table, TRIGGER_EVENT_INSERT, tuple);
 	CatalogTupleUpdate(scan->table, &scan->tuple->t_self, tuple);
 	heap_freetuple(tuple);
 }

@@ -76,6 +76,7 @@ typedef struct RowScan
 	Relation index;
 	SysScanDesc scan;
 	ScanDirection direction;
+	Snapshot filter; /* if set, rows_next() checks visibility itself */
 	HeapTuple tuple; /* the current tuple */
 	Row row;		 /* its columns */
 } RowScan;

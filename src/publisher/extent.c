@@ -117,7 +117,7 @@ extent_plan(Store *store, const Cursor *from, int64_t max_bytes, Extent *extent)
 		plan_gap(&planner, from->gaps[i]);
 	if (!extent->is_full)
 		plan_above_high_water(&planner);
-	return extent->messages > 0;
+	return extent->messages > 0 && store_survey_is_current(store);
 }
 
 /* Whether another server wrote the transaction, at a position that the cursor's server used too. */

@@ -131,20 +131,22 @@ take_step(uint64 requests)
 	if (producer == NULL || !acknowledged_read(slot->producer, &from))
 		worker_decline(requests);
 
+	Ring *ring = ring_open(slot->producer);
 	Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
-	History *history = history_open(slot->producer, snapshot);
+	History *history = history_open(ring, snapshot);
 	bool has_news = history_receipt(history)->round > from.round;
 
 	if (has_news)
 	{
 		PushActiveSnapshot(snapshot);
-		receipts_from(history_ring(history), snapshot, from.round + ROUNDS_PER_TRANSACTION, &to);
+		receipts_from(ring, snapshot, from.round + ROUNDS_PER_TRANSACTION, &to);
 		acknowledge(producer, history, &from, &to);
 		acknowledged_advance(slot->producer, &to);
 		PopActiveSnapshot();
 	}
 	history_close(history);
 	UnregisterSnapshot(snapshot);
+	ring_close(ring);
 	return has_news;
 }
 

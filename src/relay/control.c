@@ -19,6 +19,7 @@
 #include "outbox/activation.h"
 #include "outbox/publications.h"
 #include "outbox/startup.h"
+#include "outbox/store_server.h"
 #include "pg/catalog.h"
 #include "relay/control.h"
 #include "outbox/roster.h"
@@ -43,6 +44,7 @@ control_producer_created(int number)
 void
 control_settings_changed(void)
 {
+	store_note_settings_change();
 	has_changed = true;
 }
 

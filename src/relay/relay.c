@@ -137,7 +137,7 @@ keep_up(void)
 {
 	store_begin(store);
 
-	int segment = retention_step(slot->producer, &retention);
+	int segment = retention_step(&store->open.ring, &retention);
 
 	store_commit(store);
 	SpinLockAcquire(&slot->mutex);

@@ -1,4 +1,4 @@
-"""Senders add pages to the outbox many at a time, and ahead of need."""
+"""Senders add pages to the outbox many at a time, and ahead of need, from PostgreSQL 16 on."""
 
 import os
 import random
@@ -44,6 +44,10 @@ def unused_pages(db):
     return outbox_bytes(db) // PAGE - used
 
 
+def adds_pages_ahead(db):
+    return int(db.value("SHOW server_version_num")) >= 160000
+
+
 def segment_file(db):
     return db.cluster.data / db.value("SELECT pg_relation_filepath(%s)", [SEGMENT])
 
@@ -61,11 +65,13 @@ def test_few_pages_stay_empty(db, kafka, topic):
     for sender in senders:
         for _ in range(300):
             sender.send(1, 1000)
-    assert 0 < unused_pages(db) <= 3 * 16
+    assert unused_pages(db) in (range(1, 3 * 16 + 1) if adds_pages_ahead(db) else [0])
     check_arrival(db, kafka, *senders)
 
 
 def test_vacuum_takes_the_empty_pages_away(db, kafka, topic):
+    if not adds_pages_ahead(db):
+        pytest.skip("no page stays empty on PostgreSQL 15")
     sender = Sender(db, topic)
     pause(db)
     while unused_pages(db) < 4:

@@ -58,6 +58,12 @@ store_survey(Store *store, Survey *survey)
 	return true;
 }
 
+bool
+store_survey_is_current(Store *store)
+{
+	return true;
+}
+
 /* Positions repeat after a crash, but those of the rows that exist always ascend. */
 void
 store_seek_transactions(Store *store, int64_t first_position, int64_t last_position)

@@ -24,10 +24,9 @@ struct History
 {
 	MemoryContext context;
 	MemoryContext entry_context;
+	MemoryContext find_context;
 	Snapshot snapshot;
 	Ring *ring;
-	Relation held;
-	Relation released;
 	Cursor receipt;
 
 	int states;
@@ -46,7 +45,7 @@ struct History
 };
 
 History *
-history_open(int producer, Snapshot snapshot)
+history_open(Ring *ring, Snapshot snapshot)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "kproducer history", ALLOCSET_DEFAULT_SIZES);
@@ -56,10 +55,10 @@ history_open(int producer, Snapshot snapshot)
 	history->context = context;
 	history->entry_context =
 		AllocSetContextCreate(context, "kproducer entry", ALLOCSET_DEFAULT_SIZES);
+	history->find_context =
+		AllocSetContextCreate(context, "kproducer find", ALLOCSET_DEFAULT_SIZES);
 	history->snapshot = snapshot;
-	history->ring = ring_open(producer);
-	history->held = rows_open(HELD_TABLE, AccessShareLock);
-	history->released = rows_open(RELEASED_TABLE, AccessShareLock);
+	history->ring = ring;
 	history->reader = reader_create();
 	history->source = FROM_NOWHERE;
 	receipts_last(history->ring, snapshot, &history->receipt);
@@ -72,16 +71,7 @@ history_close(History *history)
 {
 	reader_end(history->reader);
 	rows_end(&history->rows);
-	table_close(history->held, AccessShareLock);
-	table_close(history->released, AccessShareLock);
-	ring_close(history->ring);
 	MemoryContextDelete(history->context);
-}
-
-Ring *
-history_ring(History *history)
-{
-	return history->ring;
 }
 
 const Cursor *
@@ -168,7 +158,7 @@ describe_row(History *history, const RowScan *scan)
 	MemoryContextSwitchTo(outer);
 	describe_pending(history, &history->held_message.stored.message);
 
-	if (scan->table == history->released)
+	if (scan->table == history->ring->released)
 	{
 		int64 number = DatumGetInt64(row->values[RELEASED_NUMBER]);
 
@@ -210,7 +200,7 @@ next_source(History *history)
 
 	rows_end(&history->rows);
 	if (history->source != FROM_NOWHERE)
-		rows_begin(&history->rows, is_held ? history->held : history->released, "pkey",
+		rows_begin(&history->rows, is_held ? history->ring->held : history->ring->released, "pkey",
 				   ForwardScanDirection, history->snapshot,
 				   EQ(HELD_PRODUCER, Int32GetDatum(history->ring->producer)),
 				   GT(column, Int64GetDatum(range[0])), LE(column, Int64GetDatum(range[1])));
@@ -252,8 +242,8 @@ find(History *history, const uint8 *id)
 
 	if (stored && describe_stored(history, stored))
 		return true;
-	if (!held_find_id(&scan, history->held, history->snapshot, producer, id) &&
-		!held_find_id(&scan, history->released, history->snapshot, producer, id))
+	if (!held_find_id(&scan, history->ring->held, history->snapshot, producer, id) &&
+		!held_find_id(&scan, history->ring->released, history->snapshot, producer, id))
 		return false;
 	describe_row(history, &scan);
 	return true;
@@ -262,8 +252,11 @@ find(History *history, const uint8 *id)
 const HistoryEntry *
 history_find(History *history, const uint8 *id)
 {
-	MemoryContext outer = MemoryContextSwitchTo(history->context);
+	MemoryContext outer = MemoryContextSwitchTo(history->find_context);
 
+	/* The reader's scans are from the last call, and go with its memory. */
+	reader_end(history->reader);
+	MemoryContextReset(history->find_context);
 	MemoryContextReset(history->entry_context);
 
 	bool found = find(history, id);

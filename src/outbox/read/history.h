@@ -10,10 +10,11 @@ typedef enum MessageState
 {
 	MESSAGE_PENDING = 1,
 	MESSAGE_DELIVERED = 2,
-	MESSAGE_HELD = 4
+	MESSAGE_HELD = 4,
+	MESSAGE_STAGED = 8 /* not in any history: see staged.h */
 } MessageState;
 
-#define ANY_MESSAGE_STATE (MESSAGE_PENDING | MESSAGE_DELIVERED | MESSAGE_HELD)
+#define ANY_MESSAGE_STATE (MESSAGE_PENDING | MESSAGE_DELIVERED | MESSAGE_HELD | MESSAGE_STAGED)
 
 typedef struct HistoryEntry
 {
@@ -29,10 +30,9 @@ typedef struct HistoryEntry
 typedef struct History History;
 
 /* Lives in the current memory context.  The snapshot must be registered or active. */
-extern History *history_open(int producer, Snapshot snapshot);
+extern History *history_open(Ring *ring, Snapshot snapshot);
 extern void history_close(History *history);
 
-extern Ring *history_ring(History *history);
 extern const Cursor *history_receipt(const History *history);
 
 /* Each starts a walk for history_next().  Cursors must stay in place during it. */

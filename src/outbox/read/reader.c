@@ -100,7 +100,7 @@ find_in_segment(Reader *reader, Ring *ring, Snapshot snapshot, int segment, cons
 	MessageAddress start;
 	const StoredMessage *stored;
 
-	if (!landmark_locate(ring_chunks(ring, segment), snapshot, message_id_serial(id), &start))
+	if (!landmark_locate(ring->chunks[segment], snapshot, message_id_serial(id), &start))
 		return NULL;
 	reader_seek(reader, ring, snapshot, &(Span){start, start.position, INT64_MAX});
 	while ((stored = reader_next(reader)) && stored->address.chunk == start.chunk)

@@ -3,6 +3,7 @@
 
 #include "utils/timestamp.h"
 
+#include "outbox/disk.h"
 #include "outbox/read/receipts.h"
 
 enum ReceiptColumn
@@ -17,6 +18,9 @@ enum ReceiptColumn
 
 #define PART_SEAL (-1)
 #define PART_CURSOR 0
+
+/* One in the table, and one in each index. */
+#define PAGES_PER_ROW 3
 
 Datum
 cursor_to_datum(const Cursor *cursor)
@@ -54,13 +58,13 @@ segment_last_receipt(Relation receipts, Snapshot snapshot, Cursor *cursor)
 TimestampTz
 receipts_last(Ring *ring, Snapshot snapshot, Cursor *cursor)
 {
-	TimestampTz last_written_at = segment_last_receipt(ring_receipts(ring, 0), snapshot, cursor);
+	TimestampTz last_written_at = segment_last_receipt(ring->receipts[0], snapshot, cursor);
 
 	for (int segment = 1; segment < RING_SIZE; segment++)
 	{
 		Cursor candidate;
 		TimestampTz written_at =
-			segment_last_receipt(ring_receipts(ring, segment), snapshot, &candidate);
+			segment_last_receipt(ring->receipts[segment], snapshot, &candidate);
 
 		if (candidate.round > cursor->round)
 		{
@@ -79,7 +83,7 @@ receipts_from(Ring *ring, Snapshot snapshot, int64 round, Cursor *cursor)
 	{
 		RowScan scan;
 
-		rows_begin(&scan, ring_receipts(ring, segment), "pkey", ForwardScanDirection, snapshot,
+		rows_begin(&scan, ring->receipts[segment], "pkey", ForwardScanDirection, snapshot,
 				   GE(RECEIPT_ROUND, Int64GetDatum(round)),
 				   LT(RECEIPT_ROUND, Int64GetDatum(cursor->round)),
 				   EQ(RECEIPT_PART, Int32GetDatum(PART_CURSOR)));
@@ -103,6 +107,7 @@ append(int producer, int segment, int64 round, int32 part, MessageAddress first,
 	Relation table = ring_open_table(RING_RECEIPTS, producer, segment, RowExclusiveLock);
 	bool is_page = part > PART_CURSOR;
 
+	disk_make_room(PAGES_PER_ROW);
 	rows_append(
 		table,
 		&(Row){.values = {Int64GetDatum(round), Int64GetDatum(first.position),
@@ -126,11 +131,25 @@ receipts_write_seal(int producer, int segment, int64 round)
 	append(producer, segment, round, PART_SEAL, (MessageAddress){0}, bytes_datum((Bytes){"", 0}));
 }
 
+static bool
+has_held_message(MessageAddress first, Bytes page)
+{
+	PlacementReader reader;
+	const Placement *placement;
+
+	placement_reader_init(&reader, first, page);
+	while ((placement = placement_next(&reader)) && placement->partition != PLACEMENT_HELD)
+		continue;
+	return placement != NULL;
+}
+
+/* A full disk does without partitions and offsets.  That a message was held must still be known. */
 void
 receipts_write_page(int producer, int segment, int64 round, int32 page_number, MessageAddress first,
 					Bytes page)
 {
-	append(producer, segment, round, page_number, first, bytes_datum(page));
+	if (!disk_is_full() || has_held_message(first, page))
+		append(producer, segment, round, page_number, first, bytes_datum(page));
 }
 
 bool
@@ -140,7 +159,7 @@ receipts_have_seal(Ring *ring, Snapshot snapshot, int64 round)
 	{
 		RowScan scan;
 
-		rows_begin(&scan, ring_receipts(ring, segment), "pkey", ForwardScanDirection, snapshot,
+		rows_begin(&scan, ring->receipts[segment], "pkey", ForwardScanDirection, snapshot,
 				   EQ(RECEIPT_ROUND, Int64GetDatum(round)),
 				   EQ(RECEIPT_PART, Int32GetDatum(PART_SEAL)));
 		if (rows_first(&scan))
@@ -198,7 +217,7 @@ load_page(PlacementFinder *finder, Ring *ring, Snapshot snapshot, MessageAddress
 	{
 		RowScan scan;
 
-		if (!find_page(&scan, ring_receipts(ring, segment), snapshot, address))
+		if (!find_page(&scan, ring->receipts[segment], snapshot, address))
 			continue;
 
 		int64 position = DatumGetInt64(scan.row.values[RECEIPT_POSITION]);

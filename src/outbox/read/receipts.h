@@ -37,7 +37,7 @@ typedef struct PlacementFinder
 	char page[PLACEMENT_PAGE_SIZE];
 } PlacementFinder;
 
-/* NULL if the server crashed between Kafka's commit and storing the page. */
+/* NULL if the server crashed between Kafka's commit and storing the page, or the disk was full. */
 extern const Placement *placement_find(PlacementFinder *finder, Ring *ring, Snapshot snapshot,
 									   MessageAddress address);
 

@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -11,7 +12,7 @@
 #include "outbox/read/receipts.h"
 #include "outbox/read/replay.h"
 #include "outbox/segments.h"
-#include "outbox/shared.h"
+#include "outbox/roster.h"
 #include "pg/unix_time.h"
 
 #define TABLE "replays"
@@ -21,14 +22,15 @@ enum ReplayColumn
 	REPLAY_PRODUCER,
 	REPLAY_REQUESTED_AT,
 	REPLAY_SINCE_US,
-	REPLAY_TOPIC
+	REPLAY_TOPIC,
+	REPLAY_UNTIL_US,
+	REPLAY_KEY
 };
 
 typedef struct Walk
 {
 	Ring *ring;
-	Relation held;
-	Relation released;
+	bool has_chains; /* some key of the topic has held messages */
 	PlacementFinder placements;
 	MemoryContext per_message;
 } Walk;
@@ -67,30 +69,36 @@ is_replayable(Walk *walk, const StoredMessage *stored)
 	RowScan scan;
 	bool was_delivered =
 		placement == NULL || placement->partition != PLACEMENT_HELD ||
-		held_find_id(&scan, walk->released, GetActiveSnapshot(), producer, message->id);
-	bool has_chain = walk->held && !bytes_is_null(message->key) &&
-					 chain_exists(walk->held, producer, message->topic, message->key);
+		held_find_id(&scan, walk->ring->released, GetActiveSnapshot(), producer, message->id);
+	bool has_chain = walk->has_chains && !bytes_is_null(message->key) &&
+					 chain_exists(walk->ring->held, producer, message->topic, message->key);
 
 	MemoryContextSwitchTo(outer);
 	MemoryContextReset(walk->per_message);
 	return was_delivered && !has_chain;
 }
 
-/* Counts the messages, and copies them if there is a log. */
-static int64
-walk_delivered(Ring *ring, const Cursor *delivered, Bytes topic, int64 since_us, MessageLog *log)
+typedef struct Selection
 {
-	Relation held = rows_open(HELD_TABLE, AccessShareLock);
+	int64 count;
+	bool has_keys;
+	bool leaves_out_later_keys;
+} Selection;
+
+/* Also copies the messages, if there is a log. */
+static Selection
+select_delivered(Ring *ring, const Cursor *delivered, const Replay *replay, MessageLog *log)
+{
 	uint32 any_key;
 	Walk walk = {.ring = ring,
-				 .held =
-					 chain_key_hashes(held, ring->producer, topic, &any_key, 1) > 0 ? held : NULL,
-				 .released = rows_open(RELEASED_TABLE, AccessShareLock),
+				 .has_chains =
+					 chain_key_hashes(ring->held, ring->producer, replay->topic, &any_key, 1) > 0,
 				 .per_message = AllocSetContextCreate(CurrentMemoryContext, "kproducer replay",
 													  ALLOCSET_DEFAULT_SIZES)};
 	Reader *reader = reader_create();
-	Span span = {.last_position = first_position_since(ring, since_us, delivered->high_water) - 1};
-	int64 count = 0;
+	Span span = {.last_position =
+					 first_position_since(ring, replay->since_us, delivered->high_water) - 1};
+	Selection selection = {0};
 
 	while (cursor_next_span(&cursor_of_nothing, delivered, span.last_position, &span))
 	{
@@ -99,19 +107,26 @@ walk_delivered(Ring *ring, const Cursor *delivered, Bytes topic, int64 since_us,
 		reader_seek(reader, ring, GetActiveSnapshot(), &span);
 		while ((stored = reader_next(reader)))
 		{
-			if (!bytes_equal(stored->message.topic, topic) ||
-				(delivered->holds > 0 && !is_replayable(&walk, stored)))
+			Bytes key = stored->message.key;
+
+			if (!bytes_equal(stored->message.topic, replay->topic) ||
+				(!bytes_is_null(replay->key) && !bytes_equal(key, replay->key)) ||
+				stored->committed_us < replay->since_us)
 				continue;
-			if (log)
-				log_append_copy(log, &stored->message);
-			count++;
+			if (stored->committed_us >= replay->until_us)
+				selection.leaves_out_later_keys |= !bytes_is_null(key);
+			else if (delivered->holds == 0 || is_replayable(&walk, stored))
+			{
+				if (log)
+					log_append_copy(log, &stored->message);
+				selection.count++;
+				selection.has_keys |= !bytes_is_null(key);
+			}
 		}
 	}
 	reader_end(reader);
 	MemoryContextDelete(walk.per_message);
-	table_close(walk.released, AccessShareLock);
-	table_close(held, AccessShareLock);
-	return count;
+	return selection;
 }
 
 static void
@@ -137,32 +152,43 @@ check_retained(int producer, int64 since_us)
 }
 
 int64
-replay_request(int producer, Bytes topic, TimestampTz since)
+replay_request(int producer, const Replay *replay)
 {
-	int64 since_us = Min(since, MAX_POSITION) + UNIX_TO_POSTGRES_US;
+	Ring *ring = ring_open(producer);
 	Cursor delivered;
 
-	check_retained(producer, since_us);
+	check_retained(producer, replay->since_us);
 	PushCopiedSnapshot(GetLatestSnapshot());
-
-	Ring *ring = ring_open(producer);
-
 	receipts_last(ring, GetActiveSnapshot(), &delivered);
 
-	int64 count = walk_delivered(ring, &delivered, topic, since_us, NULL);
+	Selection selection = select_delivered(ring, &delivered, replay, NULL);
 
-	ring_close(ring);
 	PopActiveSnapshot();
-	if (count > 0)
-	{
-		Relation table = rows_open(TABLE, RowExclusiveLock);
+	ring_close(ring);
+	if (selection.count == 0)
+		return 0;
+	if (selection.has_keys && selection.leaves_out_later_keys)
+		ereport(WARNING, errmsg("after this replay, a key's last message may not be its newest"),
+				errhint("If consumers keep the last value of each key, replay without \"until\"."));
 
-		rows_insert(table, &(Row){.values = {Int32GetDatum(producer),
-											 TimestampTzGetDatum(GetCurrentTimestamp()),
-											 Int64GetDatum(since_us), bytes_datum(topic)}});
-		table_close(table, NoLock);
-	}
-	return count;
+	Relation table = rows_open(TABLE, RowExclusiveLock);
+	Row row = {.values = {Int32GetDatum(producer), TimestampTzGetDatum(GetCurrentTimestamp()),
+						  Int64GetDatum(replay->since_us), bytes_datum(replay->topic),
+						  Int64GetDatum(replay->until_us)},
+			   .nulls = {[REPLAY_KEY] = true}};
+
+	if (!bytes_is_null(replay->key))
+		row_set(&row, REPLAY_KEY, bytes_datum(replay->key));
+	rows_insert(table, &row);
+	table_close(table, NoLock);
+	return selection.count;
+}
+
+void
+replay_cancel_all(int producer)
+{
+	while (replay_is_requested(producer))
+		rows_delete_for_producer(TABLE, producer);
 }
 
 bool
@@ -173,18 +199,19 @@ replay_is_requested(int producer)
 	return rows_fetch_for_producer(&scan, TABLE, producer);
 }
 
-bool
-replay_copy(Ring *ring, int segment, const Cursor *delivered, int64 position)
+static void
+store_copies(Ring *ring, int segment, const Cursor *delivered, int64 position, const Row *request)
 {
-	RowScan request;
-
-	if (!rows_fetch_for_producer(&request, TABLE, ring->producer))
-		return false;
-
+	const Datum *values = request->values;
+	Replay replay = {
+		.topic = datum_bytes(values[REPLAY_TOPIC]),
+		.key = request->nulls[REPLAY_KEY] ? NULL_BYTES : datum_bytes(values[REPLAY_KEY]),
+		.since_us = DatumGetInt64(values[REPLAY_SINCE_US]),
+		.until_us = request->nulls[REPLAY_UNTIL_US] ? PG_INT64_MAX
+													: DatumGetInt64(values[REPLAY_UNTIL_US])};
 	MessageLog *log = log_create();
 
-	walk_delivered(ring, delivered, datum_bytes(request.row.values[REPLAY_TOPIC]),
-				   DatumGetInt64(request.row.values[REPLAY_SINCE_US]), log);
+	select_delivered(ring, delivered, &replay, log);
 
 	LogMark size = log_mark(log);
 
@@ -192,10 +219,68 @@ replay_copy(Ring *ring, int segment, const Cursor *delivered, int64 position)
 			  (ChunkHeader){
 				  .committed_us = unix_now_us(), .messages = size.messages, .bytes = size.bytes},
 			  NULL);
-	log_close(log);
+}
 
+/* Returns the error, or NULL if the copies are stored. */
+static ErrorData *
+try_storing_copies(Ring *ring, int segment, const Cursor *delivered, int64 position,
+				   const Row *request)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	PG_TRY();
+	{
+		store_copies(ring, segment, delivered, position, request);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+	return error;
+}
+
+/* A request that stayed after failing, for lack of space say, would stop publishing for good. */
+bool
+replay_copy(Ring *ring, int segment, const Cursor *delivered, int64 position)
+{
+	RowScan request;
+
+	if (!replay_is_requested(ring->producer) || !segments_lock(ring->producer, false))
+		return false;
+
+	/* The lock keeps the row in its place until it is deleted. */
+	Relation table = rows_open(TABLE, RowExclusiveLock);
+	bool is_requested = rows_fetch_for_producer(&request, TABLE, ring->producer);
+
+	table_close(table, NoLock);
+	if (!is_requested)
+		return false;
+
+	ErrorData *error = try_storing_copies(ring, segment, delivered, position, &request.row);
+
+	if (error && ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
+		ReThrowError(error);
+	if (error)
+	{
+		char *problem =
+			psprintf("gave up the replay of topic \"%s\": %s",
+					 TextDatumGetCString(request.row.values[REPLAY_TOPIC]), error->message);
+
+		ereport(WARNING, errcode(error->sqlerrcode), errmsg_internal("kproducer %s", problem));
+		roster_note_error(slot_find(ring->producer), problem);
+	}
 	request.table = rows_open(TABLE, RowExclusiveLock);
 	rows_delete_current(&request);
 	table_close(request.table, NoLock);
-	return true;
+	return error == NULL;
 }

@@ -1,9 +1,13 @@
 /* Measuring the backlog without reading it, and making writers wait for it. */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "access/xlog.h"
+#include "storage/lmgr.h"
 #include "utils/timestamp.h"
 
+#include "outbox/held/decisions.h"
+#include "outbox/held/held.h"
 #include "outbox/write/backlog.h"
 #include "outbox/read/receipts.h"
 #include "outbox/shared.h"
@@ -34,15 +38,52 @@ add_from_totals(Backlog *backlog, Ring *ring, Snapshot snapshot, const ChunkHead
 		Max(last.bytes_before + last.bytes - counted->bytes_before - counted->bytes, 0);
 }
 
-void
-backlog_measure(Ring *ring, Snapshot snapshot, const Cursor *cursor, int exact_transactions,
-				Backlog *backlog)
+/*
+ * The sum is kept in the slot, so that only newly held messages need to be read.  It starts anew
+ * when any have left.  A transaction that has changed the table may still roll back, so it
+ * keeps its sum to itself.
+ */
+static int64
+held_bytes(Ring *ring, const Cursor *cursor, int64 discarded)
 {
+	Slot *slot = slot_find(ring->producer);
+	HeldSum sum = slot ? slot_read(slot).held : (HeldSum){0};
+	RowScan scan;
+
+	if (sum.ring != ring_identity(ring->producer) || sum.holds > cursor->holds ||
+		sum.releases != cursor->releases || sum.discarded != discarded)
+		sum = (HeldSum){ring_identity(ring->producer), 0, cursor->releases, discarded, 0};
+	rows_begin(&scan, ring->held, "pkey", ForwardScanDirection, SnapshotSelf,
+			   EQ(HELD_PRODUCER, Int32GetDatum(ring->producer)),
+			   GT(HELD_NUMBER, Int64GetDatum(sum.holds)),
+			   LE(HELD_NUMBER, Int64GetDatum(cursor->holds)));
+	while (rows_next(&scan))
+		sum.bytes += (int64) toast_raw_datum_size(scan.row.values[HELD_MESSAGE]);
+	rows_end(&scan);
+	sum.holds = cursor->holds;
+
+	if (slot && !CheckRelationLockedByMe(ring->held, RowExclusiveLock, false))
+	{
+		SpinLockAcquire(&slot->mutex);
+		slot->held = sum;
+		SpinLockRelease(&slot->mutex);
+	}
+	return sum.bytes;
+}
+
+void
+backlog_measure(Ring *ring, Snapshot snapshot, int exact_transactions, Backlog *backlog)
+{
+	DecisionTotals decisions = decision_totals(ring->producer);
 	ChunkScan scan = {0};
 	Span span = {.last_position = 0};
+	Cursor receipt;
 
-	*backlog = (Backlog){0};
-	while (cursor_next_span(cursor, &cursor_of_everything, span.last_position, &span))
+	receipts_last(ring, snapshot, &receipt);
+	*backlog = (Backlog){.held = Max(receipt.holds - receipt.releases - decisions.discarded, 0)};
+	if (backlog->held > 0)
+		backlog->bytes = held_bytes(ring, &receipt, decisions.discarded);
+	while (cursor_next_span(&receipt, &cursor_of_everything, span.last_position, &span))
 	{
 		chunk_scan_begin(&scan, ring, snapshot, span.start.position, span.last_position,
 						 FIRST_CHUNKS_ONLY);
@@ -54,7 +95,7 @@ backlog_measure(Ring *ring, Snapshot snapshot, const Cursor *cursor, int exact_t
 			if (!chunk_header_decode(&scan.data, &header) || header.messages == 0)
 				continue;
 			add(backlog, &header, scan.position == span.start.position ? span.start.ordinal : 0);
-			if (--exact_transactions <= 0 && scan.position > cursor->high_water)
+			if (--exact_transactions <= 0 && scan.position > receipt.high_water)
 			{
 				add_from_totals(backlog, ring, snapshot, &header);
 				break;
@@ -64,17 +105,14 @@ backlog_measure(Ring *ring, Snapshot snapshot, const Cursor *cursor, int exact_t
 	chunk_scan_end(&scan);
 }
 
-/* SnapshotSelf takes no predicate locks, so this cannot fail a serializable sender. */
 static int64
 remeasure(Slot *slot)
 {
 	int64 written = slot_read(slot).bytes;
 	Ring *ring = ring_open(slot->producer);
-	Cursor cursor;
 	Backlog backlog;
 
-	receipts_last(ring, SnapshotSelf, &cursor);
-	backlog_measure(ring, SnapshotSelf, &cursor, EXACT_TRANSACTIONS_FOR_WRITERS, &backlog);
+	backlog_measure(ring, SnapshotSelf, EXACT_TRANSACTIONS_FOR_WRITERS, &backlog);
 	ring_close(ring);
 
 	SpinLockAcquire(&slot->mutex);

@@ -1,6 +1,7 @@
 /* Stores one transaction's chunks as rows, compressed where that pays. */
 #include "postgres.h"
 
+#include "base/host.h"
 #include "pg/compat.h"
 #include "outbox/write/chunk_writer.h"
 #include "outbox/write/pages.h"
@@ -23,19 +24,27 @@ encode(ChunkHeader *header, Bytes payload, bytea *data)
 		until_next_try = header->is_compressed ? 0 : CHUNKS_BETWEEN_VAIN_TRIES;
 }
 
+Bytes
+chunk_describe(ChunkHeader *header, int32 number, const StagedChunk *chunk)
+{
+	int64 left = header->bytes - (int64) number * PAYLOAD_SIZE;
+
+	host_assert(left > 0);
+	header->is_first = number == 0;
+	header->is_last = left <= PAYLOAD_SIZE;
+	header->first_ordinal = chunk->first_ordinal;
+	header->carried = chunk->carried;
+	return (Bytes){chunk->payload, (int32) Min(left, PAYLOAD_SIZE)};
+}
+
 void
 chunk_write(ChunkWriter *writer, int32 number, const StagedChunk *chunk)
 {
 	ChunkHeader *header = &writer->header;
 	MessageAddress address = {.position = writer->position, .chunk = number};
-	int64 left = header->bytes - (int64) number * PAYLOAD_SIZE;
-	Bytes payload = {chunk->payload, (int32) Min(left, PAYLOAD_SIZE)};
+	Bytes payload = chunk_describe(header, number, chunk);
 	PGAlignedBlock data;
 
-	header->is_first = number == 0;
-	header->is_last = left <= PAYLOAD_SIZE;
-	header->first_ordinal = chunk->first_ordinal;
-	header->carried = chunk->carried;
 	encode(header, payload, (bytea *) data.data);
 
 	bool has_serial = writer->landmark && chunk->carried < payload.len;
@@ -43,7 +52,7 @@ chunk_write(ChunkWriter *writer, int32 number, const StagedChunk *chunk)
 		has_serial && landmark_advance(writer->landmark, writer->table, address, header->is_last);
 
 	pages_make_room(writer->table, CHUNK_ROW_OVERHEAD + VARSIZE_ANY_EXHDR(data.data),
-					(left + PAYLOAD_SIZE - 1) / PAYLOAD_SIZE);
+					chunks_for(header->bytes) - number);
 	rows_append(writer->table,
 				&(Row){.values = {Int64GetDatum(address.position),
 								  Int64GetDatum(chunk->first_serial), Int32GetDatum(number),

@@ -25,6 +25,15 @@ typedef struct ChunkWriter
 } ChunkWriter;
 
 /* Every chunk but the last is full. */
+static inline int32
+chunks_for(int64 bytes)
+{
+	return (int32) ((bytes + PAYLOAD_SIZE - 1) / PAYLOAD_SIZE);
+}
+
+/* Turns the transaction's header into this chunk's, and returns the payload. */
+extern Bytes chunk_describe(ChunkHeader *header, int32 number, const StagedChunk *chunk);
+
 extern void chunk_write(ChunkWriter *writer, int32 number, const StagedChunk *chunk);
 
 #endif

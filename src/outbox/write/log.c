@@ -8,7 +8,6 @@
 #include "utils/resowner.h"
 #include "utils/wait_event.h"
 
-#include "outbox/write/chunk_writer.h"
 #include "outbox/write/log.h"
 #include "format/message_id.h"
 #include "pg/unix_time.h"
@@ -37,6 +36,7 @@ struct MessageLog
 
 static StagedChunk *kept_pages[KEPT_PAGES];
 static int kept_pages_in_use;
+static List *open_files;
 static uint64 random_bits;
 static int64 next_serial;
 
@@ -55,17 +55,16 @@ log_next_serial(void)
 	return next_serial;
 }
 
-/* A backend's ids rise, even if the clock steps back. */
+/* A backend's ids rise, even if the clock steps back a little. */
 static void
 assign_id(uint8 *id)
 {
-	static int64 time_ms;
-	int64 now_ms = unix_now_us() / 1000;
+	static int64 time_us;
 	uint64 serial = log_next_serial();
 
-	time_ms = Max(time_ms, now_ms);
+	time_us = steady_time_us(time_us, unix_now_us());
 	next_serial++;
-	message_id_set_half(id, (uint64) time_ms << 16 | 0x7000 | random_bits);
+	message_id_set_half(id, (uint64) (time_us / 1000) << 16 | 0x7000 | random_bits);
 	message_id_set_half(id + 8, UINT64CONST(1) << 63 | serial);
 }
 
@@ -98,6 +97,7 @@ static void
 release_pages(void *argument)
 {
 	kept_pages_in_use = 0;
+	open_files = NIL;
 }
 
 MessageLog *
@@ -112,11 +112,10 @@ log_create(void)
 }
 
 void
-log_close(MessageLog *log)
+logs_close_files(void)
 {
-	if (log->file >= 0)
-		FileClose(log->file);
-	log->file = -1;
+	for (; open_files != NIL; open_files = list_delete_last(open_files))
+		FileClose(llast_int(open_files));
 }
 
 static void
@@ -146,6 +145,11 @@ spill(MessageLog *log)
 		CurrentResourceOwner = TopTransactionResourceOwner;
 		log->file = OpenTemporaryFile(false);
 		CurrentResourceOwner = owner;
+
+		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+		open_files = lappend_int(open_files, log->file);
+		MemoryContextSwitchTo(caller);
 	}
 	for (int i = 0; i < MAX_PAGES_IN_MEMORY; i++)
 		transfer_page(log, list_nth(log->pages, i), log->first_page + i, true);
@@ -247,21 +251,25 @@ log_cut_back(MessageLog *log, LogMark mark)
 	log->write_at = log->write_limit = NULL;
 }
 
+const StagedChunk *
+log_chunk(MessageLog *log, int32 number, StagedChunk *spare)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (number >= log->first_page)
+		return page_in_memory(log, number);
+	transfer_page(log, spare, number, false);
+	return spare;
+}
+
 void
 log_store(MessageLog *log, int producer, int segment, int64 position, ChunkHeader header,
 		  Landmark *landmark)
 {
 	ChunkWriter writer = {ring_open_table(RING_CHUNKS, producer, segment, RowExclusiveLock),
 						  position, header, landmark};
-	StagedChunk spilled;
+	StagedChunk spare;
 
-	for (int32 number = 0; (int64) number * PAYLOAD_SIZE < log->end.bytes; number++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		if (number < log->first_page)
-			transfer_page(log, &spilled, number, false);
-		chunk_write(&writer, number,
-					number < log->first_page ? &spilled : page_in_memory(log, number));
-	}
+	for (int32 number = 0; number < chunks_for(log->end.bytes); number++)
+		chunk_write(&writer, number, log_chunk(log, number, &spare));
 	table_close(writer.table, NoLock);
 }

@@ -3,7 +3,7 @@
 #define OUTBOX_WRITE_LOG_H
 
 #include "format/chunk.h"
-#include "outbox/read/landmark.h"
+#include "outbox/write/chunk_writer.h"
 
 typedef struct MessageLog MessageLog;
 
@@ -15,7 +15,9 @@ typedef struct LogMark
 
 /* Lives in TopTransactionContext, and spills to a temporary file. */
 extern MessageLog *log_create(void);
-extern void log_close(MessageLog *log);
+
+/* Of all the transaction's logs, before it commits.  An abort closes them by itself. */
+extern void logs_close_files(void);
 
 /* Gives the message an id, and copies it. */
 extern void log_append(MessageLog *log, Message *message);
@@ -27,6 +29,9 @@ extern LogMark log_mark(const MessageLog *log);
 
 /* Cannot fail, so it is safe while a subtransaction aborts. */
 extern void log_cut_back(MessageLog *log, LogMark mark);
+
+/* Valid until the log changes.  A chunk that is in the temporary file is read into `spare`. */
+extern const StagedChunk *log_chunk(MessageLog *log, int32 number, StagedChunk *spare);
 
 /*
  * Inserts the chunks.  The header is the first chunk's.  The landmark is this backend's last, and

@@ -20,6 +20,7 @@
 typedef struct Savepoint
 {
 	SubTransactionId id;
+	MessageLog *log;
 	LogMark mark;
 	struct Savepoint *outer;
 } Savepoint;
@@ -48,6 +49,11 @@ check_can_stage(void)
 				errmsg("cannot send a message in a read-only transaction"),
 				errhint("Messages are written to the outbox, so send them in a read-write "
 						"transaction on the primary."));
+	/* A worker's messages would end with it, since only the leader commits. */
+	if (IsInParallelMode())
+		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+				errmsg("cannot send a message during a parallel operation"),
+				errhint("Mark the function that sends it PARALLEL UNSAFE."));
 	if (is_committing)
 		ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
 				errmsg("cannot send a message while the transaction is committing"),
@@ -64,23 +70,51 @@ open_stage(Stage *stage, int producer)
 	stage->log = log_create();
 }
 
+static void
+prepare_for_rollback(Stage *stage)
+{
+	SubTransactionId current = GetCurrentSubTransactionId();
+
+	if (current == (stage->savepoint ? stage->savepoint->id : TopSubTransactionId))
+		return;
+
+	Savepoint *savepoint = MemoryContextAlloc(TopTransactionContext, sizeof(Savepoint));
+
+	*savepoint = (Savepoint){current, stage->log, log_mark(stage->log), stage->savepoint};
+	stage->savepoint = savepoint;
+}
+
 void
 stage_message(int producer_number, Message *message)
 {
 	Stage *stage = &stages[producer_number];
-	SubTransactionId current = GetCurrentSubTransactionId();
 
 	check_can_stage();
 	if (stage->log == NULL)
 		open_stage(stage, producer_number);
-	if (current != (stage->savepoint ? stage->savepoint->id : TopSubTransactionId))
-	{
-		Savepoint *savepoint = MemoryContextAlloc(TopTransactionContext, sizeof(Savepoint));
-
-		*savepoint = (Savepoint){current, log_mark(stage->log), stage->savepoint};
-		stage->savepoint = savepoint;
-	}
+	prepare_for_rollback(stage);
 	log_append(stage->log, message);
+}
+
+MessageLog *
+stage_log(int producer)
+{
+	return stages[producer].log;
+}
+
+int64
+stage_discard(int producer)
+{
+	Stage *stage = &stages[producer];
+	int64 count = stage->log ? log_mark(stage->log).messages : 0;
+
+	if (count == 0)
+		return 0;
+	prepare_for_rollback(stage);
+
+	/* The old log stays as it is, for a rollback and for scans that are under way. */
+	stage->log = log_create();
+	return count;
 }
 
 bool
@@ -98,7 +132,10 @@ end_subtransaction(Stage *stage, bool committed, SubTransactionId id, SubTransac
 	if (savepoint == NULL || savepoint->id != id)
 		return;
 	if (!committed)
+	{
+		stage->log = savepoint->log;
 		log_cut_back(stage->log, savepoint->mark);
+	}
 	else if (parent != (savepoint->outer ? savepoint->outer->id : TopSubTransactionId))
 	{
 		savepoint->id = parent;
@@ -143,7 +180,6 @@ write_to_outbox(Stage *stage, int producer, bool prepared)
 		stage->landmark = committed_landmarks[producer];
 		log_store(stage->log, producer, segment, position, header, &stage->landmark);
 	}
-	log_close(stage->log);
 }
 
 /* By now the outcome is visible to all, so whoever finds the position finished can rely on that. */
@@ -176,6 +212,7 @@ on_transaction(XactEvent event, void *argument)
 			for (int producer = 0; has_staged && producer < MAX_PRODUCERS_PER_DATABASE; producer++)
 				if (stages[producer].log)
 					write_to_outbox(&stages[producer], producer, event == XACT_EVENT_PRE_PREPARE);
+			logs_close_files();
 			break;
 		case XACT_EVENT_COMMIT:
 			finish(XactLastCommitEnd);

@@ -1,0 +1,163 @@
+/*
+ * Unlike retention this deletes rows, so that it can roll back, and waits for no snapshot or lock.
+ * The relay takes a position whose rows are gone for that of an aborted transaction.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/hsearch.h"
+
+#include "outbox/held/decisions.h"
+#include "outbox/held/held.h"
+#include "outbox/purge.h"
+#include "outbox/read/acknowledged.h"
+#include "outbox/read/history.h"
+#include "outbox/read/receipts.h"
+#include "outbox/read/replay.h"
+#include "outbox/segments.h"
+#include "outbox/write/stage.h"
+
+typedef struct TopicCount
+{
+	char topic[MESSAGE_MAX_TOPIC_LEN + 1];
+	int64 messages;
+} TopicCount;
+
+static HTAB *
+count_undelivered(Ring *ring)
+{
+	HASHCTL control = {.keysize = MESSAGE_MAX_TOPIC_LEN + 1,
+					   .entrysize = sizeof(TopicCount),
+					   .hcxt = CurrentMemoryContext};
+	HTAB *counts =
+		hash_create("kproducer purge", 16, &control, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+	History *history = history_open(ring, GetActiveSnapshot());
+	const HistoryEntry *entry;
+
+	history_seek_states(history, MESSAGE_PENDING | MESSAGE_HELD);
+	while ((entry = history_next(history)))
+	{
+		char *topic = pnstrdup(entry->message->topic.data, entry->message->topic.len);
+		bool is_known;
+		TopicCount *count = hash_search(counts, topic, HASH_ENTER, &is_known);
+
+		count->messages = is_known ? count->messages + 1 : 1;
+		pfree(topic);
+	}
+	history_close(history);
+	return counts;
+}
+
+/* Logs the undelivered messages, deletes the held ones, and returns how many there are in all. */
+static int64
+give_up_undelivered(Ring *ring, const char *name)
+{
+	HASH_SEQ_STATUS topics;
+	const TopicCount *count;
+	int64 total = 0;
+
+	hash_seq_init(&topics, count_undelivered(ring));
+	while ((count = hash_seq_search(&topics)))
+	{
+		ereport(
+			LOG,
+			errmsg(
+				"kproducer \"%s\": role \"%s\" purged undelivered messages of topic \"%s\": %lld",
+				name, GetUserNameFromId(GetOuterUserId(), false), count->topic,
+				(long long) count->messages),
+			errhidestmt(true));
+		decide_topic(ring->producer, DECISION_DISCARD, bytes_of_string(count->topic));
+		total += count->messages;
+	}
+	return total;
+}
+
+/* Later messages may be found by way of this chunk, so an empty row stays in its place. */
+static void
+keep_landmark(Relation chunks, Row row)
+{
+	row.values[CHUNK_NUMBER] = Int32GetDatum(-1 - DatumGetInt32(row.values[CHUNK_NUMBER]));
+	row.values[CHUNK_DATA] = bytes_datum((Bytes){"", 0});
+	rows_insert(chunks, &row);
+}
+
+/* Returns the latest commit time of the delivered ones, or 0. */
+static int64
+delete_chunks(Ring *ring, int segment, const Cursor *wanted, const Cursor *delivered)
+{
+	Relation chunks = ring_open_table(RING_CHUNKS, ring->producer, segment, RowExclusiveLock);
+	int64 latest_us = 0;
+	RowScan scan;
+
+	rows_begin(&scan, chunks, "pkey", ForwardScanDirection, GetActiveSnapshot(),
+			   LE(CHUNK_POSITION, Int64GetDatum(wanted->high_water)),
+			   GE(CHUNK_NUMBER, Int32GetDatum(0)));
+	while (rows_next(&scan))
+	{
+		int64 position = DatumGetInt64(scan.row.values[CHUNK_POSITION]);
+		Bytes data = datum_bytes(scan.row.values[CHUNK_DATA]);
+		ChunkHeader header;
+
+		if (!cursor_covers_position(wanted, position))
+			continue;
+		if (position >= FIRST_WRITER_POSITION && cursor_covers_position(delivered, position) &&
+			chunk_header_decode(&data, &header))
+			latest_us = Max(latest_us, header.committed_us);
+		rows_delete_current(&scan);
+		if (DatumGetBool(scan.row.values[CHUNK_IS_LANDMARK]))
+			keep_landmark(chunks, scan.row);
+	}
+	rows_end(&scan);
+	table_close(chunks, NoLock);
+	return latest_us;
+}
+
+static void
+delete_history(Ring *ring, const Cursor *wanted, const Cursor *delivered)
+{
+	Segment segments[RING_SIZE];
+
+	segments_read(ring->producer, segments);
+	for (int number = 0; number < RING_SIZE; number++)
+	{
+		int64 latest_us = delete_chunks(ring, number, wanted, delivered);
+
+		if (latest_us <= segments[number].reclaimed_until_us)
+			continue;
+		segments[number].reclaimed_until_us = latest_us;
+		segment_write(ring->producer, number, &segments[number]);
+	}
+	released_delete_through(ring->producer, delivered->releases);
+}
+
+int64
+purge(int producer, const char *name, bool undelivered)
+{
+	segments_lock(producer, true);
+
+	Ring *ring = ring_open(producer);
+	Cursor delivered;
+	int64 count = 0;
+
+	if (undelivered)
+		replay_cancel_all(producer);
+	else if (replay_is_requested(producer))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("cannot purge history while a replay is waiting for it"),
+				errhint("Call kproducer.flush() first."));
+
+	/* What the acknowledgement interceptors have yet to see stays, unless everything goes. */
+	bool awaits_interceptors = !undelivered && acknowledged_read(producer, &delivered);
+
+	PushCopiedSnapshot(GetLatestSnapshot());
+	if (!awaits_interceptors)
+		receipts_last(ring, GetActiveSnapshot(), &delivered);
+	if (undelivered)
+		count = give_up_undelivered(ring, name) + stage_discard(producer);
+	delete_history(ring, undelivered ? &cursor_of_everything : &delivered, &delivered);
+	PopActiveSnapshot();
+	ring_close(ring);
+	CommandCounterIncrement();
+	return count;
+}
