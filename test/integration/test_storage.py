@@ -1,13 +1,18 @@
 """The outbox beside the rest of PostgreSQL: parallel query, DROP, limits, clocks and standbys."""
 
 import glob
+import itertools
+import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
+from harness import wait_until
 from harness.outbox import (
     await_status,
+    outbox_bytes,
     pause,
     send,
     send_noise,
@@ -15,6 +20,7 @@ from harness.outbox import (
     status,
     values,
 )
+from harness.postgres import server_account
 
 
 def test_sending_in_a_parallel_query_is_refused(db, topic):
@@ -134,3 +140,33 @@ def test_looking_at_the_outbox_fails_no_serializable_transaction(db, topic):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, [db.connect() for _ in range(8)]))
     assert db.value("SELECT count(*) FROM kproducer.outbox") == 8 * 15
+
+
+def test_dump_on_a_standby_and_truncation_leave_each_other_alone(db, pg, topic):
+    db.sql("CREATE TABLE large AS SELECT repeat('x', 100) FROM generate_series(1, 20000)")
+    db.configure({"retention.bytes": 1_000_000})
+    send_noise(db, topic, 600, 1000)
+    standby = pg.standby({"hot_standby_feedback": "on", "wal_receiver_status_interval": 1})
+    wait_until(lambda: db.value("SELECT count(delivered_at) FROM kproducer.segments"))
+    noted = db.value("SELECT pg_current_xact_id()::xid")
+    feedback = "SELECT age(backend_xmin) < age(%s::xid) FROM pg_stat_replication"
+    wait_until(lambda: db.value(feedback, [noted]))
+
+    # The dump stops in the large table, which comes after ours, until its output is read on.
+    command = [standby.bindir / "pg_dump", db.name]
+    environment = standby.client_environment()
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, env=environment, cwd=standby.folder, **server_account()
+    ) as dump:
+        tables = itertools.takewhile(lambda line: b"COPY public.large" not in line, dump.stdout)
+        assert any([line.startswith(b"COPY kproducer.chunks_0_0") for line in tables])
+        locks = "SELECT count(*) FROM pg_locks WHERE relation::regclass::text ~ '_0_0'"
+        assert standby.database(db.name).value(locks) == 0
+
+        db.configure({"retention.ms": 0})
+        time.sleep(2.5)
+        assert outbox_bytes(db) > 0
+        standby.wait_for_replay(pg)
+        assert b"dump complete" in dump.stdout.read()
+    assert dump.returncode == 0
+    wait_until(lambda: outbox_bytes(db) == 0)
