@@ -128,10 +128,13 @@ take_intercepted(SendRequest *request, Datum result, Datum headers_before)
 	set_partition(message, row_column(&row, MESSAGE_PARTITION));
 	set_event_time(message, row_column(&row, MESSAGE_EVENT_TIME));
 
-	/* Unchanged headers are not converted back, since they may have bytes that jsonb cannot hold.
-	 */
 	if (!bytes_equal(row_bytes(&row, MESSAGE_HEADERS), bytes_of_varlena(headers_before)))
+	{
+		Bytes original = message->headers;
+
 		set_headers(message, row_column(&row, MESSAGE_HEADERS));
+		restore_raw_headers(message, original);
+	}
 
 	const TopicInfo *info = find_topic_info(request->producer, message->topic);
 

@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 
 #include "serialize/buffer.h"
@@ -75,11 +76,32 @@ refuse_headers(const JsonbValue *offender)
 
 	initStringInfo(&text);
 	write_jsonb_value(&text, offender);
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("malformed headers: %.*s", pg_mbcliplen(text.data, text.len, SHOWN_JSON_LEN),
-				   text.data),
-			errhint("Give an object such as {\"a\": \"1\"}, or an array of objects with one key "
-					"each, such as [{\"a\": \"1\"}, {\"a\": \"2\"}]."));
+	ereport(
+		ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+		errmsg("malformed headers: %.*s", pg_mbcliplen(text.data, text.len, SHOWN_JSON_LEN),
+			   text.data),
+		errhint("Give an object such as {\"a\": \"1\"}, or an array of objects with one key "
+				"each, such as [{\"a\": \"1\"}, {\"a\": \"2\"}]. In an array, {\"name\": \"a\", "
+				"\"bytes\": \"\\\\x01\"} is a header of raw bytes."));
+}
+
+/* Takes {"name": ..., "bytes": ...}, where the bytes are the text of a bytea. */
+static bool
+add_raw_header(Message *message, StringInfo buffer, JsonbContainer *object)
+{
+	const JsonbValue *name = getKeyJsonValueFromContainer(object, "name", strlen("name"), NULL);
+	const JsonbValue *bytes = getKeyJsonValueFromContainer(object, "bytes", strlen("bytes"), NULL);
+	Bytes value = NULL_BYTES;
+
+	if (JsonContainerSize(object) != 2 || name == NULL || name->type != jbvString ||
+		bytes == NULL || (bytes->type != jbvString && bytes->type != jbvNull))
+		return false;
+	if (bytes->type == jbvString)
+		value = bytes_of_varlena(DirectFunctionCall1(
+			byteain, CStringGetDatum(pnstrdup(bytes->val.string.val, bytes->val.string.len))));
+	add_header(message, buffer, to_utf8((Bytes){name->val.string.val, name->val.string.len}),
+			   value);
+	return true;
 }
 
 void
@@ -106,10 +128,12 @@ add_jsonb_headers(Message *message, StringInfo buffer, Jsonb *headers)
 	{
 		if (token != WJB_ELEM)
 			continue;
-		if (item.type != jbvBinary || !JsonContainerIsObject(item.val.binary.data) ||
-			JsonContainerSize(item.val.binary.data) != 1)
+		if (item.type != jbvBinary || !JsonContainerIsObject(item.val.binary.data))
 			refuse_headers(&item);
-		add_object(message, buffer, item.val.binary.data);
+		else if (JsonContainerSize(item.val.binary.data) == 1)
+			add_object(message, buffer, item.val.binary.data);
+		else if (!add_raw_header(message, buffer, item.val.binary.data))
+			refuse_headers(&item);
 	}
 }
 
@@ -145,20 +169,57 @@ take_sized(Bytes *input)
 	return taken;
 }
 
+static Bytes
+as_hex(Bytes bytes)
+{
+	char *hex = palloc(2 + 2 * (Size) bytes.len);
+
+	hex[0] = '\\';
+	hex[1] = 'x';
+	return (Bytes){hex, 2 + (int32) hex_encode(bytes.data, bytes.len, hex + 2)};
+}
+
 static JsonbValue
 jsonb_of_bytes(Bytes bytes)
 {
 	if (bytes_is_null(bytes))
 		return (JsonbValue){.type = jbvNull};
 	if (!try_convert_encoding(&bytes, PG_UTF8, GetDatabaseEncoding()))
-	{
-		char *hex = palloc(2 + 2 * (Size) bytes.len);
-
-		hex[0] = '\\';
-		hex[1] = 'x';
-		bytes = (Bytes){hex, 2 + (int32) hex_encode(bytes.data, bytes.len, hex + 2)};
-	}
+		bytes = as_hex(bytes);
 	return (JsonbValue){.type = jbvString, .val.string = {bytes.len, (char *) bytes.data}};
+}
+
+/* The value among the headers that jsonb_of_bytes() shows as this hex text, or else the text. */
+static Bytes
+find_raw_value(Bytes headers, Bytes name, Bytes shown)
+{
+	while (headers.len > 0 && shown.len > 2 && memcmp(shown.data, "\\x", 2) == 0)
+	{
+		bool has_name = bytes_equal(take_sized(&headers), name);
+		Bytes raw = take_sized(&headers);
+
+		CHECK_FOR_INTERRUPTS();
+		if (has_name && raw.len == shown.len / 2 - 1 && bytes_equal(as_hex(raw), shown) &&
+			!try_convert_encoding(&(Bytes){raw.data, raw.len}, PG_UTF8, GetDatabaseEncoding()))
+			return raw;
+	}
+	return shown;
+}
+
+void
+restore_raw_headers(Message *message, Bytes original)
+{
+	Bytes rest = message->headers;
+	StringInfoData buffer;
+
+	initStringInfo(&buffer);
+	message->header_count = 0;
+	while (rest.len > 0)
+	{
+		Bytes name = take_sized(&rest);
+
+		add_header(message, &buffer, name, find_raw_value(original, name, take_sized(&rest)));
+	}
 }
 
 /* jsonb sorts an object's keys by length, then by their bytes. */

@@ -21,4 +21,7 @@ extern void add_jsonb_headers(Message *message, StringInfo buffer, Jsonb *header
  */
 extern Jsonb *headers_to_jsonb(Bytes headers, int32 count);
 
+/* For headers that have been through headers_to_jsonb(): turns its hex text back into the bytes. */
+extern void restore_raw_headers(Message *message, Bytes original);
+
 #endif

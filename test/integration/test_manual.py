@@ -8,13 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from harness import KafkaCluster, free_port, run_java, wait_until
-from harness.jars import cached, digest, maven
+from harness import KafkaCluster, drivers, free_port, wait_until
 from harness.postgres import server_account
 from harness.process import HOST, spawn
 
 TOP = Path(__file__).parents[2]
-PGX = "github.com/jackc/pgx/v5@v5.5.5"
 
 
 def blocks(page, language):
@@ -57,29 +55,18 @@ def run_psycopg(_):
 
 
 def run_jdbc(monkeypatch):
-    url = os.environ["DATABASE_URL"].replace("postgresql://postgres@", "jdbc:postgresql://")
-    monkeypatch.setenv("DATABASE_URL", f"{url}?user=postgres")
-    run_java(blocks("docs/recipes.md", "java")[0], jars=[maven("org.postgresql:postgresql:42.7.4")])
+    monkeypatch.setenv("DATABASE_URL", drivers.jdbc_url(os.environ["DATABASE_URL"]))
+    drivers.run_jdbc(blocks("docs/recipes.md", "java")[0])
 
 
 def run_pgx(monkeypatch):
-    [source] = blocks("docs/recipes.md", "go")
-    with cached(f"pgx-{digest(PGX, source)}") as (folder, scratch):
-        if scratch:
-            (scratch / "main.go").write_text(source)
-            for command in ("mod init recipe", f"get {PGX}", "build -mod=mod -buildvcs=false"):
-                subprocess.run(["go", *command.split()], cwd=scratch, check=True)
-    monkeypatch.setenv("DATABASE_URL", os.environ["DATABASE_URL"] + "?default_query_exec_mode=exec")
-    subprocess.run([folder / "recipe"], check=True)
+    mode = "?default_query_exec_mode=cache_describe"
+    monkeypatch.setenv("DATABASE_URL", os.environ["DATABASE_URL"] + mode)
+    drivers.run_pgx(blocks("docs/recipes.md", "go")[0])
 
 
 def run_node(_):
-    with cached("node-postgres-8") as (folder, scratch):
-        if scratch:
-            subprocess.run(["npm", "install", "--silent", "--prefix", scratch, "pg@8"], check=True)
-    subprocess.run(
-        ["node", "-e", blocks("docs/recipes.md", "javascript")[0]], cwd=folder, check=True
-    )
+    drivers.run_node(blocks("docs/recipes.md", "javascript")[0])
 
 
 def start_pgbouncer(pg, db, cleanup):
