@@ -109,13 +109,33 @@ CREATE FUNCTION kproducer.configure(settings jsonb, topic text DEFAULT NULL, pro
 COMMENT ON FUNCTION kproducer.configure(jsonb, text, text) IS
     'Merges a JSON object into the settings of a producer or of one topic; null resets a setting';
 
+CREATE FUNCTION kproducer.configure(settings text, replace boolean, topic text DEFAULT NULL,
+    producer text DEFAULT NULL)
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_configure_text';
+COMMENT ON FUNCTION kproducer.configure(text, boolean, text, text) IS
+    'With replace, also resets the settings of the producer or of the topic that are not given';
+
+CREATE FUNCTION kproducer.configure(settings jsonb, replace boolean, topic text DEFAULT NULL,
+    producer text DEFAULT NULL)
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_configure_jsonb';
+COMMENT ON FUNCTION kproducer.configure(jsonb, boolean, text, text) IS
+    'With replace, also resets the settings of the producer or of the topic that are not given';
+
 CREATE FUNCTION kproducer.setting_rows()
     RETURNS TABLE (producer text, topic text, name text, value text, default_value text,
         description text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_setting_rows';
 COMMENT ON FUNCTION kproducer.setting_rows() IS 'The rows of kproducer.settings';
 
-CREATE VIEW kproducer.settings AS SELECT * FROM kproducer.setting_rows();
+CREATE VIEW kproducer.settings AS
+SELECT shown.*,
+    CASE WHEN shown.topic IS NOT NULL OR (shown.producer, shown.name) IN (
+            SELECT p.name, s.name FROM kproducer.stored_settings s
+            JOIN kproducer.producers p ON p.number = s.producer WHERE s.topic = '')
+        THEN 'stored'
+        WHEN shown.value IS DISTINCT FROM shown.default_value THEN 'derived'
+        ELSE 'default' END AS source
+FROM kproducer.setting_rows() AS shown;
 COMMENT ON VIEW kproducer.settings IS
     'Every setting of each producer as it is in effect, then the overrides of topics; secrets are masked';
 
@@ -160,4 +180,6 @@ GRANT EXECUTE ON FUNCTION kproducer.setting_rows(), kproducer.setting_reference(
 GRANT EXECUTE ON FUNCTION kproducer.configure(text, text, text),
     kproducer.configure(jsonb, text, text), kproducer.limit_topics(regrole, text[])
     TO kproducer_admin;
+GRANT EXECUTE ON FUNCTION kproducer.configure(text, boolean, text, text),
+    kproducer.configure(jsonb, boolean, text, text) TO kproducer_admin;
 

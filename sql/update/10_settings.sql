@@ -91,3 +91,28 @@ COMMENT ON TABLE kproducer.stored_settings IS
     'What kproducer.configure has stored; read kproducer.settings instead';
 COMMENT ON COLUMN kproducer.stored_settings.value IS
     'Empty for a secret, which is kept in the user mapping on server kproducer';
+
+CREATE FUNCTION kproducer.configure(settings text, replace boolean, topic text DEFAULT NULL,
+    producer text DEFAULT NULL)
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_configure_text';
+COMMENT ON FUNCTION kproducer.configure(text, boolean, text, text) IS
+    'With replace, also resets the settings of the producer or of the topic that are not given';
+
+CREATE FUNCTION kproducer.configure(settings jsonb, replace boolean, topic text DEFAULT NULL,
+    producer text DEFAULT NULL)
+    RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_configure_jsonb';
+COMMENT ON FUNCTION kproducer.configure(jsonb, boolean, text, text) IS
+    'With replace, also resets the settings of the producer or of the topic that are not given';
+
+GRANT EXECUTE ON FUNCTION kproducer.configure(text, boolean, text, text),
+    kproducer.configure(jsonb, boolean, text, text) TO kproducer_admin;
+
+CREATE OR REPLACE VIEW kproducer.settings AS
+SELECT shown.*,
+    CASE WHEN shown.topic IS NOT NULL OR (shown.producer, shown.name) IN (
+            SELECT p.name, s.name FROM kproducer.stored_settings s
+            JOIN kproducer.producers p ON p.number = s.producer WHERE s.topic = '')
+        THEN 'stored'
+        WHEN shown.value IS DISTINCT FROM shown.default_value THEN 'derived'
+        ELSE 'default' END AS source
+FROM kproducer.setting_rows() AS shown;

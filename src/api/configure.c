@@ -6,6 +6,7 @@
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 
+#include "api/arguments.h"
 #include "settings/build.h"
 #include "settings/check.h"
 #include "settings/guard.h"
@@ -181,16 +182,30 @@ begin_configure(FunctionCallInfo fcinfo)
 				errhint("To reset a setting, give it JSON's null: {\"linger.ms\": null}."));
 }
 
+/* The arguments are settings, topic and producer.  The longer form has replace after the first. */
 static Datum
 configure(FunctionCallInfo fcinfo, List *properties)
 {
-	const char *topic = PG_ARGISNULL(1) ? NO_TOPIC : text_to_cstring(PG_GETARG_TEXT_PP(1));
-	const char *producer =
-		PG_ARGISNULL(2) ? DEFAULT_PRODUCER : text_to_cstring(PG_GETARG_TEXT_PP(2));
+	int topic_number = PG_NARGS() - 2;
+	int producer_number = PG_NARGS() - 1;
+	const char *topic =
+		PG_ARGISNULL(topic_number) ? NO_TOPIC : text_to_cstring(PG_GETARG_TEXT_PP(topic_number));
+	const char *producer = PG_ARGISNULL(producer_number)
+							   ? DEFAULT_PRODUCER
+							   : text_to_cstring(PG_GETARG_TEXT_PP(producer_number));
 
-	if (!PG_ARGISNULL(1))
+	if (!PG_ARGISNULL(topic_number))
 		check_topic_name(bytes_of_string(topic));
-	store_changes(producer, changes_from_properties(properties, topic));
+
+	Changes *changes = changes_from_properties(properties, topic);
+
+	if (topic_number > 1)
+	{
+		require_argument(fcinfo, 1, "replace");
+		if (PG_GETARG_BOOL(1))
+			changes_reset_the_rest(changes);
+	}
+	store_changes(producer, changes);
 	PG_RETURN_VOID();
 }
 

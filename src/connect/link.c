@@ -5,6 +5,7 @@
 #include "connect/credentials/login.h"
 #include "connect/link.h"
 #include "connect/link_transport.h"
+#include "settings/address.h"
 
 StaticAssertDecl(KAFKA_NEVER == LOOP_NEVER, "deadlines pass from the client to the loop");
 
@@ -41,8 +42,9 @@ network_of(const Settings *settings)
 static KafkaClientConfig
 client_config_of(const Settings *settings)
 {
+	char *error = "bootstrap.servers is not set";
 	KafkaClientConfig config = {
-		.bootstrap_servers = setting_text(settings, SETTING_BOOTSTRAP_SERVERS),
+		.bootstrap_servers = resolve_bootstrap_servers(settings, &error),
 		.client_id = setting_text(settings, SETTING_CLIENT_ID),
 		.software_version = KPRODUCER_VERSION,
 		.rebootstrap = setting_enum(settings, SETTING_METADATA_RECOVERY_STRATEGY) != 0,
@@ -64,7 +66,7 @@ client_config_of(const Settings *settings)
 	};
 
 	if (config.bootstrap_servers == NULL)
-		config.bootstrap_servers = "";
+		ereport(ERROR, errcode(ERRCODE_CONFIG_FILE_ERROR), errmsg_internal("%s", error));
 	if (!pg_strong_random(&config.random_seed, sizeof(config.random_seed)))
 		elog(ERROR, "could not generate a random seed");
 	return config;

@@ -26,6 +26,26 @@ parse_servers(SettingId id, const char *text)
 	return servers.data;
 }
 
+char *
+resolve_bootstrap_servers(const Settings *settings, char **error)
+{
+	char *servers = setting_resolve(settings, SETTING_BOOTSTRAP_SERVERS, error);
+	const char *rest = servers;
+	const char *problem = "It names no broker.";
+	ServerAddress server;
+
+	if (servers == NULL)
+		return NULL;
+	while (address_next(&rest, &server) && (problem = server.problem) == NULL)
+		continue;
+	if (problem == NULL)
+		return servers;
+
+	/* The text is not quoted, since a mistaken reference may have led to a secret. */
+	*error = psprintf("bootstrap.servers refers to an invalid value. %s", problem);
+	return NULL;
+}
+
 bool
 is_file_url(const char *url)
 {

@@ -253,6 +253,16 @@ changes_from_properties(List *properties, const char *topic)
 	return changes;
 }
 
+void
+changes_reset_the_rest(Changes *changes)
+{
+	bool is_for_topic = strcmp(changes->topic, NO_TOPIC) != 0;
+
+	for (SettingId id = 0; id < SETTING_COUNT; id++)
+		if (changes->of[id] == NULL && (!is_for_topic || setting_has(id, FLAG_PER_TOPIC)))
+			add_change(changes, id, setting_name(id), NULL);
+}
+
 List *
 apply_changes(List *stored, const Changes *changes)
 {

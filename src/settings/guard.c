@@ -134,7 +134,7 @@ guard_redirection(Transition step, const Changes *changes, bool of_registry)
 		if (setting_text(step.after, id) == NULL || !goes_to(step.after, id, of_registry))
 			continue;
 		if (setting_has(id, FLAG_IDENTITY) || is_token_file(step.after, id) ||
-			(has_reference(step.after, id) && !setting_has(id, FLAG_TRUST)))
+			(has_reference(step.after, id) && !setting_has(id, FLAG_TRUST | FLAG_ADDRESS)))
 			require_server_files(detail);
 		if (setting_has(id, FLAG_SECRET) && setting_is_set(step.after, id) && !changes->of[id])
 			appendStringInfo(&missing, "%s%s", missing.len > 0 ? ", " : "", setting_name(id));

@@ -265,7 +265,8 @@ parse_by_kind(SettingId id, SettingValue *value, List *owners)
 				invalid_value(id, value->text, problem, NULL);
 			break;
 		case TAKES_SERVERS:
-			value->text = parse_servers(id, value->text);
+			if (find_reference(value->text) == NULL)
+				value->text = parse_servers(id, value->text);
 			break;
 		case TAKES_URL:
 		case TAKES_URLS:
@@ -288,8 +289,10 @@ parse_value(SettingId id, const char *text, List *owners)
 
 	if (!setting_has(id, FLAG_REFERENCES) && setting_definitions[id].kind != TAKES_DOCUMENT &&
 		find_reference(text) != NULL)
-		invalid_value(id, text, "Only credentials can refer to a file or to the environment.",
-					  NULL);
+		invalid_value(
+			id, text,
+			"Only credentials and bootstrap.servers can refer to a file or to the environment.",
+			NULL);
 	value->text = pstrdup(text);
 	value->is_set = true;
 	if (!parse_by_kind(id, value, owners))

@@ -15,6 +15,7 @@
 #include "pg/compat.h"
 #include "connect/credentials/answer.h"
 #include "connect/link_transport.h"
+#include "settings/address.h"
 #include "settings/functions/lookup.h"
 
 #define MAX_TOPIC_LEN 249
@@ -141,6 +142,7 @@ Datum
 kproducer_diagnose(PG_FUNCTION_ARGS)
 {
 	Diagnosis *diagnosis = palloc0(sizeof(Diagnosis));
+	char *error;
 
 	diagnosis->producer =
 		producer_by_name(PG_ARGISNULL(0) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(0)), false);
@@ -152,6 +154,11 @@ kproducer_diagnose(PG_FUNCTION_ARGS)
 	diagnosis->result = (ReturnSetInfo *) fcinfo->resultinfo;
 	diagnose_settings(diagnosis);
 	diagnose_publications(diagnosis);
+	if (resolve_bootstrap_servers(diagnosis->producer->settings, &error) == NULL)
+	{
+		step_failed(diagnosis, "settings", error, "Provide what bootstrap.servers refers to.");
+		return (Datum) 0;
+	}
 	diagnosis->link = link_open(diagnosis->producer);
 	PG_TRY();
 	{

@@ -1,0 +1,89 @@
+"""Settings that a migration states whole: replace, source and references."""
+
+import psycopg
+import pytest
+
+from harness.outbox import await_status, send, values
+from harness.postgres import give_to_server
+
+STORED = """SELECT topic, name, value FROM kproducer.settings
+            WHERE source = 'stored' AND name <> 'bootstrap.servers' ORDER BY 1, 2"""
+
+
+def test_replace_resets_one_level(db, kafka):
+    brokers = {"bootstrap.servers": kafka.bootstrap}
+    db.configure({"linger.ms": 5, "acks": "all", "ssl.key.password": "a"})
+    for topic in ("one", "two"):
+        db.configure({"compression.type": "lz4", "batch.size": 100}, topic=topic)
+    two = [("two", "batch.size", "100"), ("two", "compression.type", "lz4")]
+
+    db.configure("batch.size=200", topic="one", replace=True)
+    own = [(None, "acks", "all"), (None, "linger.ms", "5"), (None, "ssl.key.password", "********")]
+    assert db.sql(STORED) == [("one", "batch.size", "200"), *two, *own]
+
+    db.configure({}, topic="one", replace=True)
+    db.configure({**brokers, "linger.ms": 6}, replace=True)
+    db.configure({"retries": 7}, replace=False)
+    assert db.sql(STORED) == [*two, (None, "linger.ms", "6"), (None, "retries", "7")]
+    assert db.value("SELECT umoptions FROM pg_user_mappings") is None
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        ("'linger.ms=1', replace => true", 'needs setting "bootstrap.servers"'),
+        ("'linger.ms=1', replace => NULL", "replace"),
+        ("'bootstrap.servers=a:1\nlinger.ms=x', replace => true", "invalid value"),
+    ],
+)
+def test_a_bad_replacement_changes_nothing(db, call, error):
+    db.configure({"retries": 7})
+    with pytest.raises(psycopg.Error, match=error):
+        db.sql(f"SELECT kproducer.configure({call})")
+    assert db.sql(STORED) == [(None, "retries", "7")]
+
+
+def test_released_calls_keep_their_meaning(db):
+    db.sql("SELECT kproducer.configure('batch.size=1', 'true')")
+    db.sql("""SELECT kproducer.configure('{"batch.size": 2}'::jsonb, 'yes', NULL)""")
+    db.sql("SELECT kproducer.configure(%s, %s)", ["batch.size=3", "on"])
+    assert [row[0] for row in db.sql(STORED)] == ["on", "true", "yes"]
+
+
+def test_source(db):
+    db.configure({"acks": "all", "retry.backoff.ms": 9000})
+    db.configure({"sasl.jaas.config": "PlainLoginModule required username=a password=b;"})
+    db.sql("SET ROLE kproducer_monitor")
+    sources = dict(db.sql("SELECT name, source FROM kproducer.settings WHERE source <> 'default'"))
+    stored = ("bootstrap.servers", "acks", "retry.backoff.ms", "sasl.jaas.config")
+    derived = ("retry.backoff.max.ms", "transactional.id", "sasl.mechanism", "sasl.username")
+    assert sources == {
+        **dict.fromkeys(stored, "stored"),
+        **dict.fromkeys([*derived, "sasl.password"], "derived"),
+    }
+
+
+def test_brokers_come_from_a_reference(pg, bare_db, kafka, topic):
+    db, file = bare_db, pg.folder / f"{bare_db.name}.brokers"
+    db.configure({"bootstrap.servers": f"${{file:{file}}}"})
+    send(db, topic, None, "waits")
+    await_status(db, state="failing", detail="could not resolve bootstrap.servers", pending=1)
+    [(step, detail)] = db.sql("SELECT step, detail FROM kproducer.diagnose() WHERE NOT ok")
+    assert (step, str(file) in detail) == ("settings", True)
+
+    file.write_text("hunter2:x")
+    give_to_server(file)
+    detail = db.value("SELECT detail FROM kproducer.diagnose() WHERE NOT ok")
+    assert "refers to an invalid value" in detail
+    assert "hunter2" not in detail
+
+    file.write_text(f"PLAINTEXT://{kafka.bootstrap}\r\n")
+    assert values(kafka, topic, 1) == ["waits"]
+
+
+def test_a_reference_takes_the_right_to_read_server_files(db):
+    as_admin = "SET LOCAL ROLE kproducer_admin; SELECT kproducer.configure('{}')"
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        db.sql(as_admin.format("bootstrap.servers=${env:UNSET}"))
+    db.configure("bootstrap.servers=${env:UNSET}")
+    db.sql(as_admin.format("enable.ssl.certificate.verification=false"))
