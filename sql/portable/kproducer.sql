@@ -47,6 +47,10 @@ IF installed_version < 1 THEN
     CREATE TYPE kproducer.encoded AS (bytes bytea, type oid);
     COMMENT ON TYPE kproducer.encoded IS 'A key or value as the serializer auto writes it, and its base type';
 
+    -- With a topic of type text, flush('1 s', 'audit') could mean either form.
+    CREATE DOMAIN kproducer.topic_name AS text;
+    COMMENT ON DOMAIN kproducer.topic_name IS 'Text, in an argument that must be passed by name';
+
     CREATE SEQUENCE kproducer.positions;
     COMMENT ON SEQUENCE kproducer.positions IS 'Numbers transactions as they commit, and batches';
 
@@ -262,13 +266,18 @@ DECLARE
 BEGIN
     IF jsonb_typeof(headers) = 'array' THEN
         SELECT item INTO offender FROM jsonb_array_elements(headers) AS item
-        WHERE CASE jsonb_typeof(item) WHEN 'object' THEN (SELECT count(*) <> 1 FROM jsonb_object_keys(item)) ELSE true END;
+        WHERE CASE WHEN jsonb_typeof(item) <> 'object' THEN true
+            WHEN jsonb_exists_all(item, '{name, bytes}') AND item - 'name' - 'bytes' = '{}' THEN
+                CASE WHEN jsonb_typeof(item -> 'name') = 'string' AND jsonb_typeof(item -> 'bytes') IN ('string', 'null')
+                    THEN length((item ->> 'bytes')::bytea) < 0 ELSE true END
+            ELSE (SELECT count(*) <> 1 FROM jsonb_object_keys(item)) END;
     ELSIF jsonb_typeof(headers) NOT IN ('object', 'null') THEN
         offender := headers;
     END IF;
     IF offender IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'malformed headers: ' || left(offender::text, 200),
-            HINT = 'Give an object such as {"a": "1"}, or an array of objects with one key each, such as [{"a": "1"}, {"a": "2"}].';
+            HINT = 'Give an object such as {"a": "1"}, or an array of objects with one key each, such as [{"a": "1"}, {"a": "2"}]. '
+                || 'In an array, {"name": "a", "bytes": "' || repeat(chr(92), 2) || 'x01"} is a header of raw bytes.';
     ELSIF partition < 0 THEN
         RAISE invalid_parameter_value USING MESSAGE = 'partition ' || partition || ' is negative',
             HINT = 'Partitions count from 0. Pass NULL to let the partitioner choose.';
@@ -629,12 +638,25 @@ $$;
 COMMENT ON FUNCTION kproducer.gateway_claim IS 'Makes a batch of the first unclaimed transactions, and of what is due';
 
 CREATE OR REPLACE VIEW kproducer.gateway_messages AS
-    SELECT batches.id AS batch, claimed.ordinal, message.*
-    FROM kproducer.batches, unnest(transactions) WITH ORDINALITY AS claimed (id, ordinal), LATERAL (
-        SELECT place, id, topic, key, key_type, value, value_type, headers, partition, event_time
+    SELECT batches.id AS batch, message.*
+    FROM kproducer.batches, unnest(transactions) AS claimed (id), LATERAL (
+        SELECT id, topic, key, key_type, value, value_type, headers, partition, event_time
         FROM kproducer.messages WHERE transaction = claimed.id ORDER BY place
     ) AS message;
 COMMENT ON VIEW kproducer.gateway_messages IS 'The messages of each batch, in order';
+
+CREATE OR REPLACE FUNCTION kproducer.gateway_prepare_copy() RETURNS void
+    LANGUAGE plpgsql AS $$
+BEGIN
+    SET LOCAL enable_seqscan = off;
+    SET LOCAL enable_bitmapscan = off;
+    SET LOCAL enable_sort = off;
+    SET LOCAL max_parallel_workers_per_gather = 0;
+    SET LOCAL jit = off;
+END
+$$;
+COMMENT ON FUNCTION kproducer.gateway_prepare_copy IS
+    'Makes this transaction read gateway_messages by index and in order, whatever the statistics say';
 
 CREATE OR REPLACE FUNCTION kproducer.gateway_finish(producer text, batches uuid[], held uuid[], errors text[])
     RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
@@ -682,7 +704,9 @@ CREATE OR REPLACE VIEW kproducer.outbox AS
             THEN jsonb_object_agg(name, content)
             ELSE jsonb_agg(jsonb_build_object(name, content) ORDER BY item_number, entry_number) END
          FROM jsonb_path_query(nullif(headers, 'null'), 'lax $[*]') WITH ORDINALITY AS list (item, item_number),
-            jsonb_each_text(item) WITH ORDINALITY AS entry (name, content, entry_number)) AS headers,
+            jsonb_each_text(CASE WHEN jsonb_typeof(headers) = 'array' AND jsonb_exists_all(item, '{name, bytes}')
+                THEN jsonb_build_object(item ->> 'name', kproducer.readable((item ->> 'bytes')::bytea)) ELSE item END)
+                WITH ORDINALITY AS entry (name, content, entry_number)) AS headers,
         date_trunc('milliseconds', coalesce(event_time, sent_at)) AS event_time,
         CASE WHEN transaction::text = left(current_setting(kproducer.state_setting(producer, is_scheduled), true), 36)
                 THEN 'staged'
@@ -711,11 +735,11 @@ CREATE OR REPLACE VIEW kproducer.status AS
     FROM backlog FULL JOIN kproducer.gateways USING (producer) FULL JOIN (VALUES ('default')) AS usual (producer) USING (producer);
 COMMENT ON VIEW kproducer.status IS 'The backlog of each producer, and when a gateway last connected or delivered';
 
-CREATE OR REPLACE FUNCTION kproducer.flush(timeout interval DEFAULT '60 s', producer text DEFAULT NULL)
+CREATE OR REPLACE FUNCTION kproducer.flush(timeout interval, topic kproducer.topic_name, producer text DEFAULT NULL)
     RETURNS boolean LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 #variable_conflict use_column
 DECLARE
-    deadline CONSTANT timestamptz := clock_timestamp() + timeout;
+    called_at CONSTANT timestamptz := clock_timestamp();
     last_position CONSTANT bigint := coalesce(pg_sequence_last_value('kproducer.positions'), 0);
 BEGIN
     IF timeout IS NULL THEN
@@ -730,8 +754,12 @@ BEGIN
             AND xid IS DISTINCT FROM pg_current_xact_id_if_assigned()
         UNION ALL
         SELECT FROM kproducer.batches WHERE first_position <= last_position AND producer = coalesce(flush.producer, producer)
-    ) LOOP
-        IF clock_timestamp() >= deadline THEN
+    ) AND (topic IS NULL OR EXISTS (
+        SELECT FROM kproducer.messages
+        WHERE topic = flush.topic AND sent_at <= called_at AND producer = coalesce(flush.producer, producer)
+            AND transaction::text IS DISTINCT FROM left(current_setting(kproducer.state_setting(producer, false), true), 36)
+    )) LOOP
+        IF clock_timestamp() >= called_at + timeout THEN
             RETURN false;
         END IF;
         PERFORM pg_sleep(0.01);
@@ -739,7 +767,13 @@ BEGIN
     RETURN true;
 END
 $$;
-COMMENT ON FUNCTION kproducer.flush IS 'Waits until all that was committed before the call is delivered; false at the timeout';
+COMMENT ON FUNCTION kproducer.flush(interval, kproducer.topic_name, text) IS
+    'Waits until all that was committed to a topic before the call is delivered; false at the timeout';
+
+CREATE OR REPLACE FUNCTION kproducer.flush(timeout interval DEFAULT '60 s', producer text DEFAULT NULL)
+    RETURNS boolean LANGUAGE sql RETURN kproducer.flush(timeout, topic => NULL, producer => producer);
+COMMENT ON FUNCTION kproducer.flush(interval, text) IS
+    'Waits until all that was committed before the call is delivered; false at the timeout';
 
 CREATE OR REPLACE FUNCTION kproducer.discard(id uuid, producer text DEFAULT NULL)
     RETURNS bigint LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -795,7 +829,8 @@ CREATE OR REPLACE FUNCTION kproducer.grant_duty(duty text, role regrole) RETURNS
 DECLARE
     functions CONSTANT name[] := CASE lower(btrim(duty))
         WHEN 'sender' THEN '{encode, base_type, as_text, money_as_numbers, check_delivery_time, store, flush}'
-        WHEN 'gateway' THEN '{sql_edition_version, gateway_identify, gateway_attach, gateway_claim, gateway_finish}'
+        WHEN 'gateway' THEN '{sql_edition_version, gateway_identify, gateway_attach, gateway_claim,
+            gateway_prepare_copy, gateway_finish}'
         WHEN 'monitor' THEN '{}'
         WHEN 'admin' THEN '{state_setting, readable, discard, purge}' END;
     views CONSTANT name[] := CASE lower(btrim(duty))

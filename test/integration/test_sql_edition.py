@@ -81,6 +81,17 @@ def test_same_bytes_as_the_extension(source, db):
             """'t', 1, 2, '[{"b": 1}, {"a": 2}, {"b": 3}]'""",
             """'t', 1, 2, '[{"a": 1}, {"b": 2}]'""",
         ],
+        [
+            f"'t', 1, 2, jsonb_build_array(jsonb_build_object({fields}))"
+            for fields in (
+                "'name', 'n', 'bytes', int4send(2)",
+                "'name', 'n', 'bytes', 'text'",
+                "'name', 'n', 'bytes', NULL",
+                "'name', 'n', 'bytes', '\\xz'",
+                "'name', 1, 'bytes', ''",
+                "'name', 'n', 'bytes', '', 'more', 1",
+            )
+        ],
         ["'t', 1, 2, 'null'", "'t', 1, 2, '[]'", "'t', 1, 2, '5'", "'t', 1, 2, '[null]'"],
         ["""'t', 1, 2, '[{"a": 1, "b": 2}]'""", "'t', 1, 2, '[{}]'", "'t', 1, 2, '[[1]]'"],
     ],
@@ -109,6 +120,9 @@ def test_is_a_test_double(source):
         (1, 0, None)
     ]
     assert not source.value("SELECT kproducer.flush('50 ms')")
+    assert not source.value("SELECT kproducer.flush('0', topic => 't')")
+    assert source.value("SELECT kproducer.flush('0', topic => 'other')")
+    assert source.value("SELECT kproducer.flush('0', 'other_producer')")
     assert source.value("SELECT kproducer.purge()") == 0
     assert source.value("SELECT kproducer.purge(undelivered => true)") == 1
     assert source.sql(seen) == []
