@@ -11,6 +11,8 @@
 #include "replication/walreceiver.h"
 #include "storage/lmgr.h"
 #include "tcop/utility.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
 #include "outbox/hooks.h"
 #include "outbox/shared.h"
@@ -78,21 +80,71 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int column, voi
 		warn_if_dropping_extension();
 }
 
+/* The table of ours that a statement of pg_dump's has copied out, if any. */
+static Oid
+dumped_table(const CopyStmt *copy)
+{
+	const SelectStmt *select =
+		copy->query && IsA(copy->query, SelectStmt) ? (SelectStmt *) copy->query : NULL;
+	const RangeVar *name = copy->relation;
+
+	if (select && select->fromClause && IsA(linitial(select->fromClause), RangeVar))
+		name = linitial(select->fromClause);
+	if (copy->is_from || !IsolationUsesXactSnapshot() || name == NULL || name->schemaname == NULL ||
+		strcmp(name->schemaname, EXTENSION_NAME) != 0)
+		return InvalidOid;
+	return RangeVarGetRelid(name, NoLock, false);
+}
+
 /*
- * pg_dump keeps the lock on each table that it has copied.  On a standby that would stop the replay
- * of the relay's next TRUNCATE for the rest of the dump, which has no more use for the segment.
- * With hot_standby_feedback, its snapshot protects the segments that it still needs.
+ * Changes when pg_repack rewrites the table, but not when the relay truncates it: a segment has a
+ * TOAST table, and keeps it then.
+ */
+static Oid
+storage_identity(Oid table, Snapshot snapshot)
+{
+	Relation catalog = table_open(RelationRelationId, AccessShareLock);
+	ScanKeyData key;
+
+	ScanKeyInit(&key, Anum_pg_class_oid, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(table));
+
+	SysScanDesc scan = systable_beginscan(catalog, ClassOidIndexId, true, snapshot, 1, &key);
+	HeapTuple tuple = systable_getnext(scan);
+	Form_pg_class form = tuple ? (Form_pg_class) GETSTRUCT(tuple) : NULL;
+	Oid identity = InvalidOid;
+
+	if (form)
+		identity = OidIsValid(form->reltoastrelid) ? form->reltoastrelid : form->relfilenode;
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return identity;
+}
+
+/*
+ * pg_dump locks users' tables when it starts, but an extension's only when it comes to them.  One
+ * that pg_repack has rewritten in between looks empty to the dump's snapshot.
  */
 static void
-unlock_segment(const RangeVar *name)
+check_not_rewritten(Oid table)
 {
-	LOCKTAG tag;
+	if (storage_identity(table, GetActiveSnapshot()) != storage_identity(table, NULL))
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("table \"kproducer.%s\" has been rewritten since this transaction began",
+					   get_rel_name(table)),
+				errhint("Run the dump again, at a time when pg_repack is not running."));
+}
 
-	if (name == NULL || name->schemaname == NULL || strcmp(name->schemaname, EXTENSION_NAME) != 0 ||
-		(strncmp(name->relname, "chunks_", 7) != 0 && strncmp(name->relname, "receipts_", 9) != 0))
-		return;
-	SET_LOCKTAG_RELATION(tag, MyDatabaseId, RangeVarGetRelid(name, NoLock, false));
-	LockRelease(&tag, AccessShareLock, false);
+/*
+ * pg_dump keeps the lock on each table that it has copied.  On a standby that would stop the replay
+ * of the relay's next TRUNCATE for the rest of the dump, which has no more use for the table.  With
+ * hot_standby_feedback, its snapshot protects the segments that it still needs.
+ */
+static void
+finish_dumping(Oid table)
+{
+	check_not_rewritten(table);
+	if (hot_standby_feedback && RecoveryInProgress())
+		UnlockRelationOid(table, AccessShareLock);
 }
 
 static void
@@ -104,8 +156,11 @@ on_utility(PlannedStmt *planned, const char *query, bool read_only_tree,
 
 	(next_utility_hook ? next_utility_hook : standard_ProcessUtility)(
 		planned, query, read_only_tree, context, parameters, environment, destination, completion);
-	if (is_copy && hot_standby_feedback && RecoveryInProgress())
-		unlock_segment(castNode(CopyStmt, planned->utilityStmt)->relation);
+
+	Oid table = is_copy ? dumped_table(castNode(CopyStmt, planned->utilityStmt)) : InvalidOid;
+
+	if (OidIsValid(table))
+		finish_dumping(table);
 }
 
 void

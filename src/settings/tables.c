@@ -158,9 +158,15 @@ tables_lock(void)
 	LockDatabaseObject(RelationRelationId, extension_relation("stored_settings"), 0, ExclusiveLock);
 }
 
+static const char *const table_names[] = {"producers", "stored_settings", "topic_limits"};
+
 void
 tables_begin(void)
 {
+	/* A snapshot from before pg_repack rewrote a table would miss rows, so the locks come first. */
+	for (size_t i = 0; i < lengthof(table_names); i++)
+		LockRelationOid(extension_relation(table_names[i]), AccessShareLock);
+
 	/* A catalog snapshot sees the latest commits, and for a table like this it is always fresh. */
 	PushCopiedSnapshot(GetCatalogSnapshot(extension_relation("producers")));
 }
@@ -169,6 +175,8 @@ void
 tables_end(void)
 {
 	PopActiveSnapshot();
+	for (size_t i = 0; i < lengthof(table_names); i++)
+		UnlockRelationOid(extension_relation(table_names[i]), AccessShareLock);
 }
 
 List *

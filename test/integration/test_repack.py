@@ -1,7 +1,9 @@
 """Debian's pg_repack, on the extension's tables while they are in use."""
 
+import re
 import threading
 
+import psycopg
 import pytest
 
 from harness import wait_until
@@ -61,6 +63,23 @@ def test_messages_that_are_sent_meanwhile(db, kafka, topic):
     db.sql("SELECT kproducer.resume()")
     db.flush()
     assert [len(record.value) for record in kafka.read(topic)] == [1000] * 100 + [2000] * 100
+
+
+@pytest.mark.parametrize("source", ["kproducer.chunks_0_0", "(SELECT * FROM kproducer.pauses)"])
+def test_dump_that_would_miss_rows_fails(db, topic, source):
+    pause(db)
+    send(db, topic, None, "pending")
+    dump, table = db.connect(), re.search(r"kproducer.\w+", source)[0]
+
+    def copy():
+        with dump.cursor().copy(f"COPY {source} TO STDOUT") as rows:
+            return len(list(rows))
+
+    repack_around(db, table, lambda: dump.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT"))
+    with pytest.raises(psycopg.errors.SerializationFailure, match="rewritten"):
+        copy()
+    dump.execute("ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ")
+    assert copy() == 1
 
 
 def test_whole_database_while_it_publishes(db, kafka, topic):
