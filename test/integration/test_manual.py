@@ -37,6 +37,7 @@ def kafka():
 def test_sql(pg, make_db, kafka, page):
     script = "\n".join(blocks(page, "sql"))
     script = script.replace("localhost:9092", kafka.bootstrap)
+    script = script.replace("${env:KAFKA_BOOTSTRAP_SERVERS}", kafka.bootstrap)
     script = script.replace("localhost:8081", f"{HOST}:{free_port()}")
     db = make_db(extension="CREATE EXTENSION kproducer" not in script)
     if "CREATE EXTENSION kproducer" not in script:
