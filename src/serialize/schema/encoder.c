@@ -5,7 +5,7 @@
 #include "utils/memutils.h"
 
 #include "serialize/buffer.h"
-#include "serialize/schema/avro.h"
+#include "serialize/avro/avro.h"
 #include "serialize/schema/encoder.h"
 #include "serialize/schema/json_schema.h"
 #include "serialize/schema/protobuf.h"

@@ -1,6 +1,6 @@
 /* Avro schemas and binary encoding.  A derived schema is parsed and used just as a given one is. */
-#ifndef SERIALIZE_SCHEMA_AVRO_H
-#define SERIALIZE_SCHEMA_AVRO_H
+#ifndef SERIALIZE_AVRO_AVRO_H
+#define SERIALIZE_AVRO_AVRO_H
 
 #include "utils/jsonb.h"
 

@@ -4,7 +4,7 @@
 #include "miscadmin.h"
 
 #include "serialize/buffer.h"
-#include "serialize/schema/avro_value.h"
+#include "serialize/avro/value.h"
 #include "serialize/utf8.h"
 
 static bool write_value(StringInfo out, AvroType *avro, AvroValue value, Failure *failure);

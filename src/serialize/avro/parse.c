@@ -4,7 +4,7 @@
 #include "miscadmin.h"
 
 #include "pg/parse_json.h"
-#include "serialize/schema/avro.h"
+#include "serialize/avro/avro.h"
 
 #define MAX_DECIMAL_PRECISION 10000
 

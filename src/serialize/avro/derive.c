@@ -6,7 +6,7 @@
 
 #include "miscadmin.h"
 
-#include "serialize/schema/avro.h"
+#include "serialize/avro/avro.h"
 
 #define LOGICAL(type, name) "{\"type\":\"" type "\",\"logicalType\":\"" name "\"}"
 

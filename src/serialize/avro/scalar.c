@@ -6,7 +6,7 @@
 #include "serialize/buffer.h"
 #include "serialize/decimal.h"
 #include "serialize/scalars.h"
-#include "serialize/schema/avro.h"
+#include "serialize/avro/avro.h"
 #include "serialize/schema/instants.h"
 #include "serialize/text.h"
 #include "serialize/utf8.h"

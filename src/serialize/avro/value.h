@@ -1,8 +1,8 @@
 /* SQL values and the parts of a JSON document, seen alike by the Avro writer. */
-#ifndef SERIALIZE_SCHEMA_AVRO_VALUE_H
-#define SERIALIZE_SCHEMA_AVRO_VALUE_H
+#ifndef SERIALIZE_AVRO_VALUE_H
+#define SERIALIZE_AVRO_VALUE_H
 
-#include "serialize/schema/avro.h"
+#include "serialize/avro/avro.h"
 
 typedef struct AvroValue
 {

@@ -3,7 +3,7 @@
 
 #include "pg/parse_json.h"
 #include "serialize/scalars.h"
-#include "serialize/schema/avro_value.h"
+#include "serialize/avro/value.h"
 #include "serialize/utf8.h"
 
 AvroValue
