@@ -119,8 +119,8 @@ SELECT try('partitioner.class=org.apache.kafka.clients.producer.UniformStickyPar
 SELECT try('partitioner.class=com.example.RoundRobinPartitioner');
 SELECT try('value.serializer=com.example.OrderSerializer');
 SELECT try('interceptor.classes=com.example.Tracer');
-SELECT try(E'group.id=g\nmetrics.num.samples=3\nssl.truststore.type=JKS\nuse.latest.version=FALSE');
-SELECT try('use.latest.version=true');
+SELECT try(E'group.id=g\nmetrics.num.samples=3\nssl.truststore.type=JKS\njson.fail.invalid.schema=FALSE');
+SELECT try('json.fail.invalid.schema=true');
 SELECT try('sasl.mechanism=GSSAPI');
 SELECT try('sasl.username=u');
 

@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from harness import Kafka, KafkaCluster, Postgres, Proxy
 from harness.capture import Captured
+from harness.registry import Registry, RegistryFront
 from harness.release import released_bindir
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
@@ -158,3 +159,15 @@ def captured(db, kafka, topic):
         return Captured(db, kafka, topic).capture(**arguments)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def registry():
+    with Registry() as running:
+        yield running
+
+
+@pytest.fixture
+def front(registry, cleanup):
+    """A way to the registry that counts requests, demands a login or fails."""
+    return cleanup.enter_context(RegistryFront(registry))

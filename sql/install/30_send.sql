@@ -66,12 +66,35 @@ CREATE TABLE kproducer.schemas (
     definition text NOT NULL,
     field_numbers text[],
     stored_at timestamptz NOT NULL,
+    schema_references text,
+    stored_form text,
+    version text,
     PRIMARY KEY (fingerprint, copy)
 );
 COMMENT ON TABLE kproducer.schemas
     IS 'The Avro, Protobuf and JSON schemas that messages have been encoded with';
 COMMENT ON COLUMN kproducer.schemas.field_numbers
     IS 'For each Protobuf field: its message, name, number, and the type and column that it came from';
+COMMENT ON COLUMN kproducer.schemas.stored_form
+    IS 'If the relay encodes these messages: how they are stored until then';
+COMMENT ON COLUMN kproducer.schemas.version
+    IS 'The version of kproducer that stored the schema; null for 0.1.0';
 SELECT pg_extension_config_dump('kproducer.schemas', '');
 GRANT SELECT ON kproducer.schemas TO kproducer_admin;
+
+CREATE TABLE kproducer.topic_schemas (
+    topic text COLLATE "C" NOT NULL,
+    is_key boolean NOT NULL,
+    stored_at timestamptz NOT NULL,
+    copy uuid NOT NULL,
+    fingerprint bigint NOT NULL,
+    origins text[],
+    type_names text[],
+    record_names text[],
+    PRIMARY KEY (topic, is_key, stored_at, copy)
+);
+COMMENT ON TABLE kproducer.topic_schemas
+    IS 'The record names that each topic has given to row types, and the key schemas that it must keep';
+SELECT pg_extension_config_dump('kproducer.topic_schemas', '');
+GRANT SELECT ON kproducer.topic_schemas TO kproducer_admin;
 

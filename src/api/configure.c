@@ -14,7 +14,7 @@
 #include "settings/redact.h"
 #include "pg/catalog.h"
 #include "relay/control.h"
-#include "serialize/serializer.h"
+#include "serialize/schema/options.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
@@ -93,8 +93,7 @@ static void
 check_topic(const Settings *settings, const char *topic)
 {
 	check_topic_settings(settings, topic);
-	check_serializer_settings(settings, topic, true);
-	check_serializer_settings(settings, topic, false);
+	check_schema_settings(settings, topic);
 }
 
 static void

@@ -55,6 +55,7 @@ get_argument(FunctionCallInfo fcinfo, int number, TypedValue *value)
 	value->type = types[number].type;
 	value->typmod = types[number].typmod;
 	value->table = InvalidOid;
+	value->key_column = NULL;
 	value->isnull = PG_ARGISNULL(number);
 }
 

@@ -12,6 +12,7 @@ StaticAssertDecl(KAFKA_NEVER == LOOP_NEVER, "deadlines pass from the client to t
 struct Link
 {
 	Network network;
+	const Settings *settings;
 	Http *http;
 	LoginManager *login; /* NULL without SASL */
 	KafkaTransport transport;
@@ -83,6 +84,7 @@ link_open(const Producer *producer)
 	KafkaClientConfig config = client_config_of(settings);
 	Link *link = palloc0(sizeof(Link));
 
+	link->settings = settings;
 	link->network = network_of(settings);
 	link->http = http_create(&link->network);
 	link->transport = transport_create(&link->network, settings);
@@ -110,6 +112,18 @@ Http *
 link_http(Link *link)
 {
 	return link->http;
+}
+
+const Network *
+link_network(Link *link)
+{
+	return &link->network;
+}
+
+const Settings *
+link_settings(Link *link)
+{
+	return link->settings;
 }
 
 const KafkaTransport *

@@ -14,6 +14,8 @@ extern void link_close(Link *link);
 
 extern KafkaClient *link_client(Link *link);
 extern Http *link_http(Link *link);
+extern const Network *link_network(Link *link);
+extern const Settings *link_settings(Link *link); /* the producer's, when the link was opened */
 extern const KafkaTransport *link_transport(Link *link);
 
 /* The monotonic clock that the client is polled with. */

@@ -9,13 +9,19 @@ typedef struct Registry Registry;
 typedef enum RegistryAnswer
 {
 	REGISTRY_KNOWN,
-	REGISTRY_ASKING,	 /* for at most a second: try again after the next wait */
-	REGISTRY_UNAVAILABLE /* *reason says why; later calls ask again, with back-off */
+	REGISTRY_ASKING,	  /* for at most a second: try again after the next wait */
+	REGISTRY_UNAVAILABLE, /* *reason says why; later calls ask again, with back-off */
+	REGISTRY_REFUSED	  /* the message does not fit the registry's schema; *reason says how */
 } RegistryAnswer;
 
-/* Called inside a transaction, once per message, so a known id must be quick to find. */
+/*
+ * Called inside a transaction, once per message, so a known id must be quick to find.  If the
+ * sender left the encoding to the relay, *body is replaced.  It and *reason are valid until the
+ * next call.
+ */
 extern RegistryAnswer registry_schema_id(Registry *registry, Bytes topic, bool is_key,
-										 int64_t schema, int32_t *id, const char **reason);
+										 int64_t schema, int32_t *id, Bytes *body,
+										 const char **reason);
 
 /* The link must outlive the registry. */
 struct Link;

@@ -41,7 +41,7 @@ has_patience(Publisher *publisher)
 	return true;
 }
 
-/* Puts the schema's registry id before a key or value. */
+/* Puts the schema's registry id before a key or value, which the host may first encode. */
 static Dispatch
 add_schema_id(Publisher *publisher, Topic *topic, bool is_key, int64_t schema, Bytes *bytes,
 			  Hold *hold)
@@ -53,10 +53,12 @@ add_schema_id(Publisher *publisher, Topic *topic, bool is_key, int64_t schema, B
 		return DISPATCH_SENT;
 
 	RegistryAnswer answer = publisher->host.schema_id(publisher->host.context, topic->name, is_key,
-													  schema, &id, &reason);
+													  schema, &id, bytes, &reason);
 
 	if (answer == REGISTRY_ASKING)
 		return DISPATCH_WAIT;
+	if (answer == REGISTRY_REFUSED)
+		return hold_refused(KAFKA_NONE, reason, hold);
 	if (answer != REGISTRY_KNOWN)
 		return block_and_hold(publisher, topic, LANE_TOPIC, reason, hold);
 

@@ -30,7 +30,7 @@ typedef struct PublisherHost
 	/* These two are called with the store's transaction open. */
 	void (*topic_config)(void *context, Bytes topic, KafkaTopicConfig *config);
 	RegistryAnswer (*schema_id)(void *context, Bytes topic, bool is_key, int64_t schema,
-								int32_t *id, const char **reason);
+								int32_t *id, Bytes *body, const char **reason);
 	/* Something that an operator should hear of, though publishing goes on. */
 	void (*warn)(void *context, const char *message);
 	/* Called after a round for its messages, grouped by when they were committed. */

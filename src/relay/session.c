@@ -52,9 +52,11 @@ topic_config(void *context, Bytes topic, KafkaTopicConfig *config)
 }
 
 static RegistryAnswer
-schema_id(void *context, Bytes topic, bool is_key, int64 schema, int32 *id, const char **reason)
+schema_id(void *context, Bytes topic, bool is_key, int64 schema, int32 *id, Bytes *body,
+		  const char **reason)
 {
-	return registry_schema_id(((Session *) context)->registry, topic, is_key, schema, id, reason);
+	return registry_schema_id(((Session *) context)->registry, topic, is_key, schema, id, body,
+							  reason);
 }
 
 static void

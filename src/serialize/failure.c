@@ -3,6 +3,7 @@
 
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 
 #include "serialize/buffer.h"
 #include "serialize/failure.h"
@@ -53,6 +54,30 @@ fail_dimensions(Failure *failure, int ndim)
 {
 	return fail(failure, ERRCODE_ARRAY_SUBSCRIPT_ERROR,
 				"the array has %d dimensions, and the schema has one", ndim);
+}
+
+bool
+run_within_limits(FallibleWork work, void *argument, Failure *failure)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	uint32 holdoff = InterruptHoldoffCount;
+	volatile bool succeeded = false;
+
+	PG_TRY();
+	{
+		succeeded = work(argument, failure);
+	}
+	PG_CATCH();
+	{
+		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_PROGRAM_LIMIT_EXCEEDED)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(caller);
+		FlushErrorState();
+		InterruptHoldoffCount = holdoff;
+		fail(failure, ERRCODE_PROGRAM_LIMIT_EXCEEDED, "it is too large, or nested too deeply");
+	}
+	PG_END_TRY();
+	return succeeded;
 }
 
 char *

@@ -18,6 +18,13 @@ extern bool fail_to_convert(Failure *failure);
 extern bool fail_not_json(Failure *failure, Datum text);
 extern bool fail_dimensions(Failure *failure, int ndim);
 
+/*
+ * Runs work that holds no lock or pin.  An error for nesting or size becomes a failure, because the
+ * relay must not stop at one message.
+ */
+typedef bool (*FallibleWork)(void *argument, Failure *failure);
+extern bool run_within_limits(FallibleWork work, void *argument, Failure *failure);
+
 /* A text or value, cut to a length that suits an error message. */
 extern char *shown_text(Bytes text);
 extern char *shown_value(const SqlType *type, Datum value);

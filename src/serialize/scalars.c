@@ -21,6 +21,10 @@ trimmed_text(const SqlType *type, Datum value)
 	while (text.len > 0 && scanner_isspace(text.data[text.len - 1]))
 		text.len--;
 	text.data[text.len] = '\0';
+
+	/* A zero byte from a JSON string must not hide what follows it. */
+	for (char *zero = text.data; (zero += strlen(zero)) < text.data + text.len;)
+		*zero = '?';
 	while (scanner_isspace(*text.data))
 		text.data++;
 	return text.data;

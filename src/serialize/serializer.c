@@ -24,35 +24,8 @@ serializer_create(const Settings *settings, Bytes topic, bool is_key)
 
 	serializer.keeps_text = serializer.kind == SERIALIZER_AUTO && GetDatabaseEncoding() == PG_UTF8;
 	if (is_registry_format(serializer.kind))
-		serializer.registry = schema_encoder_create(serializer.kind, settings, topic, is_key);
+		serializer.registry = schema_encoder_create(settings, topic, is_key);
 	return serializer;
-}
-
-void
-check_serializer_settings(const Settings *settings, const char *topic, bool is_key)
-{
-	SettingId serializer = is_key ? SETTING_KEY_SERIALIZER : SETTING_VALUE_SERIALIZER;
-	SettingId schema = is_key ? SETTING_KEY_SCHEMA : SETTING_VALUE_SCHEMA;
-	SerializerKind kind = setting_enum(settings, serializer);
-
-	if (!is_registry_format(kind))
-		return;
-
-	const char *chosen =
-		psprintf("%s=%s", setting_name(serializer), setting_text(settings, serializer));
-	const char *place = *topic != '\0' ? psprintf(" of topic \"%s\"", topic) : "";
-	const char *definition = setting_text(settings, schema);
-	const char *problem = definition != NULL ? given_schema_problem(kind, definition) : NULL;
-
-	if (!setting_is_set(settings, SETTING_SCHEMA_REGISTRY_URL))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s%s needs a schema registry", chosen, place),
-				errhint("Set schema.registry.url for the producer."));
-	if (problem != NULL)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("invalid value for setting \"%s\"%s: %s", setting_name(schema), place, problem),
-			errhint("With %s it must be a schema of that format.", chosen));
 }
 
 static inline bool

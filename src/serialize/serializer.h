@@ -24,9 +24,6 @@ is_registry_format(SerializerKind kind)
 /* The serializer caches schemas in the memory context that is current now. */
 extern Serializer serializer_create(const Settings *settings, Bytes topic, bool is_key);
 
-/* Raises if a registry format lacks a registry or has a bad schema.  The topic may be empty. */
-extern void check_serializer_settings(const Settings *settings, const char *topic, bool is_key);
-
 extern bool serialize_non_null(const Serializer *serializer, const TypedValue *value, Bytes *result,
 							   int64 *schema, Failure *failure);
 

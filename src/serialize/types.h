@@ -14,7 +14,8 @@ typedef struct TypedValue
 	Oid type;
 	int32 typmod;
 	bool isnull;
-	Oid table; /* if this is a row of some columns of a table: that table */
+	Oid table;				/* if this is a row of some columns of a table: that table */
+	const char *key_column; /* if this is the only column of a captured row's key: its name */
 } TypedValue;
 
 typedef enum TypeKind

@@ -58,6 +58,31 @@ try_convert_encoding(Bytes *text, int from, int to)
 	return true;
 }
 
+bool
+try_convert_to_utf8(Bytes *text)
+{
+	StringInfoData out;
+
+	if (text->len <= 0 || memchr(text->data, '\0', text->len) == NULL)
+		return try_convert_encoding(text, GetDatabaseEncoding(), PG_UTF8);
+
+	/* PostgreSQL's conversions refuse a zero byte, so they get the parts in between. */
+	initStringInfo(&out);
+	for (int done = 0; done <= text->len; done++)
+	{
+		Bytes part = {text->data + done, (int32) strnlen(text->data + done, text->len - done)};
+
+		done += part.len;
+		if (!try_convert_encoding(&part, GetDatabaseEncoding(), PG_UTF8))
+			return false;
+		buffer_put(&out, part.data, part.len);
+		if (done < text->len)
+			buffer_put_char(&out, '\0');
+	}
+	*text = buffer_since(&out, 0);
+	return true;
+}
+
 static Bytes
 convert_encoding(Bytes text, int from, int to)
 {

@@ -9,12 +9,13 @@
 /* False, with *text unchanged, if it is invalid or has a character that the target lacks. */
 extern bool try_convert_encoding(Bytes *text, int from, int to);
 
+extern bool try_convert_to_utf8(Bytes *text);
+
+/* A string from a JSON document may hold zero bytes, and they are kept. */
 static inline bool
 try_to_utf8(Bytes *text)
 {
-	int encoding = GetDatabaseEncoding();
-
-	return likely(encoding == PG_UTF8) || try_convert_encoding(text, encoding, PG_UTF8);
+	return likely(GetDatabaseEncoding() == PG_UTF8) || try_convert_to_utf8(text);
 }
 
 /* Converts what has been written since `start`. */

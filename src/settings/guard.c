@@ -89,7 +89,11 @@ find_redirection(Transition step, bool of_registry)
 			(setting_has(id, FLAG_REGISTRY) == of_registry || setting_has(id, FLAG_SHARED)))
 			return id;
 	if (of_registry)
-		return NO_SETTING;
+		return setting_enum(step.after, SETTING_BEARER_AUTH_CREDENTIALS_SOURCE) ==
+						   BEARER_OAUTHBEARER &&
+					   has_changed(step, SETTING_HTTPS_CA_LOCATION)
+				   ? SETTING_HTTPS_CA_LOCATION
+				   : NO_SETTING;
 
 	SecurityProtocol protocol = setting_enum(step.after, SETTING_SECURITY_PROTOCOL);
 
@@ -108,8 +112,13 @@ goes_to(const Settings *settings, SettingId id, bool registry)
 {
 	bool is_login = id == SETTING_SASL_USERNAME || id == SETTING_SASL_PASSWORD ||
 					id == SETTING_SASL_JAAS_CONFIG;
+	bool buys_token =
+		id == SETTING_SASL_JAAS_CONFIG ||
+		strncmp(setting_name(id), "sasl.oauthbearer.", strlen("sasl.oauthbearer.")) == 0;
 
 	return setting_has(id, FLAG_REGISTRY) == registry ||
+		   (buys_token && setting_enum(settings, SETTING_BEARER_AUTH_CREDENTIALS_SOURCE) ==
+							  BEARER_SASL_INHERIT) ||
 		   (is_login && setting_enum(settings, SETTING_BASIC_AUTH_CREDENTIALS_SOURCE) ==
 							REGISTRY_LOGIN_SASL_INHERIT);
 }

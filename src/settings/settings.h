@@ -87,6 +87,19 @@ typedef enum RegistryLogin
 	REGISTRY_LOGIN_SASL_INHERIT
 } RegistryLogin;
 
+typedef enum BearerSource
+{
+	BEARER_STATIC_TOKEN,
+	BEARER_OAUTHBEARER,
+	BEARER_SASL_INHERIT
+} BearerSource;
+
+typedef enum TimePrecision
+{
+	TIME_MICROSECONDS,
+	TIME_MILLISECONDS
+} TimePrecision;
+
 /* setting_int() gives -1 for all, auto, default, never and unlimited, and percent for a fraction.
  */
 extern int64 setting_int(const Settings *settings, SettingId id);

@@ -20,6 +20,13 @@ def schema_id(data: bytes) -> int:
     return int.from_bytes(data[1:5], "big")
 
 
+def avro_record(name: str, /, **fields) -> dict:
+    """A record's schema.  Each field is a type, or a dictionary with its type and default."""
+    listed = [t if isinstance(t, dict) and "default" in t else {"type": t} for t in fields.values()]
+    named = [{"name": field, **rest} for field, rest in zip(fields, listed, strict=True)]
+    return {"type": "record", "name": name, "fields": named}
+
+
 @cache
 def protobuf_class(definition: str) -> type:
     """The first message of a .proto file, as protoc compiles it."""

@@ -64,6 +64,7 @@ class RegistryFront(ThreadingHTTPServer):
         self.registry = registry
         self.url = f"{'https' if tls else 'http'}://{HOST}:{self.server_port}{API}"
         self.paths: list[str] = []
+        self.last_headers, self.last_body = {}, b""
         self.answer: tuple[int, bytes] | None = None
         self.authorization: str | None = None
         self.flowing = threading.Event()
@@ -82,7 +83,8 @@ class _Forwarder(BaseHTTPRequestHandler):
     server: RegistryFront
 
     def do_POST(self) -> None:
-        request = self.rfile.read(int(self.headers["Content-Length"]))
+        request = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        self.server.last_headers, self.server.last_body = self.headers, request
         self.server.paths.append(self.path)
         self.server.flowing.wait()
         status, body = self.server.answer or self._forward(request)
@@ -91,11 +93,14 @@ class _Forwarder(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    do_GET = do_POST
+
     def _forward(self, request: bytes) -> tuple[int, bytes]:
         if self.headers["Authorization"] != self.server.authorization:
             return 401, b'{"error_code": 401, "message": "Unauthorized"}'
         upstream = http.client.HTTPConnection(HOST, self.server.registry.port)
-        upstream.request("POST", self.path, request, {"Content-Type": self.headers["Content-Type"]})
+        headers = {name: self.headers[name] for name in ("Content-Type", "Accept")}
+        upstream.request(self.command, self.path, request, headers)
         with upstream.getresponse() as response:
             return response.status, response.read()
 

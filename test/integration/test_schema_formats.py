@@ -14,8 +14,7 @@ from google.protobuf.json_format import MessageToDict
 from psycopg.types.json import Jsonb
 
 from harness import wait_until
-from harness.decoding import decode, protobuf_class, schema_id
-from harness.registry import Registry
+from harness.decoding import avro_record, decode, protobuf_class, schema_id
 
 FORMATS = ["avro", "protobuf", "json_schema"]
 ID = uuid.UUID("a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11")
@@ -35,12 +34,6 @@ EVERYTHING = f"""
         '2024-06-01 02:00+02', '1 day', 'calm', '{{1,-300}}', '(a,)', '{{"(b,2)"}}', 1, 2, 3);
     INSERT INTO everything DEFAULT VALUES"""
 ODD_NAMES = {"odd_name_2": 1, "odd_name": 2, "_1_u00e9": 3}
-
-
-@pytest.fixture(scope="module")
-def registry():
-    with Registry() as running:
-        yield running
 
 
 @pytest.fixture
@@ -98,7 +91,7 @@ def test_protobuf_of_every_type(db, topic, use, decoded):
 def test_json_of_every_type_is_valid_by_its_schema(db, topic, use, decoded):
     use("json_schema")
     db.sql(f"""{EVERYTHING};
-               INSERT INTO everything (wide, numbers) VALUES ('NaN', '{{{{1}},{{NULL}}}}');
+               INSERT INTO everything (wide, numbers) VALUES ('-1e-300', '{{{{1}},{{NULL}}}}');
                SELECT kafka_send('{topic}', e) FROM everything e""")
     assert decoded() == [row for (row,) in db.sql("SELECT to_json(e) FROM everything e")]
 
@@ -122,7 +115,7 @@ def test_captured_decimals_are_exact(db, kafka, topic, use, decoded, format):
         CREATE TABLE amounts (id serial PRIMARY KEY, a numeric(20, 3), b numeric(5), c numeric);
         SELECT kproducer.capture('amounts', '{topic}');
         INSERT INTO amounts (a, b, c) SELECT n, n, n
-            FROM unnest('{{-76.760,1e2,128,-128,0,NaN}}'::numeric[]) n;
+            FROM unnest('{{-76.760,1e2,128,-128,0}}'::numeric[]) n;
         INSERT INTO amounts (a, b, c) VALUES (-99999999999999999.999, 99999, 1e-30 + 1e30)""")
     rows = decoded()
     if format == "json_schema":
@@ -153,6 +146,19 @@ def test_avro_decimals_have_javas_bytes(db, kafka, topic, use):
         assert record.value[6:] == number.to_bytes(shortest, "big", signed=True)
 
 
+@pytest.mark.parametrize("format", ["avro", "json_schema"])
+def test_a_number_has_one_type_and_nan_is_held(db, topic, use, decoded, format):
+    use(format)
+    db.sql(f"""CREATE TABLE prices (id serial PRIMARY KEY, price numeric(6, 2));
+               SELECT kproducer.capture('prices', '{topic}');
+               INSERT INTO prices (price) VALUES ('NaN'), (1.5)""")
+    reason = wait_until(lambda: db.value("SELECT error FROM kproducer.held"))
+    assert 'field "price"' in reason and "NaN" in reason
+    db.sql("SELECT kproducer.discard_topic(%s)", [topic])
+    assert decoded() == [{"id": 2, "price": 1.5}]
+    assert "string" not in db.value("SELECT definition FROM kproducer.schemas")
+
+
 @pytest.mark.parametrize("format", ["avro", "protobuf"])
 def test_extreme_times_are_exact_or_held(db, topic, use, decoded, format):
     use(format)
@@ -180,21 +186,19 @@ def test_extreme_times_are_exact_or_held(db, topic, use, decoded, format):
     ]
 
 
-def record(name, **fields):
-    listed = [t if isinstance(t, dict) and "default" in t else {"type": t} for t in fields.values()]
-    named = [{"name": field, **rest} for field, rest in zip(fields, listed, strict=True)]
-    return {"type": "record", "name": name, "fields": named}
-
-
 def test_json_by_a_given_avro_schema_agrees_with_another_encoder(db, kafka, topic, use):
-    schema = record(
+    schema = avro_record(
         "n.Tree",
         flag="boolean",
         count="long",
         label=["null", "string", "int"],
         color={"type": "enum", "name": "Color", "symbols": ["RED", "GREEN"]},
         shades={"type": "array", "items": ["n.Color", "double"]},
-        leaf=["null", record("Leaf", weight="double"), record("other.Leaf", note="string")],
+        leaf=[
+            "null",
+            avro_record("Leaf", weight="double"),
+            avro_record("other.Leaf", note="string"),
+        ],
         index={"type": "map", "values": {"type": "array", "items": ["null", "Leaf"]}},
     )
     random.seed(7)
@@ -207,7 +211,7 @@ def test_json_by_a_given_avro_schema_agrees_with_another_encoder(db, kafka, topi
 
 
 def test_rows_json_text_and_bytes_by_a_given_avro_schema(db, topic, use, decoded):
-    schema = record(
+    schema = avro_record(
         "Order",
         at={"type": "long", "logicalType": "timestamp-millis"},
         day={"type": "int", "logicalType": "date"},

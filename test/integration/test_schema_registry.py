@@ -12,18 +12,7 @@ from confluent_kafka.schema_registry import Schema
 from harness import wait_until
 from harness.decoding import decode, schema_id
 from harness.process import HOST
-from harness.registry import Registry, RegistryFront
-
-
-@pytest.fixture(scope="module")
-def registry():
-    with Registry() as running:
-        yield running
-
-
-@pytest.fixture
-def front(registry, cleanup):
-    return cleanup.enter_context(RegistryFront(registry))
+from harness.registry import RegistryFront
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ topic_config(void *context, Bytes topic, KafkaTopicConfig *config)
 }
 
 static RegistryAnswer
-schema_id(void *context, Bytes topic, bool is_key, int64_t schema, int32_t *id, const char **reason)
+schema_id(void *context, Bytes topic, bool is_key, int64_t schema, int32_t *id, Bytes *body,
+		  const char **reason)
 {
 	*id = 7;
 	*reason = "the registry is down";

@@ -45,7 +45,7 @@ static TypedValue
 as_scalar(const RowColumn *column, const Image *row)
 {
 	return (TypedValue){row->values[column->index], column->type->oid, column->typmod,
-						row->nulls[column->index]};
+						row->nulls[column->index], .key_column = column->name};
 }
 
 static SendRequest

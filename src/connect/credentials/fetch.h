@@ -32,6 +32,7 @@ struct Fetch
 /* The first step of each source; its answer is NULL. */
 extern void fetch_password(Fetch *fetch, const char *answer);
 extern void fetch_oauth_token(Fetch *fetch, const char *answer);
+extern void fetch_registry_token(Fetch *fetch, const char *answer);
 extern void fetch_aws_key(Fetch *fetch, const char *answer);
 
 extern Fetch *fetch_start(const Network *network, Http *http, const Settings *settings,

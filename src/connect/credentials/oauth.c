@@ -62,14 +62,14 @@ take_token(Fetch *fetch, const char *answer)
 }
 
 static void
-ask_for_token(Fetch *fetch, const char *url)
+ask_for_token(Fetch *fetch, const char *url, SettingId client, SettingId secret, SettingId scope_id)
 {
-	const char *scope = fetch_setting(fetch, SETTING_SASL_OAUTHBEARER_SCOPE);
+	const char *scope = fetch_setting(fetch, scope_id);
 	const char *headers[] = {"Accept: application/json", NULL};
 	HttpRequest request = {.url = url, .headers = headers, .body = "grant_type=client_credentials"};
 
-	request.user = fetch_required_setting(fetch, SETTING_SASL_OAUTHBEARER_CLIENT_ID);
-	request.password = fetch_required_setting(fetch, SETTING_SASL_OAUTHBEARER_CLIENT_SECRET);
+	request.user = fetch_required_setting(fetch, client);
+	request.password = fetch_required_setting(fetch, secret);
 	if (scope && *scope)
 		request.body = psprintf("%s&scope=%s", request.body, http_escape(scope));
 	fetch_ask(fetch, "the token endpoint", request, take_token);
@@ -86,5 +86,14 @@ fetch_oauth_token(Fetch *fetch, const char *answer)
 	if (pg_strncasecmp(url, FILE_SCHEME, strlen(FILE_SCHEME)) == 0)
 		fetch->credentials.token = fetch_token_file(fetch, url + strlen(FILE_SCHEME));
 	else
-		ask_for_token(fetch, url);
+		ask_for_token(fetch, url, SETTING_SASL_OAUTHBEARER_CLIENT_ID,
+					  SETTING_SASL_OAUTHBEARER_CLIENT_SECRET, SETTING_SASL_OAUTHBEARER_SCOPE);
+}
+
+void
+fetch_registry_token(Fetch *fetch, const char *answer)
+{
+	ask_for_token(fetch, fetch_required_setting(fetch, SETTING_BEARER_AUTH_ISSUER_ENDPOINT_URL),
+				  SETTING_BEARER_AUTH_CLIENT_ID, SETTING_BEARER_AUTH_CLIENT_SECRET,
+				  SETTING_BEARER_AUTH_SCOPE);
 }

@@ -56,17 +56,32 @@ typedef struct AvroType
 	int precision;
 	int scale;
 	int64 nanos_per_unit; /* of a time or timestamp */
+	bool takes_any_json;  /* a string that takes the text of a number, object or array too */
+	int named_branches;	  /* how many of a union's branches have a name */
 	uint64 mapped_shape;  /* the serial of the row shape that the fields were last matched with */
 } AvroType;
 
 /* The name to use in an error message. */
 extern const char *avro_type_name(const AvroType *type);
 
-extern AvroType *avro_parse(const char *definition, Failure *failure);
+typedef struct AvroOptions
+{
+	List *referenced;		/* the texts of other schemas, whose named types this one may use */
+	bool only_check;		/* those are not at hand, so any name counts as a type */
+	bool values_are_of_sql; /* JSON stands for SQL values, any of which can be a string */
+} AvroOptions;
+
+/* Returns NULL on failure. */
+extern AvroType *avro_parse(const char *definition, AvroOptions options, Failure *failure);
 extern void avro_derive(Derivation *derivation);
 
-extern bool avro_write(StringInfo out, AvroType *avro, const SqlType *type, Datum datum,
+/* A key that is a scalar may fill a record of one field. */
+extern bool avro_write(StringInfo out, AvroType *avro, const TypedValue *value, bool is_key,
 					   Failure *failure);
+
+/* The name, if any, is that of the SQL type that the JSON was made from. */
+extern bool avro_write_json(StringInfo out, AvroType *avro, const JsonbValue *json,
+							const char *type_name, bool is_key, Failure *failure);
 
 /* Ranks a union's branches for a scalar: from 0, if the branch cannot take it, to AVRO_BEST_FIT. */
 #define AVRO_BEST_FIT 3

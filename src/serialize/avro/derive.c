@@ -27,7 +27,7 @@ derive_record(Derivation *derivation, StringInfo out, const SqlType *type, int32
 
 	const RowShape *shape = row_shape_of_type(row->type, row->typmod);
 	const char *last_dot = strrchr(row->name, '.');
-	char **names = field_names(shape);
+	char **names = field_names(shape, false);
 
 	appendStringInfo(out,
 					 "{\"type\":\"record\",\"name\":\"%s\",\"namespace\":\"%.*s\",\"fields\":[",
@@ -54,7 +54,7 @@ derive_decimal(StringInfo out, int32 typmod)
 }
 
 static const char *
-scalar_schema(TypeKind kind)
+scalar_schema(TypeKind kind, bool in_milliseconds)
 {
 	switch (kind)
 	{
@@ -76,11 +76,14 @@ scalar_schema(TypeKind kind)
 		case KIND_DATE:
 			return LOGICAL("int", "date");
 		case KIND_TIME:
-			return LOGICAL("long", "time-micros");
+			return in_milliseconds ? LOGICAL("int", "time-millis") : LOGICAL("long", "time-micros");
 		case KIND_TIMESTAMP:
-			return LOGICAL("long", "local-timestamp-micros");
+			/* Readers that need milliseconds know no local timestamp. */
+			return in_milliseconds ? LOGICAL("long", "timestamp-millis")
+								   : LOGICAL("long", "local-timestamp-micros");
 		case KIND_TIMESTAMPTZ:
-			return LOGICAL("long", "timestamp-micros");
+			return in_milliseconds ? LOGICAL("long", "timestamp-millis")
+								   : LOGICAL("long", "timestamp-micros");
 		default:
 			return "\"string\"";
 	}
@@ -94,15 +97,18 @@ derive_type(Derivation *derivation, StringInfo out, const SqlType *type, int32 t
 		typmod = type->base_typmod;
 
 	bool is_decimal = type->kind == KIND_NUMERIC && typmod >= VARHDRSZ;
+	bool by_old_rules = derivation->schema->by_old_rules;
 
 	check_stack_depth();
+
+	/* Readers disagree on whether a message that is just "bytes" has a length, so it is a union. */
 	if (nullable || is_decimal)
-		appendStringInfoString(out, nullable ? "[\"null\"," : "[");
+		appendStringInfoString(out, nullable || !by_old_rules ? "[\"null\"," : "[");
 	if (is_decimal)
 	{
-		/* Any numeric column may hold NaN, which no decimal can. */
 		derive_decimal(out, typmod);
-		appendStringInfoString(out, ",\"string\"");
+		if (by_old_rules)
+			appendStringInfoString(out, ",\"string\"");
 	}
 	else if (has_known_columns(type, typmod))
 		derive_record(derivation, out, type, typmod);
@@ -113,7 +119,7 @@ derive_type(Derivation *derivation, StringInfo out, const SqlType *type, int32 t
 		appendStringInfoChar(out, '}');
 	}
 	else
-		appendStringInfoString(out, scalar_schema(type->kind));
+		appendStringInfoString(out, scalar_schema(type->kind, derivation->in_milliseconds));
 	if (nullable || is_decimal)
 		appendStringInfoChar(out, ']');
 }

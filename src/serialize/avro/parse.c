@@ -3,13 +3,14 @@
 
 #include "miscadmin.h"
 
-#include "pg/parse_json.h"
 #include "serialize/avro/avro.h"
+#include "serialize/json_text.h"
 
-#define MAX_DECIMAL_PRECISION 10000
+#define MAX_DECIMAL_PRECISION 10000 /* also bounds the size of a fixed decimal */
 
 typedef struct Parser
 {
+	AvroOptions options;
 	List *named_types;
 	Failure *failure;
 } Parser;
@@ -96,12 +97,22 @@ parse_reference(Parser *parser, const char *name, const char *namespace)
 {
 	for (AvroKind kind = AVRO_NULL; kind <= AVRO_STRING; kind++)
 		if (strcmp(name, kind_names[kind]) == 0)
-			return new_type(kind);
+		{
+			AvroType *primitive = new_type(kind);
+
+			primitive->takes_any_json = parser->options.values_are_of_sql;
+			return primitive;
+		}
 
 	AvroType *named = find_named(parser, full_name(name, namespace));
 
 	if (named == NULL)
 		named = find_named(parser, name);
+	if (named == NULL && parser->options.only_check)
+	{
+		named = new_type(AVRO_RECORD);
+		named->name = full_name(name, namespace);
+	}
 	return named != NULL ? named : refuse(parser, psprintf("has an unknown type \"%s\"", name));
 }
 
@@ -114,6 +125,7 @@ parse_member(Parser *parser, AvroType *owner, AvroMember *member, const JsonbVal
 		member->type = parse_type(parser, json, namespace);
 		if (member->type != NULL && member->type->kind == AVRO_UNION)
 			member->type = refuse(parser, "has a union directly inside a union");
+		owner->named_branches += member->type != NULL && member->type->name != NULL;
 		return member->type != NULL;
 	}
 	if (owner->kind == AVRO_RECORD)
@@ -194,7 +206,7 @@ parse_logical(Parser *parser, AvroType *type, const JsonbValue *json)
 	type->precision = json_count_member(json, "precision");
 	type->scale = json_member(json, "scale") != NULL ? json_count_member(json, "scale") : 0;
 	if (type->precision < 1 || type->precision > MAX_DECIMAL_PRECISION || type->scale < 0 ||
-		type->scale > type->precision)
+		type->scale > type->precision || type->size > MAX_DECIMAL_PRECISION)
 		return refuse(parser, "has a decimal with an invalid precision or scale");
 	return type;
 }
@@ -212,6 +224,7 @@ static AvroType *
 parse_type(Parser *parser, const JsonbValue *json, const char *namespace)
 {
 	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
 	if (json != NULL && json->type == jbvString)
 		return parse_reference(parser, pnstrdup(json->val.string.val, json->val.string.len),
 							   namespace);
@@ -226,6 +239,8 @@ parse_type(Parser *parser, const JsonbValue *json, const char *namespace)
 		return parse_collection(parser, AVRO_ARRAY, json_member(json, "items"), namespace);
 	if (strcmp(name, "map") == 0)
 		return parse_collection(parser, AVRO_MAP, json_member(json, "values"), namespace);
+	if (strcmp(name, "error") == 0)
+		return parse_named(parser, AVRO_RECORD, json, namespace);
 	for (AvroKind kind = AVRO_RECORD; kind <= AVRO_FIXED; kind++)
 		if (strcmp(name, kind_names[kind]) == 0)
 			return parse_logical(parser, parse_named(parser, kind, json, namespace), json);
@@ -235,13 +250,44 @@ parse_type(Parser *parser, const JsonbValue *json, const char *namespace)
 	return type != NULL && type->name == NULL ? parse_logical(parser, type, json) : type;
 }
 
-AvroType *
-avro_parse(const char *definition, Failure *failure)
+static AvroType *
+parse_text(Parser *parser, const char *definition)
 {
-	Parser parser = {NIL, failure};
 	JsonbValue root;
 
-	if (!try_parse_json(bytes_of_string(definition), &root))
-		return refuse(&parser, "is not valid JSON");
-	return parse_type(&parser, &root, "");
+	if (!parse_json_with_zeros(bytes_of_string(without_json_comments(definition)), &root))
+		return refuse(parser, "is not valid JSON");
+	return parse_type(parser, &root, "");
+}
+
+/*
+ * Referenced schemas may use each other's types, and come in no useful order.  So each is tried
+ * until no more can be parsed.  If one that is needed is left over, its type shows up as unknown.
+ */
+static void
+parse_referenced(Parser *parser)
+{
+	List *waiting = list_copy(parser->options.referenced);
+
+	for (int i = list_length(waiting) - 1; i >= 0; i--)
+	{
+		int known = list_length(parser->named_types);
+
+		if (parse_text(parser, list_nth(waiting, i)) == NULL)
+			parser->named_types = list_truncate(parser->named_types, known);
+		else
+		{
+			waiting = list_delete_nth_cell(waiting, i);
+			i = list_length(waiting);
+		}
+	}
+}
+
+AvroType *
+avro_parse(const char *definition, AvroOptions options, Failure *failure)
+{
+	Parser parser = {options, NIL, failure};
+
+	parse_referenced(&parser);
+	return parse_text(&parser, definition);
 }

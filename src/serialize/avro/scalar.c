@@ -1,8 +1,6 @@
 /* SQL scalars as Avro's primitive and logical types. */
 #include "postgres.h"
 
-#include "common/int.h"
-
 #include "serialize/buffer.h"
 #include "serialize/decimal.h"
 #include "serialize/scalars.h"
@@ -85,11 +83,11 @@ as_time_units(const AvroType *avro, const SqlType *type, Datum value, int64 *uni
 {
 	if (avro->logical == LOGICAL_DATE)
 		return as_days_since_1970(type, value, units, failure);
+	if (avro->nanos_per_unit == 1)
+		return as_nanos_since_1970(type, value, units, failure);
 	if (avro->logical == LOGICAL_TIME ? !as_micros_of_day(type, value, units, failure)
 									  : !as_micros_since_1970(type, value, units, failure))
 		return false;
-	if (avro->nanos_per_unit == 1)
-		return !pg_mul_s64_overflow(*units, 1000, units) || fail_time_range(type, value, failure);
 	*units = floor_divide(*units, avro->nanos_per_unit / 1000);
 	return true;
 }

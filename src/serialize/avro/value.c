@@ -1,9 +1,10 @@
 /* SQL values and the parts of a JSON document, seen alike by the Avro writer. */
 #include "postgres.h"
 
-#include "pg/parse_json.h"
+#include "serialize/json_text.h"
 #include "serialize/scalars.h"
 #include "serialize/avro/value.h"
+#include "serialize/text.h"
 #include "serialize/utf8.h"
 
 AvroValue
@@ -35,6 +36,16 @@ avro_value_of_json(const JsonbValue *json)
 	return value;
 }
 
+AvroValue
+avro_value_of_json_text(JsonbContainer *container)
+{
+	StringInfoData text;
+
+	initStringInfo(&text);
+	write_jsonb(&text, container);
+	return (AvroValue){sql_type(TEXTOID), varlena_of_bytes(buffer_since(&text, 0))};
+}
+
 /* A default for bytes is a string with a character for each byte. */
 AvroValue
 avro_value_of_default(const AvroMember *field)
@@ -50,10 +61,18 @@ avro_value_of_default(const AvroMember *field)
 	if (field->default_value->type == jbvString &&
 		(avro->kind == AVRO_BYTES || avro->kind == AVRO_FIXED))
 	{
-		Bytes bytes = bytes_of_varlena(value.datum);
+		Bytes text = bytes_of_varlena(value.datum);
+		int len = 0;
 
-		if (try_to_utf8(&bytes) && try_convert_encoding(&bytes, PG_UTF8, PG_LATIN1))
-			value = (AvroValue){sql_type(BYTEAOID), varlena_of_bytes(bytes)};
+		if (!try_to_utf8(&text))
+			return value;
+
+		const unsigned char *utf8 = (const unsigned char *) text.data;
+		char *bytes = palloc(text.len);
+
+		for (int i = 0; i < text.len; i += pg_utf_mblen(utf8 + i))
+			bytes[len++] = (char) utf8_to_unicode(utf8 + i);
+		value = (AvroValue){sql_type(BYTEAOID), varlena_of_bytes((Bytes){bytes, len})};
 	}
 	return value;
 }
@@ -98,7 +117,7 @@ avro_fit(const AvroType *avro, const AvroValue *value)
 				   ? AVRO_BEST_FIT
 				   : 0;
 	if (value->is_json && avro->kind == AVRO_STRING && value->type->kind != KIND_TEXT)
-		return 0;
+		return avro->takes_any_json;
 	if ((avro->kind == AVRO_FLOAT || avro->kind == AVRO_DOUBLE) && is_quoted_real(value))
 		return 1;
 	return avro_scalar_fit(avro, value->type);
@@ -124,7 +143,7 @@ avro_open_document(const AvroType *avro, AvroValue *value, Failure *failure)
 		return true;
 	if (value->type->kind == KIND_JSONB)
 		root = jsonb_root(DatumGetJsonbP(value->datum));
-	else if (!try_parse_json(bytes_of_varlena(value->datum), &root))
+	else if (!parse_json_with_zeros(bytes_of_varlena(value->datum), &root))
 		return fail_not_json(failure, value->datum);
 	*value = avro_value_of_json(&root);
 	return true;

@@ -13,6 +13,7 @@ typedef struct AvroValue
 } AvroValue;
 
 extern AvroValue avro_value_of_json(const JsonbValue *json);
+extern AvroValue avro_value_of_json_text(JsonbContainer *container);
 extern AvroValue avro_value_of_default(const AvroMember *field);
 extern const char *avro_value_shown(const AvroValue *value);
 
@@ -21,5 +22,23 @@ extern int avro_fit(const AvroType *avro, const AvroValue *value);
 
 /* Parses a json, jsonb or text value as a JSON document, unless the schema takes only a string. */
 extern bool avro_open_document(const AvroType *avro, AvroValue *value, Failure *failure);
+
+/* Matching names: match.c */
+
+/* The field that a column or JSON key of this name fills, or -1. */
+extern int avro_find_field(const AvroType *record, Bytes name);
+
+/* Sets the fields' columns.  Returns a column that has no field, or NULL. */
+extern const RowColumn *avro_map_columns(AvroType *record, const RowShape *shape);
+
+/* The branch that an object of the form {"branch": value} names, or -1.  Gives that value. */
+extern int avro_tagged_branch(const AvroType *avro, const AvroValue *object, AvroValue *inner);
+
+/*
+ * What to add to the fit of a named branch, from 0 to AVRO_BEST_MATCH, for having the name of the
+ * value's SQL type, and for having exactly the value's fields.  type_name may be NULL.
+ */
+#define AVRO_BEST_MATCH 3
+extern int avro_branch_match(AvroType *branch, const AvroValue *value, const char *type_name);
 
 #endif

@@ -5,7 +5,19 @@
 
 #include "serialize/buffer.h"
 #include "serialize/avro/value.h"
+#include "serialize/json_text.h"
 #include "serialize/utf8.h"
+
+/* Marks a field that a JSON object lacks.  No parsed value has this type. */
+#define ABSENT jbvDatetime
+
+/*
+ * Nested unions of similar records can make the search for a fitting branch exponential.  So a
+ * message may have only this many objects, rows and arrays that were tried on a branch in vain.
+ */
+#define MAX_FAILED_BRANCHES 100000
+
+static int failed_branches;
 
 static bool write_value(StringInfo out, AvroType *avro, AvroValue value, Failure *failure);
 
@@ -21,15 +33,6 @@ value_of_column(const RowValues *row, int number)
 	const RowColumn *column = &row->shape->columns[number];
 
 	return value_of_datum(column->type, row->values[column->index], row->nulls[column->index]);
-}
-
-static int
-find_field(const AvroType *record, Bytes name)
-{
-	for (int i = 0; i < record->count; i++)
-		if (bytes_equal(bytes_of_string(record->members[i].name), name))
-			return i;
-	return -1;
 }
 
 /* A column or key that the schema lacks is refused, since skipping it would lose data silently. */
@@ -50,27 +53,6 @@ write_absent_field(StringInfo out, const AvroMember *field, Failure *failure)
 }
 
 static bool
-map_columns(AvroType *record, const RowShape *shape, Failure *failure)
-{
-	char **names = field_names(shape);
-
-	record->mapped_shape = 0;
-	for (int i = 0; i < record->count; i++)
-		record->members[i].column = -1;
-	for (int column = 0; column < shape->count; column++)
-	{
-		int field = find_field(record, bytes_of_string(names[column]));
-
-		if (field < 0)
-			return fail_unknown_field(record, bytes_of_string(shape->columns[column].name),
-									  failure);
-		record->members[field].column = column;
-	}
-	record->mapped_shape = shape->serial;
-	return true;
-}
-
-static bool
 write_row_record(StringInfo out, AvroType *record, Datum datum, Failure *failure)
 {
 	RowValues row = row_of_datum(datum);
@@ -79,8 +61,11 @@ write_row_record(StringInfo out, AvroType *record, Datum datum, Failure *failure
 	 */
 	for (int i = 0;; i++)
 	{
-		if (record->mapped_shape != row.shape->serial && !map_columns(record, row.shape, failure))
-			return false;
+		const RowColumn *unknown =
+			record->mapped_shape != row.shape->serial ? avro_map_columns(record, row.shape) : NULL;
+
+		if (unknown != NULL)
+			return fail_unknown_field(record, bytes_of_string(unknown->name), failure);
 		if (i == record->count)
 			return true;
 
@@ -94,8 +79,10 @@ write_row_record(StringInfo out, AvroType *record, Datum datum, Failure *failure
 	}
 }
 
+/* Puts each value of the object at the index of its field.  The others keep their type. */
 static bool
-check_json_keys(const AvroType *record, JsonbContainer *object, Failure *failure)
+sort_into_fields(const AvroType *record, JsonbContainer *object, JsonbValue *values,
+				 Failure *failure)
 {
 	JsonbIterator *iterator = JsonbIteratorInit(object);
 	JsonbIteratorToken token;
@@ -107,9 +94,16 @@ check_json_keys(const AvroType *record, JsonbContainer *object, Failure *failure
 			continue;
 
 		Bytes name = {key.val.string.val, key.val.string.len};
+		int field = avro_find_field(record, name);
 
-		if (find_field(record, name) < 0)
+		if (field < 0)
 			return fail_unknown_field(record, name, failure);
+		if (values[field].type != ABSENT)
+		{
+			fail(failure, ERRCODE_AMBIGUOUS_COLUMN, "two keys of the object name this field");
+			return fail_in_field(failure, record->members[field].name);
+		}
+		JsonbIteratorNext(&iterator, &values[field], true);
 	}
 	return true;
 }
@@ -117,21 +111,36 @@ check_json_keys(const AvroType *record, JsonbContainer *object, Failure *failure
 static bool
 write_json_record(StringInfo out, const AvroType *record, JsonbContainer *object, Failure *failure)
 {
+	JsonbValue *values = palloc(record->count * sizeof(JsonbValue));
 	uint32 found = 0;
-	JsonbValue json;
 
 	for (int i = 0; i < record->count; i++)
 	{
-		const AvroMember *field = &record->members[i];
-		bool present =
-			getKeyJsonValueFromContainer(object, field->name, (int) strlen(field->name), &json);
+		const char *name = record->members[i].name;
 
-		found += present;
-		if (present ? !write_value(out, field->type, avro_value_of_json(&json), failure)
-					: !write_absent_field(out, field, failure))
+		values[i].type = ABSENT;
+		found += getKeyJsonValueFromContainer(object, name, (int) strlen(name), &values[i]) != NULL;
+	}
+
+	/* Some key is not spelled as a field is, so match them all the slow way. */
+	if (found < JsonContainerSize(object))
+	{
+		for (int i = 0; i < record->count; i++)
+			values[i].type = ABSENT;
+		if (!sort_into_fields(record, object, values, failure))
+			return false;
+	}
+	for (int i = 0; i < record->count; i++)
+	{
+		const AvroMember *field = &record->members[i];
+
+		if (values[i].type != ABSENT
+				? !write_value(out, field->type, avro_value_of_json(&values[i]), failure)
+				: !write_absent_field(out, field, failure))
 			return fail_in_field(failure, field->name);
 	}
-	return found == JsonContainerSize(object) || check_json_keys(record, object, failure);
+	pfree(values);
+	return true;
 }
 
 /* Avro writes an array or map as counted blocks, ending with an empty one.  One block is enough. */
@@ -216,6 +225,8 @@ write_fitting(StringInfo out, AvroType *avro, AvroValue value, Failure *failure)
 {
 	if (avro->kind == AVRO_NULL)
 		return true;
+	if (value.container != NULL && avro->kind == AVRO_STRING)
+		value = avro_value_of_json_text(value.container);
 	if (avro->kind != AVRO_RECORD && avro->kind != AVRO_ARRAY && avro->kind != AVRO_MAP)
 		return avro_write_scalar(out, avro, value.type, value.datum, failure);
 
@@ -237,26 +248,76 @@ fail_mismatch(const AvroType *avro, const AvroValue *value, Failure *failure)
 				avro_value_shown(value), avro_type_name(avro));
 }
 
-/* Takes the best-fitting branch that works.  If none does, the best one's failure is reported. */
-static bool
-write_union(StringInfo out, const AvroType *avro, AvroValue value, Failure *failure)
+/* Only rows and enums can have the name of a branch. */
+static const char *
+sql_type_name(const AvroValue *value)
 {
+	if (value->type == NULL || (value->type->kind != KIND_ROW && value->type->kind != KIND_OTHER))
+		return NULL;
+	return value->type->base != RECORDOID ? qualified_type_name(value->type->base) : NULL;
+}
+
+static void
+rank_branches(const AvroType *avro, const AvroValue *value, const char *type_name, int8 *ranks)
+{
+	bool needs_match = avro->named_branches > 1;
+
+	if (needs_match && type_name == NULL)
+		type_name = sql_type_name(value);
+	for (int i = 0; i < avro->count; i++)
+	{
+		AvroType *branch = avro->members[i].type;
+		int fit = avro_fit(branch, value);
+
+		if (needs_match && fit == AVRO_BEST_FIT && branch->name != NULL)
+			fit += avro_branch_match(branch, value, type_name);
+		ranks[i] = (int8) fit;
+	}
+}
+
+/*
+ * Takes the best-ranked branch that works.  If none does, the value may be in the tagged form of
+ * Avro's JSON encoding.  Failing that too, the best branch's failure is reported.
+ */
+static bool
+write_union(StringInfo out, const AvroType *avro, AvroValue value, const char *type_name,
+			Failure *failure)
+{
+	int8 few_ranks[16];
+	int8 *ranks = avro->count <= (int) lengthof(few_ranks) ? few_ranks : palloc(avro->count);
 	int start = out->len;
 	bool tried = false;
 	Failure later;
 
-	for (int fit = AVRO_BEST_FIT; fit > 0; fit--)
+	rank_branches(avro, &value, type_name, ranks);
+	for (;;)
+	{
+		int best = -1;
+
 		for (int i = 0; i < avro->count; i++)
-		{
-			if (avro_fit(avro->members[i].type, &value) != fit)
-				continue;
-			buffer_put_zigzag(out, i);
-			if (write_fitting(out, avro->members[i].type, value, tried ? &later : failure))
-				return true;
-			out->len = start;
-			tried = true;
-		}
-	return !tried && fail_mismatch(avro, &value, failure);
+			if (ranks[i] > (best < 0 ? 0 : ranks[best]))
+				best = i;
+		if (best < 0)
+			break;
+		buffer_put_zigzag(out, best);
+		if (write_fitting(out, avro->members[best].type, value, tried ? &later : failure))
+			return true;
+		out->len = start;
+		ranks[best] = 0;
+		tried = true;
+		if (avro->members[best].type->kind >= AVRO_RECORD &&
+			++failed_branches > MAX_FAILED_BRANCHES)
+			return fail(failure, ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+						"more than %d branches of unions were tried in vain", MAX_FAILED_BRANCHES);
+	}
+
+	AvroValue inner;
+	int tagged = avro_tagged_branch(avro, &value, &inner);
+
+	if (tagged < 0)
+		return !tried && fail_mismatch(avro, &value, failure);
+	buffer_put_zigzag(out, tagged);
+	return write_value(out, avro->members[tagged].type, inner, failure);
 }
 
 static bool
@@ -267,7 +328,7 @@ write_value(StringInfo out, AvroType *avro, AvroValue value, Failure *failure)
 		!avro_open_document(avro, &value, failure))
 		return false;
 	if (avro->kind == AVRO_UNION)
-		return write_union(out, avro, value, failure);
+		return write_union(out, avro, value, NULL, failure);
 	if (avro_fit(avro, &value) == 0)
 		return fail_mismatch(avro, &value, failure);
 	return write_fitting(out, avro, value, failure);
@@ -284,14 +345,48 @@ can_take(const AvroType *avro, const AvroValue *value)
 	return false;
 }
 
-bool
-avro_write(StringInfo out, AvroType *avro, const SqlType *type, Datum datum, Failure *failure)
+static bool
+is_one_field_record(const AvroType *avro)
 {
-	AvroValue value = {type, datum};
+	return avro->kind == AVRO_RECORD && avro->count == 1;
+}
+
+static bool
+write_message(StringInfo out, AvroType *avro, AvroValue value, const char *type_name, bool is_key,
+			  Failure *failure)
+{
+	failed_branches = 0;
+	if (avro->kind == AVRO_UNION && type_name != NULL)
+		return write_union(out, avro, value, type_name, failure);
+
+	/* A record is encoded as its fields and nothing more. */
+	if (is_key && is_one_field_record(avro) && !can_take(avro, &value))
+		return write_value(out, avro->members->type, value, failure) ||
+			   fail_in_field(failure, avro->members->name);
+	return write_value(out, avro, value, failure);
+}
+
+bool
+avro_write(StringInfo out, AvroType *avro, const TypedValue *typed, bool is_key, Failure *failure)
+{
+	AvroValue value = {sql_type(typed->type), typed->datum};
+	TypeKind kind = value.type->kind;
 
 	/* A quoted literal or a driver's parameter arrives as text, whatever it holds. */
-	if (type->kind == KIND_TEXT && !can_take(avro, &value) &&
-		!avro_open_document(avro, &value, failure))
+	bool is_document =
+		kind == KIND_JSON || kind == KIND_JSONB || (kind == KIND_TEXT && !can_take(avro, &value));
+
+	if (is_document && kind == KIND_TEXT && is_key && is_one_field_record(avro))
+		is_document =
+			typed->key_column == NULL && starts_json_object(bytes_of_varlena(value.datum));
+	if (is_document && !avro_open_document(avro, &value, failure))
 		return false;
-	return write_value(out, avro, value, failure);
+	return write_message(out, avro, value, NULL, is_key, failure);
+}
+
+bool
+avro_write_json(StringInfo out, AvroType *avro, const JsonbValue *json, const char *type_name,
+				bool is_key, Failure *failure)
+{
+	return write_message(out, avro, avro_value_of_json(json), type_name, is_key, failure);
 }

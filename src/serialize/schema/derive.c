@@ -2,6 +2,10 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xlog.h"
+#include "catalog/partition.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -15,7 +19,7 @@ is_name_character(unsigned char c)
 }
 
 /* ASCII that cannot be in a name becomes an underscore, and any other character _uXXXX. */
-static char *
+char *
 legal_name(Bytes name)
 {
 	bool is_unicode = try_to_utf8(&name);
@@ -41,6 +45,22 @@ legal_name(Bytes name)
 	return result;
 }
 
+static char *
+comparable(char *name, bool for_protoc)
+{
+	if (!for_protoc)
+		return name;
+
+	char *folded = palloc(strlen(name) + 1);
+	char *next = folded;
+
+	for (; *name != '\0'; name++)
+		if (*name != '_')
+			*next++ = (char) pg_ascii_tolower(*name);
+	*next = '\0';
+	return folded;
+}
+
 static bool
 is_among(const char *name, char **names, int count)
 {
@@ -51,9 +71,10 @@ is_among(const char *name, char **names, int count)
 }
 
 char **
-field_names(const RowShape *shape)
+field_names(const RowShape *shape, bool for_protoc)
 {
 	char **names = palloc0(shape->count * sizeof(char *));
+	char **taken = palloc0(shape->count * sizeof(char *));
 
 	/* Names that need no change go first, so that a changed name never displaces one of them. */
 	for (int pass = 0; pass < 2; pass++)
@@ -65,11 +86,16 @@ field_names(const RowShape *shape)
 			char *legal = legal_name(bytes_of_string(shape->columns[i].name));
 			char *name = legal;
 
-			if (pass == 0 && strcmp(legal, shape->columns[i].name) != 0)
+			CHECK_FOR_INTERRUPTS();
+			if (pass == 0 &&
+				(strcmp(legal, shape->columns[i].name) != 0 ||
+				 (for_protoc && is_among(comparable(name, true), taken, shape->count))))
 				continue;
-			for (int suffix = 2; is_among(name, names, shape->count); suffix++)
+			for (int suffix = 2; is_among(comparable(name, for_protoc), taken, shape->count);
+				 suffix++)
 				name = psprintf("%s_%d", legal, suffix);
 			names[i] = name;
+			taken[i] = comparable(name, for_protoc);
 		}
 	return names;
 }
@@ -90,8 +116,8 @@ default_record_name(Bytes topic, bool is_key)
 	return psprintf("%s%s", name.data, is_key ? "Key" : "Value");
 }
 
-static char *
-row_type_name(Oid type)
+char *
+qualified_type_name(Oid type)
 {
 	HeapTuple tuple = SearchSysCache1(TYPEOID, type);
 
@@ -107,6 +133,42 @@ row_type_name(Oid type)
 	return name;
 }
 
+char *
+type_origin(Oid type)
+{
+	return psprintf(UINT64_FORMAT "/%u/%u", GetSystemIdentifier(), MyDatabaseId, type);
+}
+
+/* A trigger on a partitioned table gets rows of the partition's type. */
+static Oid
+root_row_type(Oid type)
+{
+	Oid table = type != RECORDOID ? get_typ_typrelid(type) : InvalidOid;
+	List *ancestors =
+		OidIsValid(table) && get_rel_relispartition(table) ? get_partition_ancestors(table) : NIL;
+
+	return ancestors != NIL ? get_rel_type_id(llast_oid(ancestors)) : type;
+}
+
+/* The name that the topic gave to this very type, or else to one that was called the same. */
+static const char *
+remembered_name(const TopicHistory *history, const RecordName *wanted)
+{
+	const char *of_namesake = NULL;
+	ListCell *cell;
+
+	foreach (cell, history->record_names)
+	{
+		const RecordName *known = lfirst(cell);
+
+		if (wanted->origin[0] != '\0' && strcmp(known->origin, wanted->origin) == 0)
+			return known->record_name;
+		if (of_namesake == NULL && strcmp(known->type_name, wanted->type_name) == 0)
+			of_namesake = known->record_name;
+	}
+	return of_namesake != NULL ? of_namesake : wanted->type_name;
+}
+
 static bool
 name_is_taken(const Derivation *derivation, const char *name)
 {
@@ -116,6 +178,48 @@ name_is_taken(const Derivation *derivation, const char *name)
 		if (strcmp(((DerivedRow *) lfirst(cell))->name, name) == 0)
 			return true;
 	return false;
+}
+
+static char *
+unique_name(const Derivation *derivation, const char *wanted)
+{
+	char *name = pstrdup(wanted);
+
+	while (name_is_taken(derivation, name))
+		name = psprintf("%s_", name);
+	return name;
+}
+
+static char *
+name_row_type(Derivation *derivation, Oid type)
+{
+	RecordName *name = palloc(sizeof(RecordName));
+
+	/* Each session has temporary types of its own, which are not worth a row each. */
+	bool is_temporary = get_rel_persistence(get_typ_typrelid(type)) == RELPERSISTENCE_TEMP;
+
+	*name = (RecordName){is_temporary ? "" : type_origin(type), qualified_type_name(type)};
+
+	char *chosen = unique_name(derivation, remembered_name(derivation->history, name));
+
+	name->record_name = chosen;
+	derivation->schema->record_names = lappend(derivation->schema->record_names, name);
+	return chosen;
+}
+
+static DerivedRow *
+new_row(Oid type, int32 typmod)
+{
+	DerivedRow *row = palloc(sizeof(DerivedRow));
+
+	*row = (DerivedRow){type, typmod, row_shape_of_type(type, typmod)->serial, type};
+	return row;
+}
+
+void
+derive_watch(Derivation *derivation, Oid type)
+{
+	derivation->watched = lappend(derivation->watched, new_row(type, -1));
 }
 
 DerivedRow *
@@ -134,23 +238,24 @@ derive_row(Derivation *derivation, Oid type, int32 typmod, bool *is_new)
 			return row;
 	}
 
-	char *name = type == RECORDOID ? pstrdup(derivation->default_name) : row_type_name(type);
-
-	while (name_is_taken(derivation, name))
-		name = psprintf("%s_", name);
-	row = palloc(sizeof(DerivedRow));
-	*row = (DerivedRow){type, typmod, row_shape_of_type(type, typmod)->serial, name};
+	row = new_row(type, typmod);
+	if (!derivation->schema->by_old_rules)
+		row->named_after = root_row_type(type);
+	if (row->named_after != type)
+		derive_watch(derivation, row->named_after);
+	row->name = type == RECORDOID ? unique_name(derivation, derivation->default_name)
+								  : name_row_type(derivation, row->named_after);
 	derivation->rows = lappend(derivation->rows, row);
 	*is_new = true;
 	return row;
 }
 
-bool
-derivation_is_current(const Derivation *derivation)
+static bool
+are_unaltered(List *rows)
 {
 	ListCell *cell;
 
-	foreach (cell, derivation->rows)
+	foreach (cell, rows)
 	{
 		DerivedRow *row = lfirst(cell);
 
@@ -158,4 +263,10 @@ derivation_is_current(const Derivation *derivation)
 			return false;
 	}
 	return true;
+}
+
+bool
+derivation_is_current(const Derivation *derivation)
+{
+	return are_unaltered(derivation->rows) && are_unaltered(derivation->watched);
 }

@@ -13,8 +13,9 @@ typedef struct DerivedRow
 {
 	Oid type;
 	int32 typmod;
-	uint64 serial; /* of its shape when the schema was derived */
-	char *name;	   /* in full, and unique within the schema */
+	uint64 serial;	 /* of its shape when the schema was derived */
+	Oid named_after; /* the type itself, or for a partition's row the root table's */
+	char *name;		 /* in full, and unique within the schema */
 } DerivedRow;
 
 typedef struct Derivation
@@ -23,8 +24,11 @@ typedef struct Derivation
 	int32 typmod;
 	Oid table;				  /* if the value is a captured row */
 	const char *default_name; /* topic.Key or topic.Value, for a value with no named row type */
+	bool in_milliseconds;	  /* avro.time.precision */
+	const TopicHistory *history;
 
-	List *rows; /* DerivedRows, each before those inside it */
+	List *watched; /* DerivedRows with no name: other types that the schema depends on */
+	List *rows;	   /* DerivedRows, each before those inside it */
 	Schema *schema;
 } Derivation;
 
@@ -38,11 +42,24 @@ has_known_columns(const SqlType *type, int32 typmod)
 /* Finds the row type among those described so far, or adds it and sets *is_new. */
 extern DerivedRow *derive_row(Derivation *derivation, Oid type, int32 typmod, bool *is_new);
 
+/* Makes the schema out of date when this row type is altered. */
+extern void derive_watch(Derivation *derivation, Oid type);
+
 /* Whether none of the row types has been altered since. */
 extern bool derivation_is_current(const Derivation *derivation);
 
-/* The columns' names, changed as little as Avro and Protobuf allow, and distinct. */
-extern char **field_names(const RowShape *shape);
+/*
+ * The columns' names, changed as little as Avro and Protobuf allow, and distinct.  protoc also
+ * wants them to differ in more than case and underscores.
+ */
+extern char **field_names(const RowShape *shape, bool for_protoc);
+extern char *legal_name(Bytes name);
+
+/* schema.type, with legal names. */
+extern char *qualified_type_name(Oid type);
+
+/* Identifies a type among all databases.  A dump and restore changes it, and a rename does not. */
+extern char *type_origin(Oid type);
 extern char *default_record_name(Bytes topic, bool is_key);
 
 #endif

@@ -1,96 +1,48 @@
-/* A topic's keys or values in a registry format, by a given schema or by those derived for them. */
+/*
+ * A topic's keys or values in a registry format, on the sender's side.
+ *
+ * The schema is derived from the value's SQL type, or given in a setting, and then the value is
+ * encoded here.  Or the schema, or a part of it, is the registry's, which a sender must not wait
+ * for; then the value is only stored, and the relay encodes it.
+ */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "funcapi.h"
 #include "utils/memutils.h"
 
 #include "serialize/buffer.h"
-#include "serialize/avro/avro.h"
-#include "serialize/schema/encoder.h"
-#include "serialize/schema/json_schema.h"
-#include "serialize/schema/protobuf.h"
+#include "serialize/json_text.h"
+#include "serialize/schema/prepare.h"
+#include "serialize/serializer.h"
 
-#define MAX_DERIVED_SCHEMAS 32
-
-/* A schema, parsed so that values can be encoded by it. */
-typedef struct PreparedSchema
-{
-	MemoryContext memory;
-	Derivation derivation;
-	Schema schema;
-	AvroType *avro;
-	ProtobufMessage *protobuf;
-	bool takes_json_text;
-} PreparedSchema;
-
-struct SchemaEncoder
-{
-	MemoryContext memory;
-	SerializerKind format;
-	bool is_key;
-	const char *default_name;
-	const char *given; /* NULL to derive schemas */
-	List *cache;	   /* PreparedSchemas, newest first */
-};
+#define MAX_CACHED_SCHEMAS 32
 
 SchemaEncoder *
-schema_encoder_create(SerializerKind format, const Settings *settings, Bytes topic, bool is_key)
+schema_encoder_create(const Settings *settings, Bytes topic, bool is_key)
 {
-	const char *given = setting_text(settings, is_key ? SETTING_KEY_SCHEMA : SETTING_VALUE_SCHEMA);
+	SchemaOptions options = schema_options(settings, is_key);
+	SchemaOptions of_values = schema_options(settings, false);
 	SchemaEncoder *encoder = palloc(sizeof(SchemaEncoder));
 
-	*encoder = (SchemaEncoder){CurrentMemoryContext,
-							   format,
-							   is_key,
-							   default_record_name(topic, is_key),
-							   given != NULL ? pstrdup(given) : NULL,
-							   NIL};
+	/* Comments are not sent to the registry, since not every consumer could read them. */
+	if (options.given != NULL)
+		options.given = options.format == SERIALIZER_AVRO ? without_json_comments(options.given)
+														  : pstrdup(options.given);
+	if (options.references != NULL)
+		options.references = pstrdup(options.references);
+	*encoder = (SchemaEncoder){
+		.memory = CurrentMemoryContext,
+		.options = options,
+		.topic = pnstrdup(topic.data, topic.len),
+		.is_key = is_key,
+		.in_milliseconds = setting_enum(settings, SETTING_AVRO_TIME_PRECISION) == TIME_MILLISECONDS,
+		.relay_encodes = options.from_registry ||
+						 (options.format == SERIALIZER_AVRO && options.references != NULL),
+		.values_are_derived = is_registry_format(of_values.format) && of_values.given == NULL &&
+							  !of_values.from_registry,
+	};
 	return encoder;
-}
-
-static bool
-read_given_schema(PreparedSchema *prepared, Failure *failure)
-{
-	Schema *schema = &prepared->schema;
-
-	switch (schema->format)
-	{
-		case SERIALIZER_AVRO:
-			prepared->avro = avro_parse(schema->definition, failure);
-			schema->record_name = prepared->avro != NULL ? prepared->avro->name : NULL;
-			return prepared->avro != NULL;
-		case SERIALIZER_PROTOBUF:
-			return protobuf_read_name(schema, failure);
-		default:
-			return json_schema_read(schema, &prepared->takes_json_text, failure);
-	}
-}
-
-const char *
-given_schema_problem(SerializerKind format, const char *definition)
-{
-	PreparedSchema prepared = {.schema = {.format = format, .definition = definition}};
-	Failure failure;
-
-	return read_given_schema(&prepared, &failure) ? NULL : failure.reason;
-}
-
-static bool
-derive_schema(PreparedSchema *prepared, Failure *failure)
-{
-	prepared->derivation.schema = &prepared->schema;
-	switch (prepared->schema.format)
-	{
-		case SERIALIZER_AVRO:
-			avro_derive(&prepared->derivation);
-			return read_given_schema(prepared, failure);
-		case SERIALIZER_PROTOBUF:
-			prepared->protobuf = protobuf_derive(&prepared->derivation);
-			return true;
-		default:
-			json_schema_derive(&prepared->derivation);
-			return true;
-	}
 }
 
 static void
@@ -101,7 +53,7 @@ drop_prepared(SchemaEncoder *encoder, PreparedSchema *prepared)
 }
 
 static PreparedSchema *
-add_prepared(SchemaEncoder *encoder, Derivation wanted, Failure *failure)
+add_prepared(SchemaEncoder *encoder, ValueType wanted, const TypedValue *value, Failure *failure)
 {
 	/* The context belongs to the caller's until the schema is complete, so an error frees it. */
 	MemoryContext memory =
@@ -109,12 +61,12 @@ add_prepared(SchemaEncoder *encoder, Derivation wanted, Failure *failure)
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	PreparedSchema *prepared = palloc(sizeof(PreparedSchema));
 
-	*prepared =
-		(PreparedSchema){memory, wanted, {.format = encoder->format, .definition = encoder->given}};
-	if (encoder->given != NULL ? read_given_schema(prepared, failure)
-							   : derive_schema(prepared, failure))
+	if (wanted.key_column != NULL)
+		wanted.key_column = pstrdup(wanted.key_column);
+	*prepared = (PreparedSchema){memory, wanted};
+	if (prepare_schema(encoder, prepared, value, failure))
 	{
-		if (list_length(encoder->cache) >= MAX_DERIVED_SCHEMAS)
+		if (list_length(encoder->cache) >= MAX_CACHED_SCHEMAS)
 			drop_prepared(encoder, llast(encoder->cache));
 		MemoryContextSwitchTo(encoder->memory);
 		encoder->cache = lcons(prepared, encoder->cache);
@@ -126,16 +78,25 @@ add_prepared(SchemaEncoder *encoder, Derivation wanted, Failure *failure)
 	return prepared;
 }
 
+static inline bool
+is_same_type(const ValueType *a, const ValueType *b)
+{
+	return a->type == b->type && a->typmod == b->typmod && a->table == b->table &&
+		   (a->key_column == NULL || b->key_column == NULL
+				? a->key_column == b->key_column
+				: strcmp(a->key_column, b->key_column) == 0);
+}
+
 static PreparedSchema *
 find_prepared(SchemaEncoder *encoder, const TypedValue *value, Failure *failure)
 {
 	/* A key's schema does not follow the table: if it changed, keys would move to other partitions.
 	 */
 	Oid table = encoder->is_key ? InvalidOid : value->table;
-	Derivation wanted = {sql_type(value->type), value->typmod, table, encoder->default_name};
+	ValueType wanted = {sql_type(value->type), value->typmod, table, value->key_column};
 	ListCell *cell;
 
-	if (encoder->given != NULL && encoder->cache != NIL)
+	if (encoder->options.given != NULL && !encoder->relay_encodes && encoder->cache != NIL)
 		return linitial(encoder->cache);
 	if (wanted.type->kind == KIND_ROW)
 	{
@@ -150,46 +111,52 @@ find_prepared(SchemaEncoder *encoder, const TypedValue *value, Failure *failure)
 	foreach (cell, encoder->cache)
 	{
 		PreparedSchema *prepared = lfirst(cell);
-		const Derivation *known = &prepared->derivation;
 
-		if (known->type != wanted.type || known->typmod != wanted.typmod ||
-			known->table != wanted.table)
+		if (!is_same_type(&prepared->for_type, &wanted))
 			continue;
-		if (derivation_is_current(known))
+		if (derivation_is_current(&prepared->derivation))
 			return prepared;
 		drop_prepared(encoder, prepared);
 		break;
 	}
-	return add_prepared(encoder, wanted, failure);
+	return add_prepared(encoder, wanted, value, failure);
 }
 
 static bool
-write_body(const SchemaEncoder *encoder, const PreparedSchema *prepared, const TypedValue *value,
-		   StringInfo out, Failure *failure)
+write_derived(StringInfo out, const PreparedSchema *prepared, TypedValue value, Failure *failure)
 {
-	const SqlType *type = sql_type(value->type);
+	if (prepared->key_row != NULL)
+		value = (TypedValue){
+			HeapTupleGetDatum(heap_form_tuple(prepared->key_row, &value.datum, &value.isnull)),
+			RECORDOID, prepared->key_row->tdtypmod};
 
-	/* The path to the message in the .proto file: a lone zero stands for the first one. */
-	if (encoder->format == SERIALIZER_PROTOBUF)
-		buffer_put_char(out, 0);
+	const SqlType *type = sql_type(value.type);
 
-	/* Confluent's serializers write Avro's "bytes" without a length, too. */
-	if (type->kind == KIND_BYTEA && (encoder->given != NULL || encoder->format == SERIALIZER_AVRO))
+	switch (prepared->schema.format)
 	{
-		Bytes encoded = bytes_of_varlena(value->datum);
-
-		buffer_put(out, encoded.data, encoded.len);
-		return true;
+		case SERIALIZER_AVRO:
+			/* This writes a lone bytea without a length, as Confluent's serializers do. */
+			return given_schema_write(out, &prepared->given, &value, false, failure);
+		case SERIALIZER_PROTOBUF:
+			/* The path to the message in the .proto file: a lone zero stands for the first one. */
+			buffer_put_char(out, 0);
+			return protobuf_write(out, prepared->protobuf, type, value.datum, failure);
+		default:
+			return prepared->schema.by_old_rules
+					   ? json_schema_write(out, &(JsonSchema){0}, &value, false, failure)
+					   : json_schema_write_derived(out, type, value.datum, failure);
 	}
-	if (encoder->format == SERIALIZER_AVRO)
-		return avro_write(out, prepared->avro, type, value->datum, failure);
-	if (encoder->format == SERIALIZER_JSON_SCHEMA)
-		return json_schema_write(out, prepared->takes_json_text, type, value->datum, failure);
-	if (encoder->given != NULL)
-		return fail(failure, ERRCODE_DATATYPE_MISMATCH,
-					"a given Protobuf schema takes bytea that is already encoded, not %s",
-					format_type_be(value->type));
-	return protobuf_write(out, prepared->protobuf, type, value->datum, failure);
+}
+
+static inline bool
+write_body(StringInfo out, const SchemaEncoder *encoder, const PreparedSchema *prepared,
+		   const TypedValue *value, Failure *failure)
+{
+	if (encoder->relay_encodes)
+		return write_stored_form(out, prepared->schema.stored_form, value, failure);
+	if (encoder->options.given != NULL)
+		return given_schema_write(out, &prepared->given, value, encoder->is_key, failure);
+	return write_derived(out, prepared, *value, failure);
 }
 
 bool
@@ -200,10 +167,10 @@ schema_encode(SchemaEncoder *encoder, const TypedValue *value, Bytes *body, int6
 	StringInfoData out;
 
 	initStringInfo(&out);
-	if (prepared == NULL || !write_body(encoder, prepared, value, &out, failure))
+	if (prepared == NULL || !write_body(&out, encoder, prepared, value, failure))
 		return false;
 	schema_store(&prepared->schema);
-	host_assert(list_length(encoder->cache) <= MAX_DERIVED_SCHEMAS);
+	host_assert(list_length(encoder->cache) <= MAX_CACHED_SCHEMAS);
 	*body = buffer_since(&out, 0);
 	*fingerprint = prepared->schema.fingerprint;
 	return true;

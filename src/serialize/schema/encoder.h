@@ -8,8 +8,7 @@
 typedef struct SchemaEncoder SchemaEncoder;
 
 /* The encoder caches schemas in the memory context that is current now. */
-extern SchemaEncoder *schema_encoder_create(SerializerKind format, const Settings *settings,
-											Bytes topic, bool is_key);
+extern SchemaEncoder *schema_encoder_create(const Settings *settings, Bytes topic, bool is_key);
 
 /*
  * Encodes a value that is not null, and stores its schema.  The relay later looks the schema up by
@@ -17,8 +16,5 @@ extern SchemaEncoder *schema_encoder_create(SerializerKind format, const Setting
  */
 extern bool schema_encode(SchemaEncoder *encoder, const TypedValue *value, Bytes *body,
 						  int64 *fingerprint, Failure *failure);
-
-/* Why the text will not do as key.schema or value.schema, or NULL. */
-extern const char *given_schema_problem(SerializerKind format, const char *definition);
 
 #endif

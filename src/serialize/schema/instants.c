@@ -48,8 +48,9 @@ take_date(const char **text, int64 *days)
 	return true;
 }
 
+/* *nanos is what the text has beyond whole microseconds: 0 to 999. */
 static bool
-take_time(const char **text, int64 *micros)
+take_time(const char **text, int64 *micros, int64 *nanos)
 {
 	int hour;
 	int minute;
@@ -61,9 +62,12 @@ take_time(const char **text, int64 *micros)
 		(take_character(text, ':') && !take_number(text, 2, 0, 59, &second)))
 		return false;
 	*micros = hour * USECS_PER_HOUR + minute * USECS_PER_MINUTE + second * USECS_PER_SEC;
+	*nanos = 0;
 	if (take_character(text, '.'))
-		for (int64 weight = USECS_PER_SEC / 10; take_number(text, 1, 0, 9, &digit); weight /= 10)
-			*micros += digit * weight;
+		for (int64 weight = USECS_PER_SEC * 100; take_number(text, 1, 0, 9, &digit); weight /= 10)
+			*nanos += digit * weight;
+	*micros += *nanos / 1000;
+	*nanos %= 1000;
 	return true;
 }
 
@@ -128,13 +132,16 @@ as_micros_of_day(const SqlType *type, Datum value, int64 *micros, Failure *failu
 	}
 
 	const char *text = trimmed_text(type, value);
+	int64 nanos;
 
-	return (take_time(&text, micros) && *text == '\0') || fail_syntax(type, value, "time", failure);
+	return (take_time(&text, micros, &nanos) && *text == '\0') ||
+		   fail_syntax(type, value, "time", failure);
 }
 
-bool
-as_micros_since_1970(const SqlType *type, Datum value, int64 *micros, Failure *failure)
+static bool
+as_instant(const SqlType *type, Datum value, int64 *micros, int64 *nanos, Failure *failure)
 {
+	*nanos = 0;
 	if (type->kind == KIND_TIMESTAMP || type->kind == KIND_TIMESTAMPTZ)
 		return (!TIMESTAMP_NOT_FINITE(DatumGetTimestamp(value)) &&
 				!pg_add_s64_overflow(DatumGetTimestamp(value), UNIX_TO_POSTGRES_US, micros)) ||
@@ -144,8 +151,33 @@ as_micros_since_1970(const SqlType *type, Datum value, int64 *micros, Failure *f
 	int64 days;
 
 	if (!take_date(&text, &days) || !(take_character(&text, 'T') || take_character(&text, ' ')) ||
-		!take_time(&text, micros) || !take_zone(&text, micros) || *text != '\0')
+		!take_time(&text, micros, nanos) || !take_zone(&text, micros) || *text != '\0')
 		return fail_syntax(type, value, "timestamp", failure);
 	*micros += days * USECS_PER_DAY;
 	return true;
+}
+
+bool
+as_micros_since_1970(const SqlType *type, Datum value, int64 *micros, Failure *failure)
+{
+	int64 nanos;
+
+	return as_instant(type, value, micros, &nanos, failure);
+}
+
+bool
+as_nanos_since_1970(const SqlType *type, Datum value, int64 *nanos, Failure *failure)
+{
+	int64 micros = 0;
+	int64 rest;
+
+	if (!as_instant(type, value, &micros, &rest, failure))
+		return false;
+
+	/* The earliest instants fit although their whole microseconds, taken alone, would not. */
+	int carry = micros < 0;
+
+	return (!pg_mul_s64_overflow(micros + carry, 1000, nanos) &&
+			!pg_add_s64_overflow(*nanos, rest - carry * INT64CONST(1000), nanos)) ||
+		   fail_time_range(type, value, failure);
 }

@@ -21,8 +21,8 @@ typedef struct ProtobufMessage
 
 extern ProtobufMessage *protobuf_derive(Derivation *derivation);
 
-/* Sets the record's name to that of the first message in a .proto file. */
-extern bool protobuf_read_name(Schema *schema, Failure *failure);
+/* The full names of a .proto file's top-level messages, in order; NIL if it has no whole one. */
+extern List *protobuf_message_names(const char *definition);
 
 /*
  * Numbers the fields of one message, so that each column keeps the number that it has in the

@@ -1,7 +1,6 @@
 /* The .proto file of a SQL type. */
 #include "postgres.h"
 
-#include "access/xlog.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
@@ -66,7 +65,7 @@ message_of_row(ProtoFile *file, const SqlType *type, int32 typmod)
 	foreach (cell, file->messages)
 		if (((ProtobufMessage *) lfirst(cell))->row == row)
 			return lfirst(cell);
-	return derive_message(file, row, type->base);
+	return derive_message(file, row, row->named_after);
 }
 
 static void
@@ -101,7 +100,10 @@ is_message_name(const ProtoFile *file, const char *name)
 	foreach (cell, file->messages)
 		if (strcmp(((ProtobufMessage *) lfirst(cell))->name, name) == 0)
 			return true;
-	return false;
+
+	/* The imported files' packages have these names. */
+	return strcmp(package_name(file), "google") == 0 &&
+		   (strcmp(name, "protobuf") == 0 || strcmp(name, "type") == 0);
 }
 
 /* All messages share the first one's package. */
@@ -135,17 +137,16 @@ static FieldNumber *
 identify_fields(ProtoFile *file, const DerivedRow *row, const RowShape *shape, Oid origin)
 {
 	FieldNumber *fields = palloc(shape->count * sizeof(FieldNumber));
-	char **names = field_names(shape);
+	char **names = field_names(shape, !file->derivation->schema->by_old_rules);
 	const RowShape *origin_shape = NULL;
 	const char *origin_name = "";
-	bool is_new;
 
 	if (origin != RECORDOID)
 	{
 		/* Numbers follow this type's columns, so altering it must make the schema out of date. */
-		derive_row(file->derivation, origin, -1, &is_new);
+		derive_watch(file->derivation, origin);
 		origin_shape = row_shape_of_type(origin, -1);
-		origin_name = psprintf(UINT64_FORMAT "/%u/%u", GetSystemIdentifier(), MyDatabaseId, origin);
+		origin_name = type_origin(origin);
 	}
 	for (int i = 0; i < shape->count; i++)
 	{
@@ -180,6 +181,24 @@ derive_message(ProtoFile *file, const DerivedRow *row, Oid origin)
 	return message;
 }
 
+/* protoc looks for "google" from the inside out, so it would find a message or package of ours. */
+static bool
+hides_google(const ProtoFile *file)
+{
+	return is_message_name(file, "google") ||
+		   strstr(psprintf("%s.", package_name(file)), ".google.") != NULL;
+}
+
+static void
+append_definition(StringInfo text, const char *definition, bool qualify_google)
+{
+	const char *next;
+
+	for (; qualify_google && (next = strstr(definition, " google.")) != NULL; definition = next + 1)
+		appendStringInfo(text, "%.*s .", (int) (next - definition), definition);
+	appendStringInfo(text, "%s}\n", definition);
+}
+
 static char *
 file_text(const ProtoFile *file)
 {
@@ -195,7 +214,7 @@ file_text(const ProtoFile *file)
 	if (file->uses[KIND_TIME])
 		appendStringInfoString(&text, "import \"google/type/timeofday.proto\";\n");
 	foreach (cell, file->definitions)
-		appendStringInfo(&text, "%s}\n", ((StringInfo) lfirst(cell))->data);
+		append_definition(&text, ((StringInfo) lfirst(cell))->data, hides_google(file));
 	return text.data;
 }
 
@@ -215,13 +234,14 @@ protobuf_derive(Derivation *derivation)
 		file.history = schema_field_history(row->name);
 		derive_message(&file, row,
 					   OidIsValid(derivation->table) ? get_rel_type_id(derivation->table)
-													 : type->base);
+													 : row->named_after);
 	}
 	else
 	{
+		schema->record_name = derivation->default_name;
+
 		ProtobufMessage *wrapper = start_message(&file, NULL, derivation->default_name, 1);
 
-		schema->record_name = derivation->default_name;
 		file.history = schema_field_history(schema->record_name);
 		wrapper->fields[0].number = 1;
 		derive_field(&file, linitial(file.definitions), wrapper->fields, "value", type,

@@ -1,4 +1,4 @@
-/* The name of the first message in a .proto file.  Checking the rest is left to the registry. */
+/* The names of the messages in a .proto file.  Checking the rest is left to the registry. */
 #include "postgres.h"
 
 #include "parser/scansup.h"
@@ -47,25 +47,24 @@ next_token(const char **text)
 	return pnstrdup(start, end - start);
 }
 
-bool
-protobuf_read_name(Schema *schema, Failure *failure)
+List *
+protobuf_message_names(const char *definition)
 {
-	const char *text = schema->definition;
 	const char *package = NULL;
-	const char *message = NULL;
+	List *names = NIL;
+	ListCell *cell;
 	int depth = 0;
 
-	for (const char *token; *(token = next_token(&text)) != '\0';)
+	for (const char *token; *(token = next_token(&definition)) != '\0';)
 	{
 		depth += (*token == '{') - (*token == '}');
 		if (depth == 0 && strcmp(token, "package") == 0)
-			package = next_token(&text);
-		else if (depth == 0 && message == NULL && strcmp(token, "message") == 0)
-			message = next_token(&text);
+			package = next_token(&definition);
+		else if (depth == 0 && strcmp(token, "message") == 0)
+			names = lappend(names, next_token(&definition));
 	}
-	if (message == NULL || depth != 0)
-		return fail(failure, ERRCODE_INVALID_PARAMETER_VALUE,
-					"the Protobuf schema does not define a whole message");
-	schema->record_name = package != NULL ? psprintf("%s.%s", package, message) : message;
-	return true;
+	if (package != NULL)
+		foreach (cell, names)
+			lfirst(cell) = psprintf("%s.%s", package, (char *) lfirst(cell));
+	return depth == 0 ? names : NIL;
 }

@@ -12,6 +12,10 @@
 #include "base/host.h"
 #include "serialize/schema/protobuf.h"
 
+/* Protobuf keeps these for itself. */
+#define FIRST_RESERVED_NUMBER 19000
+#define LAST_RESERVED_NUMBER 19999
+
 static bool
 is_same_origin(const FieldNumber *a, const FieldNumber *b)
 {
@@ -72,7 +76,10 @@ protobuf_number_fields(FieldNumber *fields, int count, List *history)
 	for (int i = 0; i < count; i++)
 	{
 		if (fields[i].number == 0)
-			fields[i].number = ++highest;
+		{
+			highest = highest + 1 == FIRST_RESERVED_NUMBER ? LAST_RESERVED_NUMBER + 1 : highest + 1;
+			fields[i].number = highest;
+		}
 		host_assert(fields[i].number > 0 && fields[i].number <= highest);
 		unused = bms_del_member(unused, fields[i].number);
 	}

@@ -12,10 +12,6 @@
 #include "serialize/text.h"
 #include "serialize/utf8.h"
 
-/* Google's Date and Timestamp cover the years 1 to 9999. */
-#define FIRST_DAY (-719162)
-#define LAST_DAY 2932896
-
 typedef enum WireType
 {
 	WIRE_VARINT = 0,
@@ -62,7 +58,7 @@ write_date(StringInfo out, const SqlType *type, Datum value, Failure *failure)
 	int month;
 	int day;
 
-	if (!as_days_since_1970(type, value, &days, failure) || days < FIRST_DAY || days > LAST_DAY)
+	if (!as_days_since_1970(type, value, &days, failure) || !is_four_digit_year(days))
 		return fail_time_range(type, value, failure);
 	j2date((int) days + UNIX_EPOCH_JDATE, &year, &month, &day);
 	return write_parts(out, (int64[]){year, month, day}, 3);
@@ -88,7 +84,7 @@ write_timestamp(StringInfo out, const SqlType *type, Datum value, Failure *failu
 	int64 micros;
 
 	if (!as_micros_since_1970(type, value, &micros, failure) ||
-		micros < FIRST_DAY * USECS_PER_DAY || micros >= (LAST_DAY + 1) * USECS_PER_DAY)
+		!is_four_digit_year(floor_divide(micros, USECS_PER_DAY)))
 		return fail_time_range(type, value, failure);
 
 	int64 seconds = floor_divide(micros, USECS_PER_SEC);

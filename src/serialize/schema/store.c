@@ -26,10 +26,16 @@ enum
 	COLUMN_RECORD_NAME,
 	COLUMN_DEFINITION,
 	COLUMN_FIELD_NUMBERS,
-	COLUMN_STORED_AT
+	COLUMN_STORED_AT,
+	COLUMN_REFERENCES,
+	COLUMN_STORED_FORM,
+	COLUMN_VERSION
 };
 
 #define FIELD_NUMBER_PARTS 5
+
+static const char *const stored_form_names[] = {
+	[STORED_BYTEA] = "bytea", [STORED_TEXT] = "text", [STORED_JSON] = "json", [STORED_SQL] = "sql"};
 
 const char *
 schema_format_name(SerializerKind format)
@@ -111,26 +117,39 @@ fingerprint_of(const Schema *schema)
 
 		hash = hash_string(field->origin, hash + field->column);
 	}
+	if (schema->references != NULL)
+		hash = hash_string(schema->references, hash);
+	if (schema->stored_form != STORED_ENCODED)
+		hash = hash_string(schema->record_name != NULL ? schema->record_name : "",
+						   hash + schema->stored_form);
 	return hash != 0 ? (int64) hash : 1;
 }
 
 static void
 insert_schema(Relation table, const Schema *schema)
 {
-	Row row = {.nulls = {[COLUMN_RECORD_NAME] = schema->record_name == NULL,
-						 [COLUMN_FIELD_NUMBERS] = schema->field_numbers == NIL}};
+	Row row = {.nulls[COLUMN_FIELD_NUMBERS] = schema->field_numbers == NIL};
 
 	row.values[COLUMN_FINGERPRINT] = Int64GetDatum(schema->fingerprint);
 	row.values[COLUMN_COPY] = DirectFunctionCall1(gen_random_uuid, 0);
 	row.values[COLUMN_FORMAT] = CStringGetTextDatum(schema_format_name(schema->format));
 	row.values[COLUMN_DEFINITION] = CStringGetTextDatum(schema->definition);
 	row.values[COLUMN_STORED_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
-	if (schema->record_name != NULL)
-		row.values[COLUMN_RECORD_NAME] = CStringGetTextDatum(schema->record_name);
+	row_set_text(&row, COLUMN_RECORD_NAME, schema->record_name);
+	row_set_text(&row, COLUMN_REFERENCES, schema->references);
+	row_set_text(&row, COLUMN_STORED_FORM, stored_form_names[schema->stored_form]);
+	row_set_text(&row, COLUMN_VERSION, schema->by_old_rules ? NULL : KPRODUCER_VERSION);
 	if (schema->field_numbers != NIL)
 		row.values[COLUMN_FIELD_NUMBERS] =
 			PointerGetDatum(array_of_field_numbers(schema->field_numbers));
 	rows_insert(table, &row);
+}
+
+/* A row that SnapshotSelf sees is our own or committed. */
+static TransactionId
+own_or_frozen(TransactionId writer)
+{
+	return TransactionIdIsCurrentTransactionId(writer) ? writer : FrozenTransactionId;
 }
 
 void
@@ -149,19 +168,19 @@ schema_store(Schema *schema)
 	Relation table = rows_open("schemas", RowExclusiveLock);
 	RowScan scan;
 
-	if (find_schema(&scan, table, schema->fingerprint))
-	{
-		TransactionId writer = HeapTupleHeaderGetXmin(scan.tuple->t_data);
+	bool found = find_schema(&scan, table, schema->fingerprint);
 
-		schema->stored_by =
-			TransactionIdIsCurrentTransactionId(writer) ? writer : FrozenTransactionId;
-	}
-	else
-	{
+	if (!found)
 		insert_schema(table, schema);
-		schema->stored_by = GetCurrentTransactionId();
-	}
 	table_close(table, NoLock);
+
+	TransactionId stored_by = own_or_frozen(found ? HeapTupleHeaderGetXmin(scan.tuple->t_data)
+												  : GetCurrentTransactionId());
+	TransactionId listed_by =
+		schema->topic != NULL ? own_or_frozen(topic_history_add(schema)) : FrozenTransactionId;
+
+	/* No subtransaction that is still live can be rolled back without the later ones. */
+	schema->stored_by = TransactionIdFollows(listed_by, stored_by) ? listed_by : stored_by;
 	host_assert(schema->fingerprint != 0); /* in a message, 0 means that it has no schema */
 }
 
@@ -175,18 +194,46 @@ schema_load(int64 fingerprint)
 	if (find_schema(&scan, table, fingerprint))
 	{
 		char *format = TextDatumGetCString(scan.row.values[COLUMN_FORMAT]);
+		char *stored_form = row_text(&scan.row, COLUMN_STORED_FORM);
 
 		schema = palloc0(sizeof(Schema));
 		schema->fingerprint = fingerprint;
 		schema->definition = TextDatumGetCString(scan.row.values[COLUMN_DEFINITION]);
-		if (!scan.row.nulls[COLUMN_RECORD_NAME])
-			schema->record_name = TextDatumGetCString(scan.row.values[COLUMN_RECORD_NAME]);
+		schema->record_name = row_text(&scan.row, COLUMN_RECORD_NAME);
+		schema->references = row_text(&scan.row, COLUMN_REFERENCES);
+		for (StoredForm form = STORED_BYTEA; stored_form != NULL && form <= STORED_SQL; form++)
+			if (strcmp(stored_form, stored_form_names[form]) == 0)
+				schema->stored_form = form;
 		for (SerializerKind kind = SERIALIZER_AVRO; kind <= SERIALIZER_JSON_SCHEMA; kind++)
 			if (strcmp(format, schema_format_name(kind)) == 0)
 				schema->format = kind;
 	}
 	table_close(table, AccessShareLock);
 	return schema;
+}
+
+static bool
+has_text(const Row *row, int column, const char *wanted)
+{
+	return wanted != NULL && !row->nulls[column] &&
+		   bytes_equal(bytes_of_varlena(row->values[column]), bytes_of_string(wanted));
+}
+
+bool
+schema_was_in_old_use(const char *definition, const char *record_name)
+{
+	Relation table = rows_open("schemas", AccessShareLock);
+	bool found = false;
+	RowScan scan;
+
+	rows_begin_array(&scan, table, "pkey", ForwardScanDirection, SnapshotSelf, NULL, 0);
+	while (!found && rows_next(&scan))
+		found = scan.row.nulls[COLUMN_VERSION] &&
+				(has_text(&scan.row, COLUMN_DEFINITION, definition) ||
+				 has_text(&scan.row, COLUMN_RECORD_NAME, record_name));
+	rows_end(&scan);
+	table_close(table, AccessShareLock);
+	return found;
 }
 
 typedef struct Version
@@ -214,8 +261,8 @@ schema_field_history(const char *record_name)
 	rows_begin_array(&scan, table, "pkey", ForwardScanDirection, SnapshotSelf, NULL, 0);
 	while (rows_next(&scan))
 	{
-		if (scan.row.nulls[COLUMN_FIELD_NUMBERS] || scan.row.nulls[COLUMN_RECORD_NAME] ||
-			strcmp(TextDatumGetCString(scan.row.values[COLUMN_RECORD_NAME]), record_name) != 0)
+		if (scan.row.nulls[COLUMN_FIELD_NUMBERS] ||
+			!has_text(&scan.row, COLUMN_RECORD_NAME, record_name))
 			continue;
 
 		Version *version = palloc(sizeof(Version));

@@ -70,7 +70,9 @@ text_of_value(const char *name, const JsonbValue *value)
 
 	JsonbContainer *container = value->val.binary.data;
 
-	if (pg_strcasecmp(name, "key.schema") == 0 || pg_strcasecmp(name, "value.schema") == 0)
+	if (pg_strcasecmp(name, "key.schema") == 0 || pg_strcasecmp(name, "value.schema") == 0 ||
+		pg_strcasecmp(name, "key.schema.references") == 0 ||
+		pg_strcasecmp(name, "value.schema.references") == 0)
 		return JsonbToCString(NULL, container, value->val.binary.len);
 	if (!JsonContainerIsArray(container))
 		return text_of_scalar(name, value);

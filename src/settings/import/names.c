@@ -40,6 +40,7 @@ const SettingAlias setting_aliases[] = {
 #define STORE_TYPE "PEM and PKCS12 are told apart by their content."
 #define JAVA "It concerns only Java's security providers."
 #define LIBRDKAFKA "It concerns only the workings of librdkafka."
+#define BY_REGISTRY "Each message is encoded by the registry's schema, and held if it does not fit."
 #define ROUNDS "Batches are bounded by batch.size and buffer.memory."
 
 const IgnoredName ignored_names[] = {
@@ -109,10 +110,16 @@ const IgnoredName ignored_names[] = {
 	{"sasl.oauthbearer.clock.skew.seconds", NULL, "Only brokers validate tokens."},
 	{"sasl.oauthbearer.scope.claim.name", NULL, "Only brokers validate tokens."},
 	{"sasl.oauthbearer.sub.claim.name", NULL, "Only brokers validate tokens."},
-	{"bearer.auth.credentials.source", "static_token ", "The token is bearer.auth.token."},
-	{"use.latest.version", "false ",
-	 "Messages are encoded before the registry is asked. Give the schema in value.schema."},
-	{"normalize.schemas", "false ", "Schemas are registered as they are written."},
+	{"bearer.auth.cache.expiry.buffer.seconds", NULL,
+	 "sasl.login.refresh.window.factor decides when a token is renewed."},
+	{"bearer.auth.scope.claim.name", NULL, "Only the registry validates its tokens."},
+	{"bearer.auth.sub.claim.name", NULL, "Only the registry validates its tokens."},
+	{"latest.compatibility.strict", NULL, BY_REGISTRY},
+	{"id.compatibility.strict", NULL, BY_REGISTRY},
+	{"use.latest.with.metadata", "", "Choose the schema with use.latest.version or use.schema.id."},
+	{"json.fail.invalid.schema", "false ",
+	 "JSON is not validated by a schema that is not derived."},
+	{"latest.cache.size", NULL, "The ids of all schemas are remembered."},
 	{"max.schemas.per.subject", NULL, "The ids of all schemas are remembered."},
 	{"api.version.*", NULL, VERSIONS},
 	{"broker.version.fallback", NULL, VERSIONS},
