@@ -19,6 +19,7 @@
 #include "settings/functions/call.h"
 #include "settings/producers.h"
 #include "pg/compat.h"
+#include "outbox/held/held.h"
 #include "outbox/read/acknowledged.h"
 #include "pg/catalog.h"
 #include "outbox/read/receipts.h"
@@ -100,19 +101,71 @@ add_message(Batch *batch, const Producer *producer, const HistoryEntry *entry)
 }
 
 static void
-acknowledge(const Producer *producer, History *history, const Cursor *from, const Cursor *to)
+add_settled(Batch *batch, const Producer *producer, History *history, const Cursor *from,
+			const Cursor *to)
+{
+	const HistoryEntry *entry;
+
+	history_seek_settled(history, from, to);
+	while ((entry = history_next(history)))
+		add_message(batch, producer, entry);
+}
+
+/* Consumes the notes of messages that were held anew.  False if there were none. */
+static bool
+add_held_again(Batch *batch, const Producer *producer, History *history, int64 last_reported)
+{
+	Relation table = rows_open(HELD_AGAIN_TABLE, RowExclusiveLock);
+	Cursor before;
+	Cursor after;
+	RowScan scan;
+
+	/* These two will differ by just one held message. */
+	cursor_copy(&before, &cursor_of_nothing);
+	cursor_copy(&after, &cursor_of_nothing);
+	rows_begin(&scan, table, "pkey", ForwardScanDirection, GetActiveSnapshot(),
+			   EQ(0, Int32GetDatum(producer->number)));
+	while (rows_next(&scan))
+	{
+		int64 number = DatumGetInt64(scan.row.values[1]);
+		bool is_repeat = number == after.holds;
+
+		rows_delete_current(&scan);
+		before.holds = number - 1;
+		after.holds = number;
+		/* A later one is reported from its receipt, as it is by then. */
+		if (number <= last_reported && !is_repeat)
+			add_settled(batch, producer, history, &before, &after);
+	}
+	rows_end(&scan);
+	table_close(table, NoLock);
+	return after.holds > 0;
+}
+
+/* False if there was nothing to report. */
+static bool
+acknowledge(const Producer *producer, Ring *ring, History *history, const Cursor *from)
 {
 	Batch *batch = palloc0(sizeof(Batch));
-	const HistoryEntry *entry;
+	bool has_rounds = history_receipt(history)->round > from->round;
+	Cursor to;
 
 	batch->context = AllocSetContextCreate(CurrentMemoryContext, "kproducer acknowledged",
 										   ALLOCSET_DEFAULT_SIZES);
 	batch->descriptor =
 		lookup_rowtype_tupdesc_copy(get_rel_type_id(extension_relation("outbox")), -1);
-	history_seek_settled(history, from, to);
-	while ((entry = history_next(history)))
-		add_message(batch, producer, entry);
+	if (has_rounds)
+	{
+		receipts_from(ring, GetActiveSnapshot(), from->round + ROUNDS_PER_TRANSACTION, &to);
+		add_settled(batch, producer, history, from, &to);
+	}
+
+	bool has_notes = add_held_again(batch, producer, history, from->holds);
+
 	call_interceptors(batch);
+	if (has_rounds)
+		acknowledged_advance(slot->producer, &to);
+	return has_rounds || has_notes;
 }
 
 /* False if there was nothing new. */
@@ -120,7 +173,6 @@ static bool
 take_step(uint64 requests)
 {
 	Cursor from;
-	Cursor to;
 
 	extension_lock(extension);
 	if (get_extension_oid(EXTENSION_NAME, true) != extension)
@@ -134,16 +186,12 @@ take_step(uint64 requests)
 	Ring *ring = ring_open(slot->producer);
 	Snapshot snapshot = RegisterSnapshot(GetTransactionSnapshot());
 	History *history = history_open(ring, snapshot);
-	bool has_news = history_receipt(history)->round > from.round;
 
-	if (has_news)
-	{
-		PushActiveSnapshot(snapshot);
-		receipts_from(ring, snapshot, from.round + ROUNDS_PER_TRANSACTION, &to);
-		acknowledge(producer, history, &from, &to);
-		acknowledged_advance(slot->producer, &to);
-		PopActiveSnapshot();
-	}
+	PushActiveSnapshot(snapshot);
+
+	bool has_news = acknowledge(producer, ring, history, &from);
+
+	PopActiveSnapshot();
 	history_close(history);
 	UnregisterSnapshot(snapshot);
 	ring_close(ring);

@@ -64,3 +64,32 @@ def test_long_chain_is_parked_again_whole_and_keeps_its_order(db, kafka, make_to
     db.sql("SELECT kproducer.discard(id) FROM kproducer.held LIMIT 1")
     db.flush()
     assert numbers(kafka, picky) == list(range(1, count))
+
+
+def test_interceptor_hears_of_a_refusal_behind_another(db, make_topic):
+    db.sql("""CREATE TABLE heard (n serial, id uuid, state text, error text);
+              CREATE FUNCTION hear(messages kproducer.outbox[]) RETURNS void LANGUAGE sql AS $$
+                  INSERT INTO public.heard (id, state, error)
+                  SELECT id, state, error FROM unnest(messages) $$""")
+    db.configure({"interceptors.on.acknowledgement": "hear"})
+    picky = make_topic(config=SMALL)
+    ids = [send(db, picky, "a", value) for value in (TOO_LARGE, "1", TOO_LARGE, "2")]
+
+    def heard(message):
+        query = "SELECT coalesce(error, state) FROM heard WHERE id = %s ORDER BY n"
+        return [text.split(":")[0] for (text,) in db.sql(query, [message])]
+
+    wait_until(lambda: heard(ids[3]))
+    db.sql("SELECT kproducer.discard(%s)", [ids[0]])
+    wait_until(lambda: db.value("SELECT count(*) FROM heard") >= 7)
+    refused = f'topic "{picky}" would answer MESSAGE_TOO_LARGE'
+    behind_first, behind_third = (f"held behind message {ids[n]}" for n in (0, 2))
+    assert [heard(message) for message in ids] == [
+        [refused],
+        [behind_first, "delivered"],
+        [behind_first, refused],
+        [behind_first, behind_third],
+    ]
+
+    db.sql("SELECT kproducer.retry(%s)", [ids[2]])
+    wait_until(lambda: heard(ids[2]) == [behind_first, refused, refused])

@@ -2,11 +2,13 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "lib/stringinfo.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "outbox/held/held.h"
+#include "outbox/read/acknowledged.h"
 
 void
 held_see_own_changes(void)
@@ -99,6 +101,21 @@ held_insert(Relation table, int producer, int64 number, const StoredMessage *sto
 }
 
 void
+held_again_note(int producer, int64 number)
+{
+	Cursor acknowledged;
+
+	if (!acknowledged_read(producer, &acknowledged))
+		return;
+
+	Relation table = rows_open(HELD_AGAIN_TABLE, RowExclusiveLock);
+
+	rows_insert(table, &(Row){.values = {Int32GetDatum(producer), Int64GetDatum(number),
+										 Int64GetDatum((int64) GetXLogInsertRecPtr())}});
+	table_close(table, NoLock);
+}
+
+void
 held_release(RowScan *held, Relation released, int64 release_number)
 {
 	held->row.values[RELEASED_NUMBER] = Int64GetDatum(release_number);
@@ -156,28 +173,4 @@ held_find_id(RowScan *scan, Relation table, Snapshot snapshot, int producer, con
 	rows_begin(scan, table, "id", ForwardScanDirection, snapshot, EQ(HELD_ID, PointerGetDatum(id)),
 			   EQ(HELD_PRODUCER, Int32GetDatum(producer)));
 	return rows_first(scan);
-}
-
-static bool
-any_through(const char *name, int number_column, int producer, int64 after_number, int64 position)
-{
-	Relation table = rows_open(name, AccessShareLock);
-	RowScan scan;
-	bool found = false;
-
-	rows_begin(&scan, table, "pkey", ForwardScanDirection, GetActiveSnapshot(),
-			   EQ(HELD_PRODUCER, Int32GetDatum(producer)),
-			   GT(number_column, Int64GetDatum(after_number)));
-	while (!found && rows_next(&scan))
-		found = DatumGetInt64(scan.row.values[HELD_POSITION]) <= position;
-	rows_end(&scan);
-	table_close(table, AccessShareLock);
-	return found;
-}
-
-bool
-held_any_through(int producer, const Cursor *cursor, int64 position)
-{
-	return any_through(HELD_TABLE, HELD_NUMBER, producer, 0, position) ||
-		   any_through(RELEASED_TABLE, RELEASED_NUMBER, producer, cursor->releases, position);
 }

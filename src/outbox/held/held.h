@@ -12,6 +12,7 @@
 
 #define HELD_TABLE "held_messages"
 #define RELEASED_TABLE "released_messages"
+#define HELD_AGAIN_TABLE "held_again" /* producer, number, wal_position */
 
 enum HeldColumn
 {
@@ -53,9 +54,8 @@ extern void released_delete_through(int producer, int64 release_number);
 extern bool held_find_id(RowScan *scan, Relation table, Snapshot snapshot, int producer,
 						 const uint8 *id);
 
-/* Whether a message from this position or an earlier one is held, or only provisionally released.
- */
-extern bool held_any_through(int producer, const Cursor *cursor, int64 position);
+/* Leaves a note in HELD_AGAIN_TABLE, if the producer has acknowledgement interceptors. */
+extern void held_again_note(int producer, int64 number);
 
 /* Lets the active snapshot, which must be a private copy, see the changes made so far. */
 extern void held_see_own_changes(void);

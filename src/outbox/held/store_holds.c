@@ -88,6 +88,10 @@ store_update_held(Store *store, const HeldEntry *entry)
 	Datum *values = scan->chain.rows.row.values;
 	MemoryContext outer = enter_scratch(store);
 
+	/* Receipts tell the acknowledger only of the first time that a message is held. */
+	if ((entry->hold.error && scan->chain.rows.row.nulls[HELD_ERROR]) ||
+		(entry->hold.refused && !DatumGetBool(values[HELD_REFUSED])))
+		held_again_note(store->producer, entry->number);
 	values[HELD_LANE] = Int32GetDatum(entry->hold.lane);
 	values[HELD_PARKED] = BoolGetDatum(entry->hold.parked);
 	values[HELD_REFUSED] = BoolGetDatum(entry->hold.refused);
