@@ -121,7 +121,7 @@ SELECT try('value.serializer=com.example.OrderSerializer');
 SELECT try('interceptor.classes=com.example.Tracer');
 SELECT try(E'group.id=g\nmetrics.num.samples=3\nssl.truststore.type=JKS\njson.fail.invalid.schema=FALSE');
 SELECT try('json.fail.invalid.schema=true');
-SELECT try('sasl.mechanism=GSSAPI');
+SELECT try('sasl.mechanism=gssapi');
 SELECT try('sasl.username=u');
 
 -- Nothing weakens the guarantee silently.

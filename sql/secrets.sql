@@ -28,7 +28,7 @@ SELECT kproducer.configure('sasl.jaas.config=PlainLoginModule required username=
 SELECT kproducer.configure('sasl.jaas.config=PlainLoginModule required password="hunter2;');
 SELECT kproducer.configure('sasl.jaas.config=PlainLoginModule required password="a"hunter2="b";');
 SELECT kproducer.configure('sasl.jaas.config=PlainLoginModule password="hunter2";');
-SELECT kproducer.configure('sasl.jaas.config=Krb5LoginModule required useKeyTab=true;');
+SELECT kproducer.configure('sasl.jaas.config=com.example.OwnLoginModule required;');
 SELECT kproducer.configure(E'ssl.key.pem=-----BEGIN PRIVATE KEY-----\nhunter2\n-----END PRIVATE KEY-----');
 SELECT kproducer.configure('sasl.pasword=hunter2');
 SELECT kproducer.configure('{"sasl.password=hunter2": true}');

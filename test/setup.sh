@@ -11,7 +11,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/kproducer
 
 packages_for() {
 	echo build-essential pkg-config libc-ares-dev libcurl4-openssl-dev liblz4-dev libsnappy-dev \
-		libssl-dev libzstd-dev zlib1g-dev python3-venv
+		libkrb5-dev libssl-dev libzstd-dev zlib1g-dev python3-venv
 	case $1 in
 	demo | bench | broker | test | test-integration | chaos | soak) echo default-jdk-headless maven openssl ;;&
 	test | test-unit | fuzz | sim | lint) echo clang libclang-rt-dev libcmocka-dev ;;&
@@ -20,6 +20,7 @@ packages_for() {
 		command -v go >/dev/null || echo golang-go
 		command -v npm >/dev/null || echo npm
 		;;&
+	bench | test | test-integration | soak) echo krb5-kdc krb5-admin-server ;;&
 	lint | format) echo clang-format clang-tidy ;;&
 	bench) echo libpq-dev librdkafka-dev ;;&
 	deb | test) echo debhelper postgresql-server-dev-all ;;

@@ -6,7 +6,6 @@
 #define DIGITS "0123456789"
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ" DIGITS ".-_"
 #define MAX_HOST_LENGTH 253
-#define DEFAULT_PORT 9092
 
 size_t
 address_host_length(const char *text)
@@ -24,13 +23,12 @@ address_host_length(const char *text)
 }
 
 static const char *
-parse(const char *host, const char *end, ServerAddress *address)
+parse(const char *host, const char *end, long port, ServerAddress *address)
 {
 	size_t length = address_host_length(host);
 	size_t brackets = host[0] == '[';
 	const char *rest = host + length;
 	const char *colon = memchr(host, ':', (size_t) (end - host));
-	long port = DEFAULT_PORT;
 
 	if (!brackets && colon && memchr(colon + 1, ':', (size_t) (end - colon - 1)) &&
 		!memchr(host, ';', (size_t) (end - host)))
@@ -51,7 +49,7 @@ parse(const char *host, const char *end, ServerAddress *address)
 }
 
 bool
-address_next(const char **list, ServerAddress *address)
+address_next(const char **list, int default_port, ServerAddress *address)
 {
 	const char *start = *list + strspn(*list, ADDRESS_SEPARATORS);
 	const char *end = *list = start + strcspn(start, ADDRESS_SEPARATORS);
@@ -60,6 +58,7 @@ address_next(const char **list, ServerAddress *address)
 	const char *slash = memchr(start, '/', (size_t) (end - start));
 	bool has_listener = slash && slash > start && strncmp(slash - 1, "://", 3) == 0;
 
-	address->problem = parse(has_listener ? slash + 2 : start, end, address);
+	address->port = 0;
+	address->problem = parse(has_listener ? slash + 2 : start, end, default_port, address);
 	return start != end;
 }

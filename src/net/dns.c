@@ -4,12 +4,18 @@
  */
 #include "postgres.h"
 
+/* What replaces ares_query() is newer than Debian 12's library. */
+#define CARES_NO_DEPRECATED
+
 #include <ares.h>
+#include <arpa/nameser.h>
 #include <netdb.h>
 
 #include "lib/stringinfo.h"
 
 #include "net/dns.h"
+
+#define SERVICES_SIZE 2048
 
 struct DnsLookup
 {
@@ -17,6 +23,7 @@ struct DnsLookup
 	ares_channel channel;
 	int result;
 	Addresses addresses;
+	char services[SERVICES_SIZE];
 	char error[NET_ERROR_SIZE];
 };
 
@@ -177,6 +184,64 @@ dns_lookup_start(const Network *network, const char *host, int port)
 	else
 		fail(lookup, status);
 	return lookup;
+}
+
+/* Lists the records by priority, as many as fit.  Name servers vary the order of equal ones. */
+static void
+list_services(DnsLookup *lookup, const struct ares_srv_reply *records)
+{
+	size_t len = 0;
+
+	for (int priority = 0, next; priority <= PG_UINT16_MAX; priority = next)
+	{
+		next = INT_MAX;
+		for (const struct ares_srv_reply *record = records; record; record = record->next)
+			if (record->priority > priority)
+				next = Min(next, record->priority);
+			else if (record->priority == priority)
+			{
+				if (len + strlen(record->host) + sizeof(":65535 ") > SERVICES_SIZE)
+					return;
+				len += sprintf(lookup->services + len, "%s:%u ", record->host, record->port);
+			}
+	}
+}
+
+static void
+on_service_answer(void *argument, int status, int timeouts, unsigned char *answer, int len)
+{
+	DnsLookup *lookup = argument;
+	struct ares_srv_reply *records = NULL;
+
+	if (status == ARES_SUCCESS)
+		status = ares_parse_srv_reply(answer, len, &records);
+	list_services(lookup, records);
+	ares_free_data(records);
+	lookup->result = NET_DONE;
+	if (status != ARES_SUCCESS)
+		fail(lookup, status);
+}
+
+DnsLookup *
+dns_service_lookup_start(const Network *network, const char *name)
+{
+	DnsLookup *lookup = network_object_create(network, sizeof(DnsLookup), close_channel);
+
+	lookup->network = network;
+
+	int status = open_channel(lookup);
+
+	if (status == ARES_SUCCESS)
+		ares_query(lookup->channel, name, ns_c_in, ns_t_srv, on_service_answer, lookup);
+	else
+		fail(lookup, status);
+	return lookup;
+}
+
+const char *
+dns_lookup_services(const DnsLookup *lookup)
+{
+	return lookup->services;
 }
 
 int

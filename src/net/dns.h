@@ -1,4 +1,4 @@
-/* All addresses of a host name, found without blocking. */
+/* All addresses of a host name, or all servers of a service, found without blocking. */
 #ifndef NET_DNS_H
 #define NET_DNS_H
 
@@ -18,8 +18,11 @@ typedef struct Addresses
 typedef struct DnsLookup DnsLookup;
 
 extern DnsLookup *dns_lookup_start(const Network *network, const char *host, int port);
-extern int dns_lookup_poll(DnsLookup *lookup); /* NET_* */
+extern DnsLookup *dns_service_lookup_start(const Network *network, const char *name); /* SRV */
+extern int dns_lookup_poll(DnsLookup *lookup);										  /* NET_* */
 extern const Addresses *dns_lookup_addresses(const DnsLookup *lookup);
+/* As host:port separated by spaces, best first.  Empty unless a service look-up has succeeded. */
+extern const char *dns_lookup_services(const DnsLookup *lookup);
 extern const char *dns_lookup_error(const DnsLookup *lookup);
 extern void dns_lookup_free(DnsLookup *lookup);
 

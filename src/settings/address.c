@@ -13,7 +13,7 @@ parse_servers(SettingId id, const char *text)
 	ServerAddress server;
 
 	initStringInfo(&servers);
-	for (const char *rest = text; address_next(&rest, &server);)
+	for (const char *rest = text; address_next(&rest, KAFKA_DEFAULT_PORT, &server);)
 	{
 		if (server.problem != NULL)
 			invalid_value(id, text, server.problem, NULL);
@@ -36,7 +36,7 @@ resolve_bootstrap_servers(const Settings *settings, char **error)
 
 	if (servers == NULL)
 		return NULL;
-	while (address_next(&rest, &server) && (problem = server.problem) == NULL)
+	while (address_next(&rest, KAFKA_DEFAULT_PORT, &server) && (problem = server.problem) == NULL)
 		continue;
 	if (problem == NULL)
 		return servers;

@@ -203,12 +203,26 @@ add_compression_level(Changes *changes, const char *level)
 				   id == SETTING_COMPRESSION_LZ4_LEVEL && strcmp(level, "0") == 0 ? "" : level);
 }
 
+static void
+notice_ignored_options(List *names)
+{
+	StringInfo list = makeStringInfo();
+	ListCell *cell;
+
+	foreach (cell, names)
+		appendStringInfo(list, "%s%s", list->len > 0 ? ", " : "", (char *) lfirst(cell));
+	ereport(NOTICE, errmsg("some options in setting \"sasl.jaas.config\" have no effect here"),
+			errdetail("They are %s.", list->data));
+}
+
 /* A new JAAS line replaces the credentials that were stored as separate settings. */
 static void
 add_jaas_resets(Changes *changes, const char *jaas)
 {
 	const JaasLogin *login = is_reference(jaas) ? NULL : login_from_jaas(jaas);
 
+	if (login != NULL && login->ignored != NIL)
+		notice_ignored_options(login->ignored);
 	for (SettingId id = 0; id < SETTING_COUNT; id++)
 	{
 		bool gives = login != NULL ? login->values[id] != NULL

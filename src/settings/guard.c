@@ -80,20 +80,25 @@ guard_server_resources(Transition step)
 		require_server_files("AWS_MSK_IAM without an access key of its own would use them.");
 }
 
+/* The https.* settings also say who may pose as the registry's token endpoint. */
+static bool
+guards_registry_login(const Settings *settings, SettingId id)
+{
+	return setting_enum(settings, SETTING_BEARER_AUTH_CREDENTIALS_SOURCE) == BEARER_OAUTHBEARER &&
+		   strncmp(setting_name(id), "https.", strlen("https.")) == 0;
+}
+
 /* A changed setting that could send credentials to another server or expose them, or NO_SETTING. */
 static SettingId
 find_redirection(Transition step, bool of_registry)
 {
 	for (SettingId id = 0; id < SETTING_COUNT; id++)
 		if (setting_has(id, FLAG_ADDRESS | FLAG_TRUST) && has_changed(step, id) &&
-			(setting_has(id, FLAG_REGISTRY) == of_registry || setting_has(id, FLAG_SHARED)))
+			(setting_has(id, FLAG_REGISTRY) == of_registry || setting_has(id, FLAG_SHARED) ||
+			 guards_registry_login(step.after, id)))
 			return id;
 	if (of_registry)
-		return setting_enum(step.after, SETTING_BEARER_AUTH_CREDENTIALS_SOURCE) ==
-						   BEARER_OAUTHBEARER &&
-					   has_changed(step, SETTING_HTTPS_CA_LOCATION)
-				   ? SETTING_HTTPS_CA_LOCATION
-				   : NO_SETTING;
+		return NO_SETTING;
 
 	SecurityProtocol protocol = setting_enum(step.after, SETTING_SECURITY_PROTOCOL);
 

@@ -62,8 +62,21 @@ typedef enum SaslMechanism
 	MECHANISM_SCRAM_SHA_256,
 	MECHANISM_SCRAM_SHA_512,
 	MECHANISM_OAUTHBEARER,
-	MECHANISM_AWS_MSK_IAM
+	MECHANISM_AWS_MSK_IAM,
+	MECHANISM_GSSAPI
 } SaslMechanism;
+
+typedef enum OauthGrant
+{
+	GRANT_CLIENT_CREDENTIALS,
+	GRANT_JWT_BEARER
+} OauthGrant;
+
+typedef enum AssertionAlgorithm
+{
+	ASSERTION_RS256,
+	ASSERTION_ES256
+} AssertionAlgorithm;
 
 typedef enum AwsSource
 {

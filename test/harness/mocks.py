@@ -45,12 +45,15 @@ def _server_context(identity: Identity) -> ssl.SSLContext:
 
 
 class NameServer(_Service, socketserver.UDPServer):
-    """Answers from `names`, a list of addresses for each; or not at all while `silent`."""
+    """Answers from `names`, a list of addresses for each; or not at all while `silent`.
+
+    `services` has a list of priority, host and port for each name.
+    """
 
     def __init__(self, names: dict[str, list[str]]):
         super().__init__((HOST, 0), None)
         self.names, self.silent, self.asked = names, False, []
-        self.address = f"{HOST}:{self.port}"
+        self.address, self.services = f"{HOST}:{self.port}", {}
 
     def finish_request(self, request, client) -> None:
         query, channel = request
@@ -65,7 +68,12 @@ class NameServer(_Service, socketserver.UDPServer):
             for address in self.names.get(name, [])
             if (":" in address) == (family == socket.AF_INET6)
         ]
-        header = struct.pack(">5H", 0x8180 if name in self.names else 0x8183, 1, len(found), 0, 0)
+        for priority, host, port in self.services.get(name, []):
+            target = b"".join(bytes([len(part)]) + part.encode() for part in host.split("."))
+            found.append(struct.pack(">3H", priority, 0, port) + target + b"\0")
+        header = struct.pack(
+            ">5H", 0x8180 if name in self.names | self.services else 0x8183, 1, len(found), 0, 0
+        )
         records = b"".join(struct.pack(">HHHIH", 0xC00C, kind, 1, 0, len(a)) + a for a in found)
         self.asked.append(name)
         if not self.silent:

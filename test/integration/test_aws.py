@@ -17,7 +17,9 @@ from harness.mocks import Gateway, WebServer
 from harness.outbox import assert_arrives_once, assert_publishes, send_numbers, wait_for_error
 
 REGION, ROLE = "eu-west-1", "arn:aws:iam::123456789012:role/app"
+POD_ROLE = "arn:aws:iam::123456789012:role/pod"
 KEYS = {"aws.access.key.id": "STATIC", "aws.secret.access.key": "se/cr+et"}
+ROLE_OF_TOKEN = {"web.identity": ROLE, "pod.identity": POD_ROLE}
 ROLES_PATH = "/latest/meta-data/iam/security-credentials/"
 
 
@@ -68,12 +70,12 @@ class Aws:
             own = {name: value for name, value in given.items() if not name.startswith("X-Amz")}
             signed = {name.lower(): value for name, value in given.items()}
             signer = self.signer("sts", f"http://{request.headers['Host']}/", signed, own)
-            allowed = signer and given.get("ExternalId") == "out side"
+            allowed = signer and (given.get("ExternalId"), given["RoleArn"]) == ("out side", ROLE)
         else:
-            allowed = given["WebIdentityToken"] == "web.identity"
-        if not allowed or given["RoleArn"] != ROLE or not given["RoleSessionName"]:
+            allowed = given["RoleArn"] == ROLE_OF_TOKEN.get(given["WebIdentityToken"])
+        if not allowed or not given["RoleSessionName"]:
             return 403, "<ErrorResponse><Error><Code>AccessDenied</Code></Error></ErrorResponse>"
-        key = self.issue("ROLE", "SessionToken")
+        key = self.issue("ROLE" if given["RoleArn"] == ROLE else "POD", "SessionToken")
         fields = "".join(f"\n <{name}>{value}</{name}>" for name, value in key.items())
         return 200, f"<Response><Result><Credentials>{fields}</Credentials></Result></Response>"
 
@@ -190,3 +192,10 @@ def test_the_environment_and_when_metadata_is_asked(make_pg, aws):
     token = server_file(db, "token", "web.identity")
     web_identity = {"AWS_WEB_IDENTITY_TOKEN_FILE": token, "AWS_ROLE_ARN": ROLE}
     assert kind_of_key(aws.settings, web_identity) == {"ROLE"}
+    assert kind_of_key({"aws.role.arn": ROLE}) == {"ROLE"}
+
+    # The pod's own role is only the way to the one that the JAAS line names.
+    server_file(db, "token", "pod.identity")
+    assert kind_of_key({"aws.role.arn": None}, web_identity | {"AWS_ROLE_ARN": POD_ROLE}) == {"POD"}
+    jaas = f'IAMLoginModule required awsRoleArn="{ROLE}" awsRoleExternalId="out side";'
+    assert kind_of_key({"sasl.jaas.config": jaas}) == {"ROLE"}

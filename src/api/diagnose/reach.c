@@ -48,6 +48,10 @@ login_hint(const Settings *settings)
 		case MECHANISM_OAUTHBEARER:
 			return "Check the sasl.oauthbearer.* settings, and the audience and issuer that the "
 				   "broker expects.";
+		case MECHANISM_GSSAPI:
+			return "Check the sasl.kerberos.* settings, the realm's KDCs in the server's "
+				   "krb5.conf, "
+				   "and that the clocks of the server, the KDC and the broker agree.";
 		case MECHANISM_AWS_MSK_IAM:
 			return "Check the aws.* settings, and that the IAM policy allows "
 				   "kafka-cluster:Connect.";

@@ -111,25 +111,39 @@ assume_role_if_named(Fetch *fetch)
 }
 
 static void
+take_pod_key(Fetch *fetch, const char *answer)
+{
+	take_role_key(fetch, answer);
+	assume_role_if_named(fetch);
+}
+
+/*
+ * The environment's token is for the environment's role, so another role is assumed in a second
+ * step, as Java's library does.  A token from the settings is for the role in the settings.
+ */
+static void
 from_web_identity(Fetch *fetch)
 {
 	const char *path = setting_or_environment(fetch, SETTING_AWS_WEB_IDENTITY_TOKEN_FILE,
 											  "AWS_WEB_IDENTITY_TOKEN_FILE");
 	const char *role = setting_or_environment(fetch, SETTING_AWS_ROLE_ARN, "AWS_ROLE_ARN");
+	const char *pod_role = environment("AWS_ROLE_ARN");
 	Scratch scratch = {0};
 	AwsRequest request;
 
 	if (fetch->error)
 		return;
 
-	const char *url =
-		begin_sts_request(fetch, &request, "AssumeRoleWithWebIdentity", role, &scratch);
+	bool chains = pod_role && strcmp(pod_role, role) != 0 &&
+				  !setting_is_set(fetch->settings, SETTING_AWS_WEB_IDENTITY_TOKEN_FILE);
+	const char *url = begin_sts_request(fetch, &request, "AssumeRoleWithWebIdentity",
+										chains ? pod_role : role, &scratch);
 
 	if (url)
 	{
 		aws_add(&request, "WebIdentityToken", fetch_token_file(fetch, path));
 		fetch_ask(fetch, STS, (HttpRequest){.url = url, .body = aws_query(&request, &scratch)},
-				  take_role_key);
+				  chains ? take_pod_key : take_role_key);
 	}
 	scratch_free(&scratch);
 }

@@ -63,7 +63,11 @@ fetch_password(Fetch *fetch, const char *answer)
 void
 fetch_ask(Fetch *fetch, const char *service, HttpRequest request, FetchStep next)
 {
-	TlsOptions tls = {.truststore_path = fetch_setting(fetch, SETTING_HTTPS_CA_LOCATION)};
+	const char *name_check = fetch_setting(fetch, SETTING_HTTPS_ENDPOINT_IDENTIFICATION_ALGORITHM);
+	TlsOptions tls = {.truststore_path = fetch_setting(fetch, SETTING_HTTPS_CA_LOCATION),
+					  .truststore_pem = fetch_setting(fetch, SETTING_HTTPS_CA_PEM),
+					  .truststore_password = fetch_setting(fetch, SETTING_HTTPS_CA_PASSWORD),
+					  .skip_name_check = name_check && strcmp(name_check, "none") == 0};
 
 	if (fetch->error)
 		return;
@@ -95,6 +99,14 @@ fetch_poll(Fetch *fetch)
 {
 	const HttpResponse *response;
 
+	if (fetch->poll)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(fetch));
+		bool is_over = fetch->poll(fetch);
+
+		MemoryContextSwitchTo(caller);
+		return is_over;
+	}
 	while (fetch->call && (response = http_response(fetch->call)) != NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(fetch));
@@ -120,6 +132,8 @@ fetch_start(const Network *network, Http *http, const Settings *settings, const 
 	Fetch *fetch = network_object_create(network, sizeof(Fetch), NULL);
 	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(fetch));
 
+	fetch->network = *network;
+	fetch->network.memory = CurrentMemoryContext;
 	fetch->settings = settings;
 	fetch->http = http;
 	fetch->broker_host = pstrdup(broker_host);

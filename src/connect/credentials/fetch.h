@@ -1,4 +1,4 @@
-/* One attempt to get credentials, which may take several HTTP requests. */
+/* One attempt to get credentials, which may take several requests. */
 #ifndef CONNECT_CREDENTIALS_FETCH_H
 #define CONNECT_CREDENTIALS_FETCH_H
 
@@ -15,12 +15,14 @@ typedef void (*FetchStep)(Fetch *fetch, const char *answer);
 
 struct Fetch
 {
+	Network network; /* with the fetch's memory, so that freeing it closes what the source opened */
 	const Settings *settings;
 	Http *http;
 	const char *broker_host;
 	void *state; /* the source's own */
 
-	HttpCall *call; /* NULL once the fetch is over */
+	bool (*poll)(Fetch *fetch); /* of a source that does not use HTTP; true once it is over */
+	HttpCall *call;				/* the HTTP request in progress */
 	const char *service;
 	FetchStep next;
 
@@ -34,6 +36,10 @@ extern void fetch_password(Fetch *fetch, const char *answer);
 extern void fetch_oauth_token(Fetch *fetch, const char *answer);
 extern void fetch_registry_token(Fetch *fetch, const char *answer);
 extern void fetch_aws_key(Fetch *fetch, const char *answer);
+extern void fetch_kerberos_ticket(Fetch *fetch, const char *answer);
+
+/* Read from its file, or signed afresh.  NULL if none is configured, or if the fetch has failed. */
+extern char *fetch_assertion(Fetch *fetch);
 
 extern Fetch *fetch_start(const Network *network, Http *http, const Settings *settings,
 						  const char *broker_host, FetchStep first);

@@ -12,6 +12,7 @@ typedef struct Mechanism
 {
 	const SaslMethod *method;
 	FetchStep source;
+	bool is_per_broker; /* each broker takes credentials of its own */
 } Mechanism;
 
 static const Mechanism mechanisms[] = {
@@ -20,6 +21,7 @@ static const Mechanism mechanisms[] = {
 	[MECHANISM_SCRAM_SHA_512] = {&sasl_scram_sha_512, fetch_password},
 	[MECHANISM_OAUTHBEARER] = {&sasl_oauthbearer, fetch_oauth_token},
 	[MECHANISM_AWS_MSK_IAM] = {&sasl_aws_msk_iam, fetch_aws_key},
+	[MECHANISM_GSSAPI] = {&sasl_gssapi, fetch_kerberos_ticket, true},
 };
 
 struct LoginManager
@@ -28,7 +30,8 @@ struct LoginManager
 	Http *http;
 	const Settings *settings;
 	Mechanism mechanism;
-	char *broker_host; /* the first one's, which may name the AWS region */
+	char *broker_host;	/* the first one's, which may name the AWS region */
+	LoginManager *next; /* for another broker, if the mechanism is per broker */
 
 	Fetch *current; /* the last that succeeded */
 	int64 expires_us;
@@ -104,8 +107,8 @@ fetch_if_due(LoginManager *login, int64 now_us)
 	collect_fetch(login);
 }
 
-void
-login_poll(LoginManager *login)
+static void
+keep_fresh(LoginManager *login)
 {
 	collect_fetch(login);
 	if (login->current == NULL || login->current->lifetime_seconds == 0)
@@ -118,6 +121,13 @@ login_poll(LoginManager *login)
 		fetch_if_due(login, now_us);
 	if (login->running == NULL && now_us < login->next_fetch_us)
 		loop_wake_at(login->network->loop, login->next_fetch_us);
+}
+
+void
+login_poll(LoginManager *login)
+{
+	for (; login; login = login->next)
+		keep_fresh(login);
 }
 
 static KafkaSaslStep
@@ -164,10 +174,27 @@ end_exchange(void *argument)
 	sasl_end(((Attempt *) argument)->exchange);
 }
 
+static LoginManager *
+manager_for(LoginManager *login, const char *host)
+{
+	while (login->mechanism.is_per_broker && login->broker_host &&
+		   strcmp(login->broker_host, host) != 0)
+	{
+		if (login->next == NULL)
+		{
+			login->next = MemoryContextAlloc(login->network->memory, sizeof(LoginManager));
+			*login->next =
+				(LoginManager){login->network, login->http, login->settings, login->mechanism};
+		}
+		login = login->next;
+	}
+	return login;
+}
+
 static void *
 attempt_begin(void *context, const char *host)
 {
-	LoginManager *login = context;
+	LoginManager *login = manager_for(context, host);
 	size_t host_size = strlen(host) + 1;
 	Attempt *attempt =
 		network_object_create(login->network, sizeof(Attempt) + host_size, end_exchange);

@@ -45,7 +45,7 @@ add_broker(KafkaClient *client, const KafkaEndpoint *endpoint)
 void
 kafka_brokers_bootstrap(KafkaClient *client, const char *servers)
 {
-	for (ServerAddress server; address_next(&servers, &server);)
+	for (ServerAddress server; address_next(&servers, KAFKA_DEFAULT_PORT, &server);)
 		if (server.problem == NULL)
 			add_broker(client,
 					   &(KafkaEndpoint){-1 - client->broker_count, server.host, server.port});

@@ -20,9 +20,15 @@ struct SaslMethod
 	KafkaSaslStep (*begin)(SaslExchange *exchange, const SaslCredentials *credentials,
 						   const SaslPeer *peer);
 
-	/* The answer is printable ASCII.  NULL if any answer that is no error means success. */
-	KafkaSaslStep (*answer)(SaslExchange *exchange, char *answer);
+	/* NULL if any answer that is no error means success. */
+	KafkaSaslStep (*answer)(SaslExchange *exchange, Bytes answer);
+
+	/* NULL if all its state is in the scratch. */
+	void (*end)(SaslExchange *exchange);
 };
+
+/* A copy with "?" for all but printable ASCII, which is safe to quote. */
+extern char *sasl_printable(SaslExchange *exchange, Bytes bytes);
 
 /* The text must last as long as the exchange. */
 extern KafkaSaslStep sasl_send(SaslExchange *exchange, const char *text);

@@ -71,12 +71,13 @@ oauthbearer_begin(SaslExchange *exchange, const SaslCredentials *credentials, co
 
 /* The RFC has the client acknowledge a refusal.  We skip that, since the login fails anyway. */
 static KafkaSaslStep
-oauthbearer_answer(SaslExchange *exchange, char *answer)
+oauthbearer_answer(SaslExchange *exchange, Bytes answer)
 {
-	if (*answer == '\0')
+	if (answer.len <= 0)
 		return KAFKA_SASL_DONE;
-	return sasl_fail(exchange, scratch_format(&exchange->scratch,
-											  "the broker refused the token: %.300s", answer));
+	return sasl_fail(exchange,
+					 scratch_format(&exchange->scratch, "the broker refused the token: %.300s",
+									sasl_printable(exchange, answer)));
 }
 
 const SaslMethod sasl_oauthbearer = {"OAUTHBEARER", oauthbearer_begin, oauthbearer_answer};

@@ -40,11 +40,10 @@ sasl_begin(SaslExchange **exchange, const SaslMethod *method, const SaslCredenti
 	return conclude(*exchange, method->begin(*exchange, credentials, peer), response);
 }
 
-/* No mechanism has a use for other bytes, and this way answers are safe to quote. */
-static char *
-printable_copy(Scratch *scratch, Bytes bytes)
+char *
+sasl_printable(SaslExchange *exchange, Bytes bytes)
 {
-	char *text = scratch_alloc(scratch, bytes.len > 0 ? (size_t) bytes.len : 0);
+	char *text = scratch_alloc(&exchange->scratch, bytes.len > 0 ? (size_t) bytes.len : 0);
 
 	for (int32_t i = 0; i < bytes.len; i++)
 		text[i] = (char) (bytes.data[i] >= ' ' && bytes.data[i] <= '~' ? bytes.data[i] : '?');
@@ -61,13 +60,15 @@ sasl_step(SaslExchange *exchange, Bytes challenge, Bytes *response)
 	else if (challenge.len > MAX_CHALLENGE_BYTES)
 		step = sasl_fail(exchange, "the broker's SASL message is too long");
 	else if (exchange->method->answer)
-		step = exchange->method->answer(exchange, printable_copy(&exchange->scratch, challenge));
+		step = exchange->method->answer(exchange, challenge);
 	return conclude(exchange, step, response);
 }
 
 void
 sasl_end(SaslExchange *exchange)
 {
+	if (exchange && exchange->method->end)
+		exchange->method->end(exchange);
 	if (exchange)
 		scratch_free(&exchange->scratch);
 	host_free(exchange);

@@ -23,7 +23,9 @@ typedef struct SaslCredentials
 	const char *token;
 	const char *extensions; /* "name=value,..."; may be NULL */
 	AwsKey aws_key;
-	const char *aws_region; /* NULL to read it from the host's name */
+	const char *aws_region;	  /* NULL to read it from the host's name */
+	const char *ticket_cache; /* the name of a Kerberos cache with a ticket for the next */
+	const char *service_principal;
 } SaslCredentials;
 
 typedef struct SaslPeer
@@ -42,6 +44,7 @@ extern const SaslMethod sasl_scram_sha_256;
 extern const SaslMethod sasl_scram_sha_512;
 extern const SaslMethod sasl_oauthbearer;
 extern const SaslMethod sasl_aws_msk_iam;
+extern const SaslMethod sasl_gssapi;
 
 extern const char *sasl_mechanism_name(const SaslMethod *method);
 

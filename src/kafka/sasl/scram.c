@@ -125,8 +125,9 @@ send_proof(SaslExchange *exchange, Scram *scram, const char *server_first)
 }
 
 static KafkaSaslStep
-scram_answer(SaslExchange *exchange, char *answer)
+scram_answer(SaslExchange *exchange, Bytes challenge)
 {
+	char *answer = sasl_printable(exchange, challenge);
 	Scram *scram = exchange->state;
 	const char *error = take_attribute(&answer, 'e');
 

@@ -8,6 +8,7 @@ typedef struct JaasLogin
 {
 	const char *error; /* a sentence without secrets */
 	const char *values[SETTING_COUNT];
+	List *ignored; /* the names of options that have no effect */
 } JaasLogin;
 
 /* Never raises. */

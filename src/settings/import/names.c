@@ -11,6 +11,7 @@ const SettingAlias setting_aliases[] = {
 	{"partitioner.class", SETTING_PARTITIONER},
 	{"sasl.oauthbearer.client.credentials.client.id", SETTING_SASL_OAUTHBEARER_CLIENT_ID},
 	{"sasl.oauthbearer.client.credentials.client.secret", SETTING_SASL_OAUTHBEARER_CLIENT_SECRET},
+	{"sasl.oauthbearer.jwt.retriever.class", SETTING_SASL_OAUTHBEARER_GRANT_TYPE},
 	{"schema.registry.basic.auth.user.info", SETTING_BASIC_AUTH_USER_INFO},
 	{"schema.registry.basic.auth.credentials.source", SETTING_BASIC_AUTH_CREDENTIALS_SOURCE},
 	/* librdkafka's */
@@ -26,6 +27,8 @@ const SettingAlias setting_aliases[] = {
 	{"socket.send.buffer.bytes", SETTING_SEND_BUFFER_BYTES},
 	{"socket.receive.buffer.bytes", SETTING_RECEIVE_BUFFER_BYTES},
 	{"sasl.mechanisms", SETTING_SASL_MECHANISM},
+	{"sasl.oauthbearer.assertion.jwt.template.file",
+	 SETTING_SASL_OAUTHBEARER_ASSERTION_TEMPLATE_FILE},
 	{"ssl.ca.location", SETTING_SSL_TRUSTSTORE_LOCATION},
 	{"ssl.ca.pem", SETTING_SSL_TRUSTSTORE_CERTIFICATES},
 	{"ssl.certificate.pem", SETTING_SSL_KEYSTORE_CERTIFICATE_CHAIN},
@@ -41,6 +44,7 @@ const SettingAlias setting_aliases[] = {
 #define JAVA "It concerns only Java's security providers."
 #define LIBRDKAFKA "It concerns only the workings of librdkafka."
 #define BY_REGISTRY "Each message is encoded by the registry's schema, and held if it does not fit."
+#define TICKETS "Tickets come from the keytab, and are renewed by sasl.login.refresh.window.factor."
 #define ROUNDS "Batches are bounded by batch.size and buffer.memory."
 
 const IgnoredName ignored_names[] = {
@@ -93,14 +97,13 @@ const IgnoredName ignored_names[] = {
 	{"schema.registry.ssl.protocol", NULL, "The newest enabled version of TLS is negotiated."},
 	{"schema.registry.ssl.truststore.type", NULL, STORE_TYPE},
 	{"schema.registry.ssl.keystore.type", NULL, STORE_TYPE},
-	{"sasl.kerberos.*", NULL, "Kerberos is not supported."},
+	{"sasl.kerberos.kinit.cmd", NULL, TICKETS},
+	{"sasl.kerberos.min.time.before.relogin", NULL, TICKETS},
+	{"sasl.kerberos.ticket.renew.*", NULL, TICKETS},
 	{"sasl.login.class", "", "Java classes cannot run here."},
 	{"sasl.login.connect.timeout.ms", NULL, "sasl.login.read.timeout.ms covers connecting too."},
 	{"sasl.login.refresh.*", NULL, "sasl.login.refresh.window.factor alone decides on renewal."},
 	{"sasl.oauthbearer.method", "oidc ", "Tokens come from sasl.oauthbearer.token.endpoint.url."},
-	{"sasl.oauthbearer.grant.type", "client_credentials ", "The grant is client_credentials."},
-	{"sasl.oauthbearer.assertion.*", "", "The grant is client_credentials, with a client secret."},
-	{"sasl.oauthbearer.jwt.retriever.class", "", "Java classes cannot run here."},
 	{"sasl.oauthbearer.header.urlencode", "false ",
 	 "The client's id and secret are sent as they are."},
 	{"sasl.oauthbearer.jwt.validator.class", NULL, "Only brokers validate tokens."},

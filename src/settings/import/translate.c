@@ -7,6 +7,7 @@
 
 #define KAFKA "org.apache.kafka.common.serialization."
 #define CONFLUENT "io.confluent.kafka.serializers."
+#define OAUTH "org.apache.kafka.common.security.oauthbearer."
 #define PRODUCER "org.apache.kafka.clients.producer."
 
 typedef struct Translation
@@ -51,6 +52,14 @@ static const Translation strategies[] = {
 	{CONFLUENT "subject.TopicNameStrategy", "TopicNameStrategy"},
 	{CONFLUENT "subject.RecordNameStrategy", "RecordNameStrategy"},
 	{CONFLUENT "subject.TopicRecordNameStrategy", "TopicRecordNameStrategy"},
+	{NULL},
+};
+
+static const Translation retrievers[] = {
+	{OAUTH "DefaultJwtRetriever", "client_credentials"},
+	{OAUTH "ClientCredentialsJwtRetriever", "client_credentials"},
+	{OAUTH "FileJwtRetriever", "client_credentials"},
+	{OAUTH "JwtBearerJwtRetriever", "urn:ietf:params:oauth:grant-type:jwt-bearer"},
 	{NULL},
 };
 
@@ -171,18 +180,15 @@ translate_value(SettingId id, const char *name, const char *value)
 		case SETTING_KEY_SERIALIZER_ENCODING:
 		case SETTING_VALUE_SERIALIZER_ENCODING:
 			return look_up(encodings, value);
+		case SETTING_HTTPS_ENDPOINT_IDENTIFICATION_ALGORITHM:
 		case SETTING_SSL_ENDPOINT_IDENTIFICATION_ALGORITHM:
 		case SETTING_SCHEMA_REGISTRY_SSL_ENDPOINT_IDENTIFICATION_ALGORITHM:
 			return value[0] == '\0' ? "none" : value;
 		case SETTING_SSL_ENABLED_PROTOCOLS:
 		case SETTING_SCHEMA_REGISTRY_SSL_ENABLED_PROTOCOLS:
 			return without_old_tls(name, value);
-		case SETTING_SASL_MECHANISM:
-			if (pg_strcasecmp(value, "GSSAPI") == 0)
-				ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("Kerberos (sasl.mechanism=GSSAPI) is not supported"),
-						errhint("Use %s, or a client certificate.", describe_values(id)));
-			return value;
+		case SETTING_SASL_OAUTHBEARER_GRANT_TYPE:
+			return look_up(retrievers, value);
 		default:
 			return translate_by_alias(id, name, value);
 	}
