@@ -119,7 +119,7 @@ start_call(const Lease *lease)
 	char metadata[256];
 
 	if (lease->step == ENSURE_TOPIC)
-		return kafka_ensure_topic(lease->client, lease->topic);
+		return kafka_ensure_topic(lease->client, lease->topic, KAFKA_ONE_PARTITION);
 	if (lease->step == READ)
 		return kafka_fetch_offset(lease->client, lease->group, lease->topic, false);
 	if (lease->step == READ_CURSOR)

@@ -100,7 +100,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		session->authenticator =
 			(KafkaAuthenticator){NULL, "PLAIN", sasl_begin, sasl_step, host_free};
 	session_connect(session);
-	await(session, kafka_ensure_topic(session->client, "lease"));
+	await(session, kafka_ensure_topic(session->client, "lease", KAFKA_ONE_PARTITION));
 	await(session, kafka_commit_offset(session->client, "lease", "lease", 1, "mine"));
 	await(session, kafka_fetch_offset(session->client, "lease", "lease", true));
 	for (int round = 0; round < 3; round++)

@@ -259,7 +259,10 @@ control_requests_pass_a_stuck_data_connection(void **state)
 	assert_int_equal(
 		session_await(session, kafka_commit_offset(session->client, "g", "new", 1, ""))->error,
 		KAFKA_UNKNOWN_TOPIC_OR_PARTITION);
-	assert_int_equal(session_await(session, kafka_ensure_topic(session->client, "new"))->error, 0);
+	assert_int_equal(
+		session_await(session, kafka_ensure_topic(session->client, "new", KAFKA_ONE_PARTITION))
+			->error,
+		0);
 	session_await(session, kafka_commit_offset(session->client, "g", "new", 1, "lease"));
 	assert_string_equal(
 		session_await(session, kafka_fetch_offset(session->client, "g", "new", false))->metadata,

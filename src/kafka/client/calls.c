@@ -1,7 +1,7 @@
-/* Requests that need no producer: a group's offset, and the topic that it is committed for. */
+/* Requests that need no producer: a group's offset, and the creation of a topic. */
 #include "kafka/client/internal.h"
 
-#define FIRST_DEFAULT_REPLICATION_VERSION 4
+#define FIRST_DEFAULTS_VERSION 4 /* of CreateTopics, that takes -1 for a default */
 
 struct KafkaCall
 {
@@ -12,6 +12,8 @@ struct KafkaCall
 	int64_t offset;
 	char *metadata;
 	bool require_stable;
+	KafkaNewTopic new_topic;
+	char *configs; /* our copy of new_topic's */
 	int32_t controller_id;
 	int32_t broker_count;
 	bool finished;
@@ -166,16 +168,45 @@ read_look_up(KafkaRequest *request, WireReader *reader)
 	return error;
 }
 
+static void
+write_configs(WireWriter *writer, const char *lines)
+{
+	int count = 0;
+
+	for (const char *p = lines; *p != '\0'; p++)
+		count += *p == '\n';
+	wire_put_count(writer, count);
+
+	char *copy = host_strdup(lines);
+
+	for (char *name = copy; *name != '\0';)
+	{
+		char *value = strchr(name, '=') + 1;
+		char *end = strchr(value, '\n');
+
+		value[-1] = *end = '\0';
+		wire_put_string(writer, name);
+		wire_put_string(writer, value);
+		wire_put_end(writer);
+		name = end + 1;
+	}
+	host_free(copy);
+}
+
 void
 kafka_write_create_topic(WireWriter *writer, const KafkaClient *client, const char *topic,
-						 int replicas, bool validate_only)
+						 KafkaNewTopic wanted, int brokers, bool validate_only)
 {
+	if (writer->version < FIRST_DEFAULTS_VERSION && wanted.partitions < 0)
+		wanted.partitions = 1;
+	if (writer->version < FIRST_DEFAULTS_VERSION && wanted.replicas < 0)
+		wanted.replicas = (int16_t) min64(brokers, 3);
 	wire_put_count(writer, 1);
 	wire_put_string(writer, topic);
-	wire_put_int32(writer, 1); /* NumPartitions */
-	wire_put_int16(writer, writer->version >= FIRST_DEFAULT_REPLICATION_VERSION ? -1 : replicas);
+	wire_put_int32(writer, wanted.partitions);
+	wire_put_int16(writer, wanted.replicas);
 	wire_put_count(writer, 0); /* Assignments */
-	wire_put_count(writer, 0); /* Configs */
+	write_configs(writer, wanted.configs);
 	wire_put_end(writer);
 	wire_put_int32(writer, client->config.request_timeout_ms);
 	wire_put_int8(writer, validate_only);
@@ -187,8 +218,8 @@ write_create(KafkaRequest *request, WireWriter *writer)
 {
 	KafkaCall *call = request->owner;
 
-	kafka_write_create_topic(writer, request->client, call->topic,
-							 (int) min64(call->broker_count, 3), false);
+	kafka_write_create_topic(writer, request->client, call->topic, call->new_topic,
+							 call->broker_count, false);
 }
 
 static int
@@ -260,9 +291,13 @@ kafka_commit_offset(KafkaClient *client, const char *group, const char *topic, i
 }
 
 KafkaCall *
-kafka_ensure_topic(KafkaClient *client, const char *topic)
+kafka_ensure_topic(KafkaClient *client, const char *topic, const KafkaNewTopic *wanted)
 {
-	return start_call(client, &look_up_type, NULL, topic);
+	KafkaCall *call = start_call(client, &look_up_type, NULL, topic);
+
+	call->new_topic = *wanted;
+	call->new_topic.configs = call->configs = host_strdup(wanted->configs);
+	return call;
 }
 
 static void
@@ -314,6 +349,7 @@ kafka_call_free(KafkaCall *call)
 	kafka_request_cancel(&call->request);
 	host_free(call->group);
 	host_free(call->topic);
+	host_free(call->configs);
 	host_free(call->metadata);
 	host_free(call);
 }

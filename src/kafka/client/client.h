@@ -77,8 +77,18 @@ extern KafkaCall *kafka_fetch_offset(KafkaClient *client, const char *group, con
 extern KafkaCall *kafka_commit_offset(KafkaClient *client, const char *group, const char *topic,
 									  int64_t offset, const char *metadata);
 
-/* Looks the topic up and, only if it is absent, creates it with one partition. */
-extern KafkaCall *kafka_ensure_topic(KafkaClient *client, const char *topic);
+typedef struct KafkaNewTopic
+{
+	int32_t partitions;	 /* -1 for the broker's default */
+	int16_t replicas;	 /* likewise */
+	const char *configs; /* lines of name=value, each ended by a newline */
+} KafkaNewTopic;
+
+#define KAFKA_ONE_PARTITION (&(KafkaNewTopic){1, -1, ""})
+
+/* Looks the topic up and, only if it is absent, creates it. */
+extern KafkaCall *kafka_ensure_topic(KafkaClient *client, const char *topic,
+									 const KafkaNewTopic *wanted);
 
 /* NULL while the call is in progress. */
 extern const KafkaCallResult *kafka_call_result(const KafkaCall *call);

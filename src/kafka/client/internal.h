@@ -94,7 +94,8 @@ extern void kafka_write_offset_commit(WireWriter *writer, const char *group, con
 									  int32_t partition, int64_t offset, const char *metadata);
 /* With one partition.  `replicas` is for brokers that cannot be asked for their default. */
 extern void kafka_write_create_topic(WireWriter *writer, const KafkaClient *client,
-									 const char *topic, int replicas, bool validate_only);
+									 const char *topic, KafkaNewTopic wanted, int brokers,
+									 bool validate_only);
 extern int kafka_read_offset_error(WireReader *reader);
 
 /* metrics.c */

@@ -57,6 +57,7 @@ kafka_metadata_remove(KafkaClient *client, KafkaTopicMetadata *topic)
 
 	memmove(&metadata->topics[at], &metadata->topics[at + 1],
 			(size_t) (--metadata->topic_count - at) * sizeof(void *));
+	kafka_creation_free(&topic->creation);
 	host_free(topic->name);
 	host_free(topic->leaders);
 }

@@ -57,6 +57,15 @@ typedef struct KafkaRefresh
 	int64_t not_before;
 } KafkaRefresh;
 
+typedef struct KafkaTopicCreation
+{
+	KafkaNewTopic wanted;
+	char *configs; /* our copy of wanted's; NULL if creating the topic is left to the broker */
+	KafkaCall *call;
+	int64_t retry_at;
+	char *error; /* why the last attempt failed, or NULL */
+} KafkaTopicCreation;
+
 typedef struct KafkaTopicMetadata
 {
 	char *name;
@@ -68,6 +77,7 @@ typedef struct KafkaTopicMetadata
 	char id[KAFKA_TOPIC_ID_SIZE];
 	uint32_t id_changes; /* how often the topic was deleted and created again */
 
+	KafkaTopicCreation creation;
 	KafkaRefresh refresh;
 	int retries_left; /* how many more times to ask while it has an error */
 	bool in_request;
@@ -80,6 +90,7 @@ typedef struct KafkaMetadata
 {
 	KafkaRequest request;
 	int64_t asked_at;
+	bool allows_auto_create; /* the request does */
 	bool answered;
 	int64_t answered_at;
 	int64_t expires_at;
@@ -100,6 +111,12 @@ extern void kafka_metadata_remove(KafkaClient *client, KafkaTopicMetadata *topic
 extern void kafka_metadata_forget(KafkaTopicMetadata *topic);
 /* Takes in the answer to the cache's own request. */
 extern int kafka_metadata_read(KafkaRequest *request, WireReader *reader);
+
+/* topic_creation.c */
+extern void kafka_creation_configure(KafkaTopicCreation *creation, const KafkaNewTopic *wanted);
+extern void kafka_creation_free(KafkaTopicCreation *creation);
+/* Call for as long as a record waits for the topic. */
+extern void kafka_create_if_missing(KafkaClient *client, KafkaTopicMetadata *topic);
 
 /* metadata_refresh.c */
 

@@ -42,6 +42,29 @@ back_off(KafkaClient *client, KafkaRefresh *refresh)
 		refresh->attempts++;
 }
 
+/*
+ * A broker that creates topics on use would give them its own defaults.  A request either allows
+ * that or does not, so the topics that we create ourselves go in requests of their own.
+ */
+static bool
+is_due(const KafkaClient *client, const KafkaTopicMetadata *topic, bool allows_auto_create)
+{
+	return topic->refresh.wanted && topic->refresh.not_before <= client->now &&
+		   (topic->creation.configs == NULL) == allows_auto_create;
+}
+
+/* The two kinds of request take turns while both have topics to ask about. */
+static void
+choose_kind_of_request(KafkaClient *client)
+{
+	KafkaMetadata *metadata = &client->metadata;
+	bool other = !metadata->allows_auto_create;
+
+	for (int i = 0; i < metadata->topic_count; i++)
+		if (is_due(client, metadata->topics[i], other))
+			metadata->allows_auto_create = other;
+}
+
 static void
 include_due_topics(KafkaClient *client)
 {
@@ -49,7 +72,7 @@ include_due_topics(KafkaClient *client)
 	{
 		KafkaTopicMetadata *topic = client->metadata.topics[i];
 
-		if (topic->refresh.wanted && topic->refresh.not_before <= client->now)
+		if (is_due(client, topic, client->metadata.allows_auto_create))
 			topic->in_request = true;
 	}
 }
@@ -73,7 +96,7 @@ write_request(KafkaRequest *request, WireWriter *writer)
 		topic->asked++;
 		names[count++] = topic->name;
 	}
-	kafka_write_metadata_request(writer, names, count, true, false);
+	kafka_write_metadata_request(writer, names, count, metadata->allows_auto_create, false);
 	host_free(names);
 }
 
@@ -161,6 +184,7 @@ kafka_metadata_poll(KafkaClient *client)
 		metadata->request.type = &type;
 		metadata->asked_at = client->now;
 		metadata->refresh.wanted = false;
+		choose_kind_of_request(client);
 		/* Now too, so that they back off even if the request fails before it is written. */
 		include_due_topics(client);
 		kafka_request_start(client, &metadata->request);

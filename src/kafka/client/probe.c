@@ -43,7 +43,8 @@ read_metadata(KafkaProbe *probe, WireReader *reader)
 static void
 write_create(const KafkaProbe *probe, WireWriter *writer)
 {
-	kafka_write_create_topic(writer, probe->connection->client, probe->topic, 1, true);
+	kafka_write_create_topic(writer, probe->connection->client, probe->topic, *KAFKA_ONE_PARTITION,
+							 1, true);
 }
 
 static int
