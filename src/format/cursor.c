@@ -4,13 +4,14 @@
 /*
  * The text is the prefix and then numbers, five bits to a digit, low bits first.  The second half
  * of the alphabet marks a digit that is not its number's last.  Gaps are stored as distances down
- * from the high-water mark.
+ * from the high-water mark.  Version 1 lacks the last number, which leads to the stable round.
  */
-#define TEXT_PREFIX "kproducer/1:"
+#define TEXT_PREFIX "kproducer/2:"
+#define TEXT_PREFIX_1 "kproducer/1:"
 static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
 #define MAX_NUMBER_LEN 13
-/* The fixed fields, the distance to the highest gap, and the gap that a cut adds. */
+/* The fixed fields, the distance to the highest gap, and the gap that a cut adds fit in this. */
 #define RESERVED_TEXT_LEN (sizeof(TEXT_PREFIX) + (size_t) 13 * MAX_NUMBER_LEN)
 
 const Cursor cursor_of_nothing = {.high_water = 0};
@@ -204,6 +205,7 @@ cursor_encode(const Cursor *cursor, char text[CURSOR_TEXT_SIZE])
 		out = put_number(out, above - cursor->gaps[i]);
 		above = cursor->gaps[i];
 	}
+	out = put_number(out, cursor->round - cursor->stable_round);
 	*out = '\0';
 }
 
@@ -243,8 +245,12 @@ cursor_decode(Bytes text, Cursor *cursor)
 {
 	const int32_t prefix_len = (int32_t) strlen(TEXT_PREFIX);
 
-	if (text.len < prefix_len || text.len >= CURSOR_TEXT_SIZE ||
-		memcmp(text.data, TEXT_PREFIX, prefix_len) != 0)
+	if (text.len < prefix_len || text.len >= CURSOR_TEXT_SIZE)
+		return false;
+
+	bool is_version_1 = memcmp(text.data, TEXT_PREFIX_1, prefix_len) == 0;
+
+	if (!is_version_1 && memcmp(text.data, TEXT_PREFIX, prefix_len) != 0)
 		return false;
 	text = (Bytes){text.data + prefix_len, text.len - prefix_len};
 
@@ -271,6 +277,7 @@ cursor_decode(Bytes text, Cursor *cursor)
 		above -= distance;
 		cursor->gaps[i] = above;
 	}
+	cursor->stable_round = cursor->round - (is_version_1 ? 0 : take_count(&text, cursor->round));
 	if (text.len != 0)
 		return false;
 	if (cursor->partial.position != 0)

@@ -32,6 +32,7 @@ typedef struct Cursor
 	int64_t hold_round;		/* the last round that changed either */
 	int64_t high_water;
 	MessageAddress partial; /* a gap that is done up to this message; position 0 if none */
+	int64_t stable_round;	/* records of later rounds may still lack their markers */
 	int gap_count;
 	int64_t gaps[CURSOR_MAX_GAPS]; /* ascending */
 } Cursor;

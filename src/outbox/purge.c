@@ -6,7 +6,9 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/latch.h"
 #include "utils/hsearch.h"
+#include "utils/wait_event.h"
 
 #include "outbox/held/decisions.h"
 #include "outbox/held/held.h"
@@ -17,6 +19,9 @@
 #include "outbox/read/replay.h"
 #include "outbox/segments.h"
 #include "outbox/write/stage.h"
+
+#define STABLE_POLL_MS 50
+#define STABLE_WAIT_MS 3000
 
 typedef struct TopicCount
 {
@@ -131,6 +136,29 @@ delete_history(Ring *ring, const Cursor *wanted, const Cursor *delivered)
 	released_delete_through(ring->producer, delivered->releases);
 }
 
+/*
+ * The last rounds may still have to be sent again.  The relay usually rules that out within a
+ * second, so this waits a little, and otherwise moves the cursor back to spare them.
+ */
+static void
+spare_unstable_rounds(Ring *ring, Cursor *delivered)
+{
+	Cursor stable;
+
+	for (int waited_ms = 0;; waited_ms += STABLE_POLL_MS)
+	{
+		receipts_last_stable(ring, SnapshotSelf, &stable);
+		if (stable.round >= delivered->round || waited_ms >= STABLE_WAIT_MS)
+			break;
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, STABLE_POLL_MS,
+						 PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
+	if (stable.round < delivered->round)
+		cursor_copy(delivered, &stable);
+}
+
 int64
 purge(int producer, const char *name, bool undelivered)
 {
@@ -155,6 +183,8 @@ purge(int producer, const char *name, bool undelivered)
 		receipts_last(ring, GetActiveSnapshot(), &delivered);
 	if (undelivered)
 		count = give_up_undelivered(ring, name) + stage_discard(producer);
+	else
+		spare_unstable_rounds(ring, &delivered);
 	delete_history(ring, undelivered ? &cursor_of_everything : &delivered, &delivered);
 	PopActiveSnapshot();
 	ring_close(ring);

@@ -121,10 +121,14 @@ static void
 note_if_delivered(RingState *state, int number)
 {
 	Segment *segment = &state->segments[number];
+	Cursor stable;
 
-	if (segment->delivered_at != 0 || !covers_segment(&state->receipt, state->ring, number))
+	if (segment->delivered_at != 0)
 		return;
-	segment->delivered_cursor = cursor_to_datum(&state->receipt);
+	receipts_last_stable(state->ring, SnapshotSelf, &stable);
+	if (!covers_segment(&stable, state->ring, number))
+		return;
+	segment->delivered_cursor = cursor_to_datum(&stable);
 	set_delivered_at(state, number, state->now);
 }
 

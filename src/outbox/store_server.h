@@ -5,7 +5,8 @@
 #include "outbox/held/held.h"
 #include "outbox/read/reader.h"
 #include "outbox/shared.h"
-#include "format/store.h"
+#include "outbox/read/history.h"
+#include "format/suspects.h"
 
 typedef struct HeldScan
 {
@@ -47,6 +48,9 @@ struct Store
 		HeldScan chain;
 		bool has_unseen_holds; /* changes that the snapshot does not show yet */
 		HeldMessage held_message;
+		struct DeliveredWalk *delivered_walk;
+		DeliveredMessage delivered;
+		MemoryContext suspect_scratch;
 		bool has_receipt;
 	} open;
 };

@@ -3,6 +3,8 @@
 #define PUBLISHER_INTERNAL_H
 
 #include "kafka/client/topic_configs.h"
+#include "format/suspects.h"
+#include "kafka/producer/markers.h"
 #include "publisher/extent.h"
 #include "publisher/ledger.h"
 #include "publisher/pace.h"
@@ -96,6 +98,14 @@ typedef struct Parking
 	Lane unparked_through; /* how far that has got */
 } Parking;
 
+typedef enum Settlement
+{
+	SETTLE_NOTHING,
+	SETTLE_COMMIT,
+	SETTLE_ABORT,
+	SETTLE_RESEND
+} Settlement;
+
 typedef struct Round
 {
 	Extent extent;
@@ -109,6 +119,8 @@ typedef struct Round
 	bool drains_lane;
 	uint8_t released_keys[8192]; /* a bit for each key that this round may have released */
 	CommitTimes commit_times;
+	Settlement settlement; /* of this suspect; the round then sends nothing else */
+	Suspect suspect;
 } Round;
 
 struct Publisher
@@ -126,8 +138,11 @@ struct Publisher
 	int64_t wake_at;
 	bool has_progressed;
 	bool is_stopping;
+	int64_t stopping_since;
 	bool must_abort; /* a failed round's transaction is open, and blocks consumers */
 	bool is_idle;
+	bool has_loaded_suspects; /* into the present producer */
+	bool has_unflushed_suspects;
 
 	KafkaCall *cursor_call;
 	int64_t backoff_us;
@@ -199,6 +214,7 @@ extern void go_to(Publisher *publisher, PublisherStep step);
 /* recovery.c */
 extern void round_abandon(Publisher *publisher);
 extern void recovery_begin(Publisher *publisher, KafkaFailureKind kind, const char *message);
+extern void recovery_restart(Publisher *publisher);
 extern void recovery_await_cursor(Publisher *publisher);
 extern void recovery_cancel(Publisher *publisher);
 
@@ -206,7 +222,23 @@ extern void recovery_cancel(Publisher *publisher);
 extern void round_prepare(Publisher *publisher);
 extern void round_begin(Publisher *publisher);
 extern void round_end(Publisher *publisher);
+extern bool await_durability(Publisher *publisher);
+extern void advance_stable_round(Publisher *publisher);
 extern void round_take_step(Publisher *publisher);
+
+/* suspects.c */
+extern void suspects_load(Publisher *publisher);
+extern void suspects_watch_rounds(Publisher *publisher, int64_t after_round);
+extern int64_t suspects_stable_round(const Publisher *publisher, int64_t last_round);
+/* Stores what is new about suspects, and commits durably.  False if nothing was. */
+extern bool suspects_save(Publisher *publisher);
+/* In recovery, once the cursor is known: notes how the last settlement ended. */
+extern void suspects_resolve_attempts(Publisher *publisher);
+extern bool suspect_find(Publisher *publisher, const KafkaSuspect *seen, Suspect *suspect);
+
+/* settle.c */
+extern bool settle_if_due(Publisher *publisher); /* true if it went to another step */
+extern void settle_take_step(Publisher *publisher);
 
 /* read.c */
 extern void read_messages(Publisher *publisher);

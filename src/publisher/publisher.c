@@ -1,7 +1,9 @@
 /* The publisher's life, from step to step, and stopping it. */
 #include "publisher/internal.h"
 
-#include "base/host.h"
+#include "kafka/protocol/util.h"
+
+#define STABLE_ROUND_WAIT MILLISECONDS(500)
 
 static void
 acknowledged(void *context, int32_t partition, int64_t base_offset, const uint32_t *tags,
@@ -13,11 +15,24 @@ acknowledged(void *context, int32_t partition, int64_t base_offset, const uint32
 	publisher->has_progressed = true;
 }
 
+/* A record that a settlement sends again has no place among the held messages, so it is retried. */
+static void
+refused(void *context, const KafkaRefusal *refusal)
+{
+	Publisher *publisher = context;
+
+	if (publisher->round.settlement == SETTLE_NOTHING)
+		refusal_record(publisher, refusal);
+	else
+		publisher->host.warn(publisher->host.context, refusal->message);
+}
+
 static void
 create_producer(Publisher *publisher)
 {
-	KafkaProducerCallbacks callbacks = {publisher, acknowledged, refusal_record};
+	KafkaProducerCallbacks callbacks = {publisher, acknowledged, refused};
 
+	publisher->has_loaded_suspects = false;
 	publisher->producer = kafka_producer_create(publisher->client, &publisher->config, &callbacks);
 }
 
@@ -80,6 +95,22 @@ go_to(Publisher *publisher, PublisherStep step)
 	publisher->has_progressed = true;
 }
 
+/* Retention and purge() spare the rounds after the stable one, so it should not stay behind. */
+static void
+stop_once_stable(Publisher *publisher)
+{
+	int64_t deadline = publisher->stopping_since + STABLE_ROUND_WAIT;
+
+	advance_stable_round(publisher);
+	if (publisher->cursor.stable_round == publisher->cursor.round || publisher->now >= deadline)
+		go_to(publisher, STEP_STOPPED);
+	else
+	{
+		kafka_markers_hurry(publisher->producer);
+		wake_by(publisher, deadline);
+	}
+}
+
 /* True if the step was to stop, or to get on with stopping. */
 static bool
 take_stopping_step(Publisher *publisher)
@@ -93,20 +124,36 @@ take_stopping_step(Publisher *publisher)
 			go_to(publisher, STEP_STOPPED);
 	}
 	else if (publisher->step == STEP_READ && is_transactional)
-	{
-		kafka_producer_start(publisher->producer);
-		go_to(publisher, STEP_AWAIT_ABORT);
-	}
+		recovery_restart(publisher);
 	else if (publisher->step == STEP_AWAIT_PRODUCER && state == KAFKA_PRODUCER_STARTING)
 		go_to(publisher, STEP_AWAIT_ABORT);
 	else if (publisher->step < STEP_AWAIT_PRODUCER && publisher->must_abort)
 		return false;
+	else if (publisher->step == STEP_BETWEEN_ROUNDS ||
+			 (publisher->step == STEP_AWAIT_DURABLE_MESSAGES &&
+			  publisher->round.settlement == SETTLE_NOTHING))
+		stop_once_stable(publisher);
 	else if (publisher->step < STEP_READ ||
 			 (publisher->step == STEP_READ && publisher->ledger.added == 0))
 		go_to(publisher, STEP_STOPPED);
 	else
 		return publisher->step == STEP_STOPPED;
 	return true;
+}
+
+/* A new epoch aborts, so whatever is known to be open on a suspect partition is stored first. */
+static void
+start_producer(Publisher *publisher)
+{
+	if (!publisher->has_loaded_suspects && publisher->config.guarantee == KAFKA_EXACTLY_ONCE)
+		suspects_load(publisher);
+	publisher->has_loaded_suspects = true;
+	publisher->has_unflushed_suspects |= suspects_save(publisher);
+	if (publisher->has_unflushed_suspects && !await_durability(publisher))
+		return;
+	publisher->has_unflushed_suspects = publisher->must_abort = false;
+	kafka_producer_start(publisher->producer);
+	go_to(publisher, STEP_AWAIT_PRODUCER);
 }
 
 static void
@@ -140,11 +187,7 @@ take_step(Publisher *publisher)
 		go_to(publisher, STEP_AWAIT_LEASE);
 	}
 	else if (publisher->step == STEP_AWAIT_LEASE && lease == LEASE_HELD)
-	{
-		kafka_producer_start(publisher->producer);
-		publisher->must_abort = false;
-		go_to(publisher, STEP_AWAIT_PRODUCER);
-	}
+		start_producer(publisher);
 	else if (publisher->step == STEP_AWAIT_PRODUCER &&
 			 kafka_producer_state(publisher->producer) == KAFKA_PRODUCER_READY)
 		go_to(publisher, STEP_AWAIT_CURSOR);
@@ -159,6 +202,7 @@ publisher_poll(Publisher *publisher, int64_t now_us)
 {
 	publisher->now = now_us;
 	publisher->wake_at = KAFKA_NEVER;
+	publisher->stopping_since = min64(publisher->stopping_since, now_us);
 	kafka_client_poll(publisher->client, now_us);
 
 	int64_t lease_due = lease_poll(publisher->lease, now_us);
@@ -171,10 +215,13 @@ publisher_poll(Publisher *publisher, int64_t now_us)
 	/* This sends what the step queued, and may bring news that no stream will announce again. */
 	bool awaits_cursor = publisher->cursor_call && !kafka_call_result(publisher->cursor_call);
 
+	uint64_t marker_news = kafka_markers_news(publisher->producer);
+
 	wake_by(publisher, kafka_client_poll(publisher->client, now_us));
 	wake_by(publisher, lease_due);
 	if (publisher->has_progressed || state != kafka_producer_state(publisher->producer) ||
 		lease_has_news(publisher->lease) ||
+		marker_news != kafka_markers_news(publisher->producer) ||
 		(awaits_cursor && kafka_call_result(publisher->cursor_call)))
 		return now_us;
 	return publisher->wake_at;
@@ -183,6 +230,8 @@ publisher_poll(Publisher *publisher, int64_t now_us)
 void
 publisher_stop(Publisher *publisher)
 {
+	if (!publisher->is_stopping)
+		publisher->stopping_since = KAFKA_NEVER;
 	publisher->is_stopping = true;
 }
 
@@ -227,6 +276,9 @@ publisher_problem(const Publisher *publisher)
 {
 	const char *problem = kafka_client_problem(publisher->client);
 
+	/* The coordinator's own answer, CONCURRENT_TRANSACTIONS, names no partition. */
+	if (problem && kafka_markers_problem(publisher->producer))
+		problem = kafka_markers_problem(publisher->producer);
 	if (problem == NULL)
 		problem = lease_problem(publisher->lease);
 	if (problem == NULL && publisher->problem[0])

@@ -65,6 +65,16 @@ recovery_begin(Publisher *publisher, KafkaFailureKind kind, const char *message)
 	go_to(publisher, STEP_BACK_OFF);
 }
 
+/* A recovery with no failure.  It aborts the open transaction, and waits out the last one's
+ * markers. */
+void
+recovery_restart(Publisher *publisher)
+{
+	publisher->must_abort = is_in_kafka_transaction(publisher);
+	round_abandon(publisher);
+	go_to(publisher, STEP_AWAIT_LEASE);
+}
+
 /* False if it has to be tried again. */
 static bool
 adopt_kafka_cursor(Publisher *publisher, const KafkaCallResult *result)
@@ -102,6 +112,10 @@ recover(Publisher *publisher, const KafkaCallResult *kafka_cursor)
 	Cursor *cursor = &publisher->cursor;
 
 	store_last_receipt(publisher->store, cursor);
+
+	int64_t receipt_round = cursor->round;
+	int64_t stable_round = cursor->stable_round;
+
 	if (kafka_cursor && !adopt_kafka_cursor(publisher, kafka_cursor))
 	{
 		wake_by(publisher, publisher->now + ADOPTION_RETRY);
@@ -109,6 +123,9 @@ recover(Publisher *publisher, const KafkaCallResult *kafka_cursor)
 	}
 	recovery_cancel(publisher);
 	store_roll_back(publisher->store, cursor);
+	suspects_resolve_attempts(publisher);
+
+	bool has_adopted = cursor->round > receipt_round;
 
 	/*
 	 * This receipt uses up the number of the round that may have been attempted.  Waiting for it
@@ -116,7 +133,11 @@ recover(Publisher *publisher, const KafkaCallResult *kafka_cursor)
 	 */
 	cursor->round++;
 	cursor->incarnation = store_incarnation(publisher->store, &cursor->first_position);
+	cursor->stable_round =
+		has_adopted ? stable_round : suspects_stable_round(publisher, cursor->round);
 	store_write_receipt(publisher->store, cursor);
+	if (has_adopted)
+		suspects_watch_rounds(publisher, receipt_round);
 	store_commit_durably(publisher->store);
 
 	publisher->chains_version++;

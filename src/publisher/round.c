@@ -4,6 +4,9 @@
  */
 #include "publisher/internal.h"
 
+/* The cursor is the offset's metadata.  The offset is the end of its empty topic, so lag is 0. */
+#define CURSOR_OFFSET 0
+
 #define LEAST_DURABILITY_POLL MILLISECONDS(1)
 #define MOST_DURABILITY_POLL MILLISECONDS(100)
 
@@ -28,7 +31,8 @@ round_begin(Publisher *publisher)
 	char text[CURSOR_TEXT_SIZE];
 
 	cursor_encode(&round->extent.end, text);
-	kafka_producer_begin(publisher->producer, round->extent.end.round, text);
+	kafka_producer_begin(publisher->producer, CURSOR_OFFSET, text);
+	kafka_markers_number_round(publisher->producer, round->extent.end.round);
 	round->is_begun = true;
 }
 
@@ -39,7 +43,7 @@ commit(Publisher *publisher)
 	char text[CURSOR_TEXT_SIZE];
 
 	cursor_encode(end, text);
-	kafka_producer_commit(publisher->producer, end->round, text);
+	kafka_producer_commit(publisher->producer, CURSOR_OFFSET, text);
 	go_to(publisher, STEP_AWAIT_COMMIT);
 }
 
@@ -65,7 +69,7 @@ round_end(Publisher *publisher)
 }
 
 /* A standby's progress wakes nobody but waiting commits, so this polls. */
-static bool
+bool
 await_durability(Publisher *publisher)
 {
 	if (store_is_durable(publisher->store))
@@ -96,6 +100,19 @@ start_replay(Publisher *publisher)
 	return true;
 }
 
+/* With no round to carry it, a receipt of its own says that the last markers have arrived. */
+void
+advance_stable_round(Publisher *publisher)
+{
+	Cursor *cursor = &publisher->cursor;
+
+	if (cursor->stable_round == cursor->round ||
+		suspects_stable_round(publisher, cursor->round) < cursor->round)
+		return;
+	cursor->stable_round = ++cursor->round;
+	store_write_receipt(publisher->store, cursor);
+}
+
 static bool
 plan_if_due(Publisher *publisher)
 {
@@ -114,6 +131,7 @@ plan_if_due(Publisher *publisher)
 	if (publisher->is_idle)
 	{
 		publisher->problem[0] = '\0';
+		advance_stable_round(publisher);
 		blocks_set_pass(publisher, publisher->pass);
 		return false;
 	}
@@ -143,6 +161,10 @@ choose_round(Publisher *publisher)
 		topics_forget(publisher, publisher->cursor.round - 1);
 	if (publisher->topic_count > MAX_OPEN_TOPICS / 2)
 		topics_forget(publisher, INT64_MAX);
+
+	publisher->round.settlement = SETTLE_NOTHING;
+	if (settle_if_due(publisher))
+		return;
 
 	bool releases_first = publisher->is_release_turn;
 
@@ -187,6 +209,7 @@ write_receipt(Publisher *publisher)
 	const CommitTimes *times = &round->commit_times;
 
 	ledger_finish(&publisher->ledger, publisher->store, round->extent.end.round);
+	round->extent.end.stable_round = suspects_stable_round(publisher, round->extent.end.round);
 	store_write_receipt(publisher->store, &round->extent.end);
 	store_commit(publisher->store);
 	for (int i = 0; i < times->count; i++)
@@ -223,7 +246,10 @@ round_take_step(Publisher *publisher)
 				start_reading(publisher);
 			break;
 		case STEP_READ:
-			read_messages(publisher);
+			if (publisher->round.settlement == SETTLE_NOTHING)
+				read_messages(publisher);
+			else
+				settle_take_step(publisher);
 			break;
 		case STEP_AWAIT_ACKS:
 			seal(publisher);

@@ -3,7 +3,7 @@
 
 #include "format/cursor.h"
 
-#define PREFIX "kproducer/1:"
+#define PREFIX "kproducer/2:"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -23,11 +23,11 @@ LOST = (psycopg.OperationalError, psycopg.Rollback)
 class Writers:
     """Each transaction sends first and takes its key's row lock afterwards; some roll back.
 
-    `db` may be replaced while they run, for a failover.
+    `db` may be replaced while they run, for a failover.  The keys take turns over the topics.
     """
 
-    def __init__(self, db, topic, writers=4, keys=6, pause=0.004):
-        self.db, self.topic, self.keys, self.pause = db, topic, keys, pause
+    def __init__(self, db, *topics, writers=4, keys=6, pause=0.004):
+        self.db, self.topics, self.keys, self.pause = db, topics, keys, pause
         self.commits = 0
         self._stopping = threading.Event()
         self._threads = [threading.Thread(target=self._run, args=(n,)) for n in range(writers)]
@@ -35,7 +35,8 @@ class Writers:
 
     def _send(self, connection, key):
         token = uuid.uuid4().hex
-        connection.execute("SELECT kafka_send(%s, %s, %s)", [self.topic, key, token])
+        topic = self.topics[key % len(self.topics)]
+        connection.execute("SELECT kafka_send(%s, %s, %s)", [topic, key, token])
         return token
 
     def _transact(self, connection, chance):
@@ -79,8 +80,9 @@ class Writers:
     def published(self, kafka):
         self.db.flush(120)
         tokens = defaultdict(list)
-        for record in kafka.read(self.topic):
-            tokens[int(record.key)].append(record.value.decode())
+        for topic in self.topics:
+            for record in kafka.read(topic):
+                tokens[int(record.key)].append(record.value.decode())
         return tokens
 
     def faults(self, kafka):

@@ -16,6 +16,7 @@ from .process import HOST, free_port
 
 class Api(IntEnum):
     PRODUCE = 0
+    LIST_OFFSETS = 2
     METADATA = 3
     OFFSET_COMMIT = 8
     OFFSET_FETCH = 9

@@ -7,14 +7,16 @@ import os
 import random
 import signal
 import statistics
+import threading
 import time
 from collections import defaultdict
 
 import pytest
 
-from harness import Proxy, wait_until
+from harness import Api, Proxy, run_java, wait_until
+from harness.java import PRODUCER_ORACLE
 from harness.ledger import Writers
-from harness.outbox import send
+from harness.outbox import await_status, send, values
 
 FAULTS = int(os.environ.get("CHAOS_FAULTS", "0"))
 SEED = int(os.environ.get("CHAOS_SEED", "1"))
@@ -30,7 +32,11 @@ WEIGHTS = {
     "stop_standby": 1,
     "kill_broker": 1,
     "promote": 1,
+    "offline_partitions": 2,
+    "quota": 1,
+    "clone": 1,
 }
+CLIENT = "chaos"
 
 
 class Chaos:
@@ -38,6 +44,8 @@ class Chaos:
 
     def __init__(self, kafka, proxy, primary):
         self.kafka, self.proxy, self.primary = kafka, proxy, primary
+        self.lonely = kafka.create_topic("", 6, {"min.insync.replicas": 1}, replicas=1)
+        self.probes = kafka.create_topic()
         self.chance = random.Random(SEED)
         self.add_standby()
 
@@ -79,6 +87,29 @@ class Chaos:
     def kill_broker(self):
         node = self.chance.choice(self.kafka.nodes)
         self.kafka.kill(node)
+        return self.revive(node)
+
+    def offline_partitions(self):
+        """A broker dies just as a round ends, so Kafka drops the markers of its lone replicas."""
+        node, aborts = self.chance.choice(self.kafka.nodes), self.chance.random() < 0.5
+        killed = threading.Event()
+
+        def kill(frame):
+            self.kafka.kill(node)
+            if aborts:
+                frame.disconnect()
+                self.terminate_relay()
+            killed.set()
+
+        self.proxy.on_request(Api.END_TXN, kill, times=1)
+        assert killed.wait(60)
+        wait_until(lambda: self.primary.admin.value("SELECT count(*) FROM kproducer.held"), 120)
+        meanwhile = self.chance.choice([None, self.kill_relay, self.restart_postgres, self.promote])
+        if meanwhile:
+            meanwhile()
+        return self.revive(node)
+
+    def revive(self, node):
         self.kafka.start(node)
         cleared = time.monotonic()
         wait_until(self.replicas_are_in_sync, 120, interval=0.2)
@@ -86,7 +117,22 @@ class Chaos:
 
     def replicas_are_in_sync(self):
         topics = self.kafka.admin.list_topics(timeout=30).topics.values()
-        return all(len(p.isrs) == 3 for topic in topics for p in topic.partitions.values())
+        return all(len(p.isrs) == len(p.replicas) for t in topics for p in t.partitions.values())
+
+    def quota(self):
+        run_java(PRODUCER_ORACLE, "limit", self.kafka.bootstrap, CLIENT, 2000)
+        await_status(self.primary.admin, 120, detail="quota")
+        self.last(3)
+        run_java(PRODUCER_ORACLE, "limit", self.kafka.bootstrap, CLIENT, 1 << 30)
+
+    def clone(self):
+        """A base backup starts beside the original, and has a message of its own to send."""
+        clone = self.primary.base_backup({"synchronous_standby_names": ""})
+        try:
+            send(clone.start().admin, self.probes, None, "clone")
+            await_status(clone.admin, state="paused")
+        finally:
+            clone.stop("immediate")
 
     def restart_postgres(self):
         self.primary.restart(self.chance.choice(["fast", "immediate"]))
@@ -109,13 +155,13 @@ class Chaos:
 def test_chaos(make_kafka, make_pg, cleanup):
     kafka = make_kafka(nodes=3)
     proxy = cleanup.enter_context(Proxy(kafka.bootstrap))
-    topic, probes = kafka.create_topic(partitions=6), kafka.create_topic()
+    topic = kafka.create_topic(partitions=6)
     primary = make_pg()
     primary.admin.sql("CREATE EXTENSION kproducer")
-    primary.admin.configure({"bootstrap.servers": proxy.bootstrap})
+    primary.admin.configure({"bootstrap.servers": proxy.bootstrap, "client.id": CLIENT})
     chaos, recoveries = Chaos(kafka, proxy, primary), defaultdict(list)
 
-    with Writers(primary.admin, topic, pause=0.04) as writers:
+    with Writers(primary.admin, topic, chaos.lonely, keys=24, pause=0.04) as writers:
         wait_until(lambda: writers.commits > 20)
         primary.admin.flush()
         end, count = time.monotonic() + 60, 0
@@ -125,7 +171,7 @@ def test_chaos(make_kafka, make_pg, cleanup):
             chaos.primary.expect_crash()
             cleared = getattr(chaos, fault)() or time.monotonic()
             writers.db = chaos.primary.admin
-            send(writers.db, probes, None, count)
+            send(writers.db, chaos.probes, None, count)
             writers.db.flush(120)
             recoveries[fault].append(time.monotonic() - cleared)
             count += 1
@@ -133,6 +179,7 @@ def test_chaos(make_kafka, make_pg, cleanup):
     print(f"\n{count} faults; seconds from the fault's end until a new message is delivered:")
     for fault, times in sorted(recoveries.items()):
         median = statistics.median(times)
-        print(f"  {fault:17} {len(times):3} times, median {median:5.2f}, worst {max(times):5.2f}")
+        print(f"  {fault:18} {len(times):3} times, median {median:5.2f}, worst {max(times):5.2f}")
     print(writers.faults(kafka))
     writers.check(kafka)
+    assert values(kafka, chaos.probes) == [str(number) for number in range(count)]

@@ -43,7 +43,7 @@ def test_promotion_under_load_and_the_old_primary_comes_back(primary, kafka, mak
 
         primary.set({"synchronous_standby_names": ""})
         primary.start()
-        send(primary.admin, writers.topic, 1, "from the old primary")
+        send(primary.admin, writers.topics[0], 1, "from the old primary")
         await_status(primary.admin, state="paused", detail="another server")
     writers.check(kafka)
 

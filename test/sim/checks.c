@@ -165,7 +165,8 @@ check_whole(const World *world, const SentTransaction *transaction, const Copies
 	int first = transaction->first_message;
 
 	for (int i = first; i < first + transaction->message_count; i++)
-		if (was_held(world, i) || world->workload.messages[i].excused)
+		if (was_held(world, i) || world->workload.messages[i].excused ||
+			world->workload.messages[i].was_resent)
 			return;
 	for (int i = first; i < first + transaction->message_count; i++)
 		if (copies[i].transaction != copies[first].transaction)
@@ -186,8 +187,20 @@ check_message(const World *world, int message, const Copies *copies)
 	if (copies->count > !tables->held[message].discarded)
 		violation("P3: message %d is published %d times", message, copies->count);
 	if (placement->round != 0 && placement->partition >= 0 &&
+		!world->workload.messages[message].was_resent &&
 		(placement->partition != copies->partition || placement->offset != copies->offset))
 		violation("message %d is not where its receipt says", message);
+}
+
+bool
+has_open_records(World *world)
+{
+	for (ModelTopic *topic = world->model.topics; topic < world->model.topics + MODEL_MAX_TOPICS;
+		 topic++)
+		for (int i = 0; topic->has_one_replica && i < topic->partition_count; i++)
+			if (model_stable_offset(&topic->partitions[i]) < topic->partitions[i].count)
+				return true;
+	return false;
 }
 
 void
@@ -195,7 +208,7 @@ check_logs(World *world)
 {
 	Copies copies[MAX_MESSAGES];
 
-	if (world->may_repeat)
+	if (world->may_repeat || world->workload.settled_blindly)
 		return;
 	find_copies(world, copies);
 	for (int i = 0; i < world->workload.message_count; i++)

@@ -107,6 +107,20 @@ db_last_receipt(const Database *db, Cursor *cursor)
 		violation("a receipt cannot be read back");
 }
 
+/* The text also has receipts that a crash undid, but one with the same round then follows. */
+void
+db_receipt_of(const Database *db, int64_t round, Cursor *cursor)
+{
+	cursor_copy(cursor, &cursor_of_nothing);
+	for (int64_t at = db->tables.receipt; round > 0 && at >= 0; at--)
+		if ((at == 0 || db->receipts.data[at - 1] == '\0') &&
+			cursor_decode(bytes_of_string(db->receipts.data + at), cursor) &&
+			cursor->round == round)
+			return;
+	if (round > 0)
+		violation("round %lld has no receipt", (long long) round);
+}
+
 bool
 db_is_held(const Database *db, int message)
 {

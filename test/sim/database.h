@@ -5,7 +5,7 @@
 #ifndef SIM_DATABASE_H
 #define SIM_DATABASE_H
 
-#include "format/store.h"
+#include "format/suspects.h"
 #include "support/model.h"
 
 #define MAX_TRANSACTIONS 100
@@ -23,7 +23,8 @@ typedef struct SentMessage
 	int32_t size;
 	bool marked; /* as invalid, for a topic that minds */
 	bool has_schema;
-	bool excused; /* it was in a topic that was deleted */
+	bool excused;	 /* it was in a topic that was deleted */
+	bool was_resent; /* by a settlement, so its receipt has the first copy's offset */
 } SentMessage;
 
 typedef struct SentTransaction
@@ -46,6 +47,8 @@ typedef struct Workload
 	SentMessage messages[MAX_MESSAGES];
 	int message_count;
 	int64_t events;
+	int resends;
+	bool settled_blindly; /* a marker was dropped, and the offsets were lost in a crash */
 } Workload;
 
 typedef enum RowState
@@ -74,6 +77,25 @@ typedef struct HeldRow
 	int64_t discarded;
 } HeldRow;
 
+typedef struct SuspectRow
+{
+	int64_t exists;
+	int64_t stage;
+	int64_t round;
+	int64_t open_through;
+	int64_t first_offset;
+	int64_t end_offset;
+} SuspectRow;
+
+typedef struct KeptRow
+{
+	int64_t suspect; /* 0 for a free row */
+	int64_t offset;
+	int64_t message;
+} KeptRow;
+
+#define MAX_PARTITIONS 32
+#define MAX_KEPT (2 * MAX_MESSAGES)
 #define MAX_SEALS 1024
 
 /* Rows are indexed by the workload's transactions and messages. */
@@ -86,6 +108,8 @@ typedef struct Tables
 	int64_t seals[MAX_SEALS]; /* rounds, by their number modulo the size */
 	int64_t receipt;		  /* in the text of all receipts; -1 for none */
 	int64_t decisions;
+	SuspectRow suspects[TOPIC_COUNT][MAX_PARTITIONS];
+	KeptRow kept[MAX_KEPT];
 } Tables;
 
 typedef struct Undo
@@ -138,6 +162,10 @@ struct Store
 	SurveyedTransaction surveyed;
 	Span span;
 	int next_message;
+	Cursor delivered_from;
+	Cursor delivered_to;
+	int next_delivered;
+	DeliveredMessage delivered;
 	HeldScan lane;
 	HeldScan chain;
 	StoredMessage current;
@@ -157,6 +185,7 @@ extern void db_undo(Database *db, int lsn);
 /* Loses what was committed after the given point, and begins a new incarnation. */
 extern void db_recover(Database *db, int lsn, uint64_t incarnation);
 extern void db_last_receipt(const Database *db, Cursor *cursor);
+extern void db_receipt_of(const Database *db, int64_t round, Cursor *cursor);
 extern bool db_is_held(const Database *db, int message);
 extern bool in_one_chain(const SentMessage *a, const SentMessage *b);
 

@@ -31,6 +31,34 @@ draw_any_error(World *world, KafkaApi api)
 	return error;
 }
 
+/* A real cluster takes seconds over this, and by then the producer trusts no old connection. */
+static void
+take_offline(World *world, int broker)
+{
+	Model *model = &world->model;
+
+	trace(world, "the partitions of broker %d go offline", broker);
+	if (has_hazard(world, HAZARD_OFFLINE_PARTITIONS))
+	{
+		model->down[broker] = true;
+		model_cut_connections(model, broker, false);
+	}
+	model->unlisted[broker] = true;
+	model_depose(model, broker);
+}
+
+/* Markers get lost if a broker goes as a transaction ends.  A lost EndTxn interrupts a settlement.
+ */
+static void
+upset_ending(World *world, int coordinator, ModelFault *fault)
+{
+	int next = (coordinator + 1) % world->model.broker_count;
+
+	fault->lose_request = one_in(world, 6);
+	if (next != coordinator && !world->model.unlisted[next] && one_in(world, 4))
+		take_offline(world, next);
+}
+
 void
 fault_for_request(void *context, KafkaApi api, int broker, ModelFault *fault)
 {
@@ -40,6 +68,9 @@ fault_for_request(void *context, KafkaApi api, int broker, ModelFault *fault)
 
 	if (api == KAFKA_API_INIT_PRODUCER_ID)
 		world->had_stragglers |= model_has_stragglers(&world->model);
+	if (has_hazard(world, HAZARD_OFFLINE_PARTITIONS) && world->fault_per_mille > 0 &&
+		(api == KAFKA_API_END_TXN || api == KAFKA_API_INIT_PRODUCER_ID))
+		upset_ending(world, broker, fault);
 	if (draw(world, 1000) >= world->fault_per_mille * weight || !has_hazard(world, hazard))
 		return;
 	if (hazard == HAZARD_LOST_REQUESTS)
@@ -84,7 +115,7 @@ move_something(World *world)
 	int broker = (int) draw(world, model->broker_count);
 
 	trace(world, "a leader or coordinator moves to broker %d", broker);
-	if (topic && one_in(world, 2))
+	if (topic && !topic->has_one_replica && one_in(world, 2))
 		model_move_leader(&topic->partitions[draw(world, topic->partition_count)], broker);
 	else if (one_in(world, 2))
 		model->transaction_coordinator = broker;
@@ -93,9 +124,14 @@ move_something(World *world)
 }
 
 static void
-revive_broker(Model *model, int broker)
+return_partitions(World *world)
 {
-	model->down[broker] = model->frozen[broker] = model->unlisted[broker] = false;
+	Model *model = &world->model;
+
+	for (int broker = 0; broker < model->broker_count; broker++)
+		if (model->unlisted[broker])
+			model_revive(model, broker);
+	trace(world, "offline partitions return");
 }
 
 static void
@@ -106,12 +142,9 @@ upset_broker(World *world)
 	bool is_out = model->down[broker] || model->frozen[broker];
 
 	if (is_out && !model->unlisted[broker] && one_in(world, 3))
-	{
-		model->unlisted[broker] = true;
-		model_depose(model, broker);
-	}
+		take_offline(world, broker);
 	else if (is_out)
-		revive_broker(model, broker);
+		model_revive(model, broker);
 	else if (one_in(world, 3))
 		model->frozen[broker] = true;
 	else
@@ -131,6 +164,9 @@ expire_ids(World *world)
 
 	if (model->transaction.due_at != KAFKA_NEVER || model_has_stragglers(model) || world->deposed ||
 		!world->primary->publisher || !publisher_is_idle(world->primary->publisher))
+		return;
+	/* No client can end the open transaction of an id that has expired. */
+	if (has_open_records(world))
 		return;
 	trace(world, "ids expire");
 	if (one_in(world, 2))
@@ -245,6 +281,8 @@ inject_fault(World *world)
 		move_something(world);
 	else if (hazard == HAZARD_BROKER_FAILURES)
 		upset_broker(world);
+	else if (hazard == HAZARD_OFFLINE_PARTITIONS)
+		return_partitions(world);
 	else if (hazard == HAZARD_EXPIRY)
 		expire_ids(world);
 	else if (hazard == HAZARD_REFUSALS)
@@ -270,7 +308,7 @@ end_outages(World *world)
 	world->fault_per_mille = 0;
 	world->primary->store.user_has_lock = false;
 	for (int broker = 0; broker < world->model.broker_count; broker++)
-		revive_broker(&world->model, broker);
+		model_revive(&world->model, broker);
 }
 
 void

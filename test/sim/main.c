@@ -94,6 +94,8 @@ main(int argc, char **argv)
 	long first = argc > 2 ? strtol(argv[2], NULL, 10) : 1;
 	long long faults = 0;
 	long long messages = 0;
+	long long dropped_markers = 0;
+	long long resends = 0;
 	static World world;
 
 	(void) signal(SIGABRT, name_seed);
@@ -106,9 +108,13 @@ main(int argc, char **argv)
 		run_seed(&world);
 		faults += world.faults;
 		messages += world.workload.message_count;
+		dropped_markers += world.model.dropped_markers;
+		resends += world.workload.resends;
 		world_free(&world);
 	}
 	printf("sim: seeds %ld to %ld kept every promise, with %lld messages and %lld faults\n", first,
 		   first + seeds - 1, messages, faults);
+	printf("sim: Kafka dropped %lld markers, and %lld settlements sent messages again\n",
+		   dropped_markers, resends);
 	return 0;
 }

@@ -58,6 +58,11 @@ draw_cluster(World *world)
 
 	model->release = (ModelRelease) draw(world, MODEL_RELEASE_COUNT);
 	model->broker_count = 1 + (int) draw(world, MODEL_MAX_BROKERS);
+	if (has_hazard(world, HAZARD_OFFLINE_PARTITIONS) && one_in(world, 2))
+	{
+		model->release = MODEL_KAFKA_4;
+		model->broker_count = MODEL_MAX_BROKERS;
+	}
 	model->group_coordinator = (int) draw(world, model->broker_count);
 	model->latency_us = 50 << draw(world, 9);
 	model->marker_delay_us = 200 << draw(world, 8);
@@ -65,10 +70,11 @@ draw_cluster(World *world)
 	model->context = world;
 	model->fault = fault_for_request;
 	model->appended = check_appended;
-	model_create_topic(model, topic_names[0], 1 + (int) draw(world, 4));
 
+	ModelTopic *plain = model_create_topic(model, topic_names[0], 1 + (int) draw(world, 4));
 	ModelTopic *strict = model_create_topic(model, topic_names[1], 2);
 
+	plain->has_one_replica = strict->has_one_replica = has_hazard(world, HAZARD_OFFLINE_PARTITIONS);
 	strict->rejects_marked = has_hazard(world, HAZARD_REFUSALS);
 	strict->hides_config = one_in(world, 2);
 	if (strict->rejects_marked)

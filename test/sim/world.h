@@ -19,6 +19,7 @@ typedef enum Hazard
 	HAZARD_ANY_ERROR,
 	HAZARD_MOVES,
 	HAZARD_BROKER_FAILURES,
+	HAZARD_OFFLINE_PARTITIONS,
 	HAZARD_EXPIRY,
 	HAZARD_REFUSALS,
 	HAZARD_TOPIC_CHANGES,
@@ -127,6 +128,7 @@ extern void end_refusals(World *world);
 extern void check_appended(void *context, const ModelRecord *record);
 /* The first committed message that is neither delivered nor held for good reason, or -1. */
 extern int first_overdue_message(World *world);
+extern bool has_open_records(World *world);
 extern void check_logs(World *world);
 
 #endif

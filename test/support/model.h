@@ -71,7 +71,9 @@ typedef struct ModelPartition
 	int leader;
 	int former_leader;
 	int32_t leader_epoch;
+	int epoch_start; /* the log's length when that epoch began */
 	bool enlisted;
+	bool ends_with_marker; /* markers have no place in this log, but move the stable offset */
 	ModelWriter *writers;
 	ModelRecord *log;
 	int count;
@@ -83,6 +85,7 @@ typedef struct ModelTopic
 	char name[MODEL_NAME_SIZE];
 	bool exists;
 	bool denied;
+	bool has_one_replica; /* its partitions go offline with their brokers */
 	int32_t id;
 	int32_t max_batch_size;
 	bool hides_config;
@@ -164,6 +167,7 @@ typedef struct Model
 	int64_t next_id;
 	ModelLink *links;
 
+	int dropped_markers;
 	int requests[KAFKA_API_COUNT];
 	int largest_request;
 	int most_in_flight; /* on one connection */
@@ -184,8 +188,10 @@ extern ModelTopic *model_create_topic(Model *model, const char *name, int partit
 extern void model_add_partitions(Model *model, ModelTopic *topic, int count);
 extern void model_delete_topic(ModelTopic *topic);
 extern void model_move_leader(ModelPartition *partition, int broker);
-/* Gives all that a broker leads or coordinates to the next one. */
+/* Gives all that a broker leads or coordinates to the next one, if that has a replica. */
 extern void model_depose(Model *model, int broker);
+/* Ends a broker's outage.  The partitions that went offline with it get a new leader epoch. */
+extern void model_revive(Model *model, int broker);
 extern ModelGroup *model_group(Model *model, Bytes name);
 extern void model_set_offset(ModelOffset *target, int64_t offset, Bytes metadata);
 
@@ -235,6 +241,10 @@ extern void model_serve_configs(ModelExchange *exchange);
 extern void model_serve_produce(ModelExchange *exchange);
 extern void model_write_marker(Model *model, ModelPartition *partition, bool commit);
 extern void model_expire_writers(ModelPartition *partition, int64_t idle_since);
+
+/* model_offsets.c */
+extern void model_serve_offsets(ModelExchange *exchange, KafkaApi api);
+extern int model_stable_offset(const ModelPartition *partition);
 
 /* model_records.c: aborts on a batch that a broker would call corrupt */
 extern void model_decode_batch(Bytes wire, ModelBatch *batch);

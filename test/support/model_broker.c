@@ -6,10 +6,10 @@ max_version(ModelRelease release, KafkaApi api)
 {
 	static const int16_t versions[MODEL_RELEASE_COUNT][KAFKA_API_COUNT] = {
 		/* In the order of KafkaApi. */
-		[MODEL_KAFKA_2_8] = {9, 11, 8, 7, 3, 1, 3, 7, 4, 3, 3, 3, 3, 2, 4},
-		[MODEL_KAFKA_3_9] = {11, 12, 9, 9, 6, 1, 4, 7, 5, 5, 4, 4, 4, 2, 4},
-		[MODEL_KAFKA_4] = {13, 13, 10, 10, 6, 1, 5, 7, 5, 5, 4, 5, 6, 2, 4},
-		[MODEL_CLASSIC] = {7, 8, 4, 7, 2, 1, 2, 3, 1, 1, 1, 1, 2, 1, 2}};
+		[MODEL_KAFKA_2_8] = {9, 11, 8, 7, 3, 1, 3, 7, 4, 3, 3, 3, 3, 2, 4, 6, 4},
+		[MODEL_KAFKA_3_9] = {11, 12, 9, 9, 6, 1, 4, 7, 5, 5, 4, 4, 4, 2, 4, 9, 4},
+		[MODEL_KAFKA_4] = {13, 13, 10, 10, 6, 1, 5, 7, 5, 5, 4, 5, 6, 2, 4, 11, 4},
+		[MODEL_CLASSIC] = {7, 8, 4, 7, 2, 1, 2, 3, 1, 1, 1, 1, 2, 1, 2, 3, 2}};
 
 	return versions[release][api];
 }
@@ -272,6 +272,10 @@ model_serve(ModelExchange *exchange, KafkaApi api)
 			break;
 		case KAFKA_API_DESCRIBE_CONFIGS:
 			model_serve_configs(exchange);
+			break;
+		case KAFKA_API_LIST_OFFSETS:
+		case KAFKA_API_OFFSET_FOR_LEADER_EPOCH:
+			model_serve_offsets(exchange, api);
 			break;
 		case KAFKA_API_PRODUCE:
 			model_serve_produce(exchange);

@@ -98,6 +98,7 @@ model_move_leader(ModelPartition *partition, int broker)
 	partition->former_leader = partition->leader;
 	partition->leader = broker;
 	partition->leader_epoch++;
+	partition->epoch_start = partition->count;
 }
 
 void
@@ -108,11 +109,22 @@ model_depose(Model *model, int broker)
 	for (ModelTopic *topic = model->topics; topic < model->topics + MODEL_MAX_TOPICS; topic++)
 		for (int i = 0; i < topic->partition_count; i++)
 			if (topic->partitions[i].leader == broker)
-				model_move_leader(&topic->partitions[i], successor);
+				model_move_leader(&topic->partitions[i],
+								  topic->has_one_replica ? broker : successor);
 	if (model->transaction_coordinator == broker)
 		model->transaction_coordinator = successor;
 	if (model->group_coordinator == broker)
 		model->group_coordinator = successor;
+}
+
+void
+model_revive(Model *model, int broker)
+{
+	for (ModelTopic *topic = model->topics; topic < model->topics + MODEL_MAX_TOPICS; topic++)
+		for (int i = 0; i < topic->partition_count && model->unlisted[broker]; i++)
+			if (topic->partitions[i].leader == broker)
+				model_move_leader(&topic->partitions[i], broker);
+	model->down[broker] = model->frozen[broker] = model->unlisted[broker] = false;
 }
 
 ModelGroup *

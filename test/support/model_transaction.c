@@ -1,6 +1,8 @@
 /* The states of the modelled transaction. */
 #include "support/model.h"
 
+#define MARKER_RETRY_US (100 * US_PER_MS)
+
 static bool
 is_preparing(const ModelTransaction *transaction)
 {
@@ -15,13 +17,36 @@ prepare(Model *model, ModelPhase phase, bool raise_epoch)
 	model->transaction.due_at = model->now + 1 + model_random(model, model->marker_delay_us);
 }
 
+/* False if the coordinator has to try again.  Kafka 4 gives up on an offline partition instead. */
+static bool
+deliver_marker(Model *model, const ModelTopic *topic, ModelPartition *partition, bool commit)
+{
+	int leader = partition->leader;
+
+	if (!topic->has_one_replica || !(model->down[leader] || model->frozen[leader]))
+		model_write_marker(model, partition, commit);
+	else if (model->unlisted[leader] && model->release == MODEL_KAFKA_4)
+	{
+		partition->enlisted = false;
+		model->dropped_markers++;
+	}
+	return !partition->enlisted;
+}
+
 static void
 write_markers(Model *model, bool commit)
 {
+	bool is_complete = true;
+
 	for (ModelTopic *topic = model->topics; topic < model->topics + MODEL_MAX_TOPICS; topic++)
 		for (int i = 0; i < topic->partition_count; i++)
 			if (topic->partitions[i].enlisted)
-				model_write_marker(model, &topic->partitions[i], commit);
+				is_complete &= deliver_marker(model, topic, &topic->partitions[i], commit);
+	if (!is_complete)
+	{
+		model->transaction.due_at = model->now + MARKER_RETRY_US;
+		return;
+	}
 	for (ModelGroup *group = model->groups; group < model->groups + MODEL_MAX_GROUPS; group++)
 	{
 		if (commit && group->pending.metadata)

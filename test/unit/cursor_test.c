@@ -147,14 +147,17 @@ gaps_are_refused_before_the_text_overflows(void **state)
 
 /* Cursors that are already in Kafka must stay readable. */
 static void
-format_1_is_stable(void **state)
+both_formats_are_stable(void **state)
 {
-	Cursor cursor = {7, 100, 9, 2, 1, 8, 200, {197, 3, 1}, 2, {159, 197}};
+	Cursor cursor = {7, 100, 9, 2, 1, 8, 200, {197, 3, 1}, 6, 2, {159, 197}};
 	char encoded[CURSOR_TEXT_SIZE];
 
 	cursor_encode(&cursor, encoded);
-	assert_string_equal(encoded, "kproducer/1:HkDJCBIoGlGDBCEmB");
-	assert_false(cursor_decode(bytes_of_string("kproducer/2:HkDJCBIoGlGDBCEmB"), &cursor));
+	assert_string_equal(encoded, "kproducer/2:HkDJCBIoGlGDBCEmBD");
+	assert_true(cursor_decode(bytes_of_string("kproducer/1:HkDJCBIoGlGDBCEmB"), &cursor));
+	cursor_encode(&cursor, encoded);
+	assert_string_equal(encoded, "kproducer/2:HkDJCBIoGlGDBCEmBA");
+	assert_false(cursor_decode(bytes_of_string("kproducer/3:HkDJCBIoGlGDBCEmBA"), &cursor));
 }
 
 int
@@ -163,7 +166,7 @@ main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(a_cut_keeps_exactly_the_messages_before_it),
 		cmocka_unit_test(gaps_are_refused_before_the_text_overflows),
-		cmocka_unit_test(format_1_is_stable),
+		cmocka_unit_test(both_formats_are_stable),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

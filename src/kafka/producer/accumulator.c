@@ -55,10 +55,11 @@ kafka_producer_flush(KafkaProducer *producer)
 			close_batch(producer->partitions[i]);
 }
 
-static void
-join_round(KafkaProducer *producer, KafkaPartition *partition)
+void
+kafka_partition_join_round(KafkaPartition *partition)
 {
 	KafkaTopic *topic = partition->topic;
+	KafkaProducer *producer = topic->producer;
 
 	host_assert(partition->open == NULL && partition->first == NULL && partition->in_flight == 0);
 	producer->partitions = kafka_grow(producer->partitions, producer->partition_count,
@@ -145,7 +146,7 @@ open_batch(KafkaPartition *partition, const KafkaRecord *record, int64_t fixed_s
 		return KAFKA_APPEND_FULL;
 	}
 	if (!partition->in_round)
-		join_round(producer, partition);
+		kafka_partition_join_round(partition);
 	partition->open = kafka_batch_create(pool, block_size, codec, topic->config.compression_level,
 										 record->timestamp_ms);
 	partition->open->created_at = producer->client->now;

@@ -11,6 +11,7 @@
 
 #include "kafka/producer/batch.h"
 #include "kafka/producer/metrics.h"
+#include "kafka/producer/watch.h"
 #include "kafka/producer/window.h"
 #include "kafka/client/internal.h"
 
@@ -49,6 +50,7 @@ typedef struct KafkaPartition
 	int64_t retry_at;
 
 	int64_t avoided_until; /* records without a key go elsewhere until then */
+	KafkaWatch watch;
 } KafkaPartition;
 
 struct KafkaTopic
@@ -73,6 +75,10 @@ struct KafkaTopic
 	uint64_t confirming_lookup; /* the metadata request that decides it, or 0 */
 	int64_t confirmed_until;
 	int32_t leaderless;
+
+	bool is_watched; /* each of its partitions has been, once */
+	int watched_partitions;
+	int64_t unknown_since_round; /* to be given to each partition's watch */
 
 	char *unavailable;
 	KafkaRecordMetrics metrics;
@@ -129,6 +135,7 @@ struct KafkaProducer
 	KafkaBatch **ready; /* the sender's scratch list */
 	int ready_capacity;
 	KafkaTransaction transaction;
+	KafkaMarkers markers;
 
 	KafkaProducerMetrics metrics;
 };
@@ -164,6 +171,7 @@ extern int32_t kafka_choose_partition(KafkaTopic *topic);
 extern void kafka_note_placed(KafkaTopic *topic, int32_t partition, int64_t size);
 
 /* accumulator.c */
+extern void kafka_partition_join_round(KafkaPartition *partition);
 extern void kafka_partition_remove(KafkaPartition *partition, KafkaBatch *batch);
 extern void kafka_partition_split(KafkaPartition *partition, KafkaBatch *batch);
 extern void kafka_accumulator_clear(KafkaProducer *producer);

@@ -39,6 +39,7 @@ acknowledge(KafkaBatch *batch, int64_t base_offset, const KafkaConnection *conne
 						producer->client->now);
 	if (base_offset < 0 || base_offset > INT64_MAX - batch->count)
 		base_offset = -1;
+	kafka_watch_acknowledged(partition, base_offset, batch->count);
 	producer->callbacks.acknowledged(producer->callbacks.context, partition->index, base_offset,
 									 kafka_batch_tags(batch), batch->count);
 	kafka_partition_remove(partition, batch);

@@ -225,6 +225,7 @@ mark_in_flight(KafkaProducer *producer, KafkaBatch *batch)
 													batch->identity.epoch == producer->epoch));
 	batch->in_flight = true;
 	batch->partition->in_flight++;
+	batch->partition->watch.has_sent = true;
 }
 
 void

@@ -26,6 +26,7 @@ kafka_producer_create(KafkaClient *client, const KafkaProducerConfig *config,
 	producer->id = -1;
 	producer->epoch = -1;
 	producer->sequence_resets = 1;
+	producer->markers.ended = 1; /* by an earlier producer, perhaps */
 	producer->pool.limit = config->buffer_memory;
 	producer->window.max_size = 2 * config->buffer_memory;
 	client->on_poll = poll_producer;
@@ -35,8 +36,9 @@ kafka_producer_create(KafkaClient *client, const KafkaProducerConfig *config,
 }
 
 static void
-drop_round(KafkaProducer *producer)
+drop_round(KafkaProducer *producer, bool committed)
 {
+	kafka_watch_round_ended(producer, committed);
 	kafka_produce_abandon_all(producer);
 	kafka_accumulator_clear(producer);
 	kafka_transaction_reset(producer);
@@ -46,13 +48,15 @@ drop_round(KafkaProducer *producer)
 void
 kafka_producer_destroy(KafkaProducer *producer)
 {
-	drop_round(producer);
+	drop_round(producer, false);
+	kafka_watch_abandon_requests(producer);
 	kafka_topics_sweep(producer, true);
 	kafka_pool_release_cached(&producer->pool);
 	kafka_compressor_free(&producer->compressor);
 	producer->client->on_poll = NULL;
 	host_free(producer->partitions);
 	host_free(producer->ready);
+	host_free(producer->markers.watched);
 	host_free((void *) producer->config.transactional_id);
 	host_free((void *) producer->config.offset_group);
 	host_free((void *) producer->config.offset_topic);
@@ -81,7 +85,7 @@ kafka_producer_adopt(KafkaProducer *producer, int64_t id, int16_t epoch)
 void
 kafka_producer_start(KafkaProducer *producer)
 {
-	drop_round(producer);
+	drop_round(producer, false);
 	producer->state = KAFKA_PRODUCER_STARTING;
 	producer->metrics.starts++;
 }
@@ -219,7 +223,7 @@ kafka_producer_finish_round(KafkaProducer *producer)
 {
 	kafka_sample_add(&producer->metrics.commit_time_us,
 					 producer->client->now - producer->committing_at);
-	drop_round(producer);
+	drop_round(producer, true);
 	producer->state = KAFKA_PRODUCER_READY;
 }
 
@@ -248,10 +252,11 @@ poll_producer(void *owner)
 		producer->committing_at = min64(producer->committing_at, now);
 	if (producer->state != KAFKA_PRODUCER_FAILED)
 		kafka_transaction_poll(producer);
+	kafka_watch_poll(producer);
 	if (is_in_round(producer))
 		kafka_sender_poll(producer);
 	if (producer->state == KAFKA_PRODUCER_FAILED)
-		drop_round(producer);
+		drop_round(producer, false);
 	if (producer->state == KAFKA_PRODUCER_READY && producer->closed_topics > 0)
 		kafka_topics_sweep(producer, false);
 }

@@ -194,6 +194,21 @@ next_to_send(KafkaPartition *partition, KafkaConnection *connection)
 	return batch && batch->attempts == 0 ? batch : NULL;
 }
 
+/* The partition's markers are in doubt.  Once the coordinator is done, the leader is to blame. */
+static void
+await_watch(KafkaPartition *partition, KafkaConnection *connection)
+{
+	char text[KAFKA_TEXT_SIZE];
+
+	if (partition->watch.is_suspect)
+	{
+		kafka_suspect_describe(partition, text);
+		refuse_queue(partition, KAFKA_REFUSED_PARTITION, KAFKA_LEADER_NOT_AVAILABLE, text);
+	}
+	else if (partition->topic->producer->transaction.offset_accepted)
+		check_timeouts(partition, connection);
+}
+
 static KafkaBatch *
 ready_batch(KafkaPartition *partition)
 {
@@ -205,6 +220,11 @@ ready_batch(KafkaPartition *partition)
 	KafkaBroker *leader = kafka_leader_of(partition->topic, partition->index);
 	KafkaConnection *connection = leader ? &leader->connections[KAFKA_TRAFFIC_DATA] : NULL;
 
+	if (!kafka_watch_admits(partition))
+	{
+		await_watch(partition, connection);
+		return NULL;
+	}
 	if (!kafka_transaction_admits(producer, partition, connection))
 	{
 		/* Connect while the coordinator is at work. */

@@ -41,7 +41,11 @@ static void
 free_topic(KafkaTopic *topic)
 {
 	for (int32_t i = 0; i < topic->partition_capacity; i++)
+	{
+		if (topic->partitions[i])
+			host_free(topic->partitions[i]->watch.unproven);
 		host_free(topic->partitions[i]);
+	}
 	topic->producer->closed_topics -= topic->handles == 0;
 	kafka_metadata_remove(topic->producer->client, &topic->metadata);
 	host_free(topic->partitions);
@@ -70,7 +74,8 @@ kafka_topics_sweep(KafkaProducer *producer, bool all)
 	{
 		KafkaTopic *topic = kafka_topic_of(metadata->topics[i]);
 
-		if (all || (topic->handles == 0 && topic->sequence_resets != producer->sequence_resets))
+		if (all || (topic->handles == 0 && topic->watched_partitions == 0 &&
+					topic->sequence_resets != producer->sequence_resets))
 			free_topic(topic);
 	}
 }
@@ -90,10 +95,10 @@ kafka_topic_partition_count(const KafkaTopic *topic)
 KafkaPartition *
 kafka_topic_partition(KafkaTopic *topic, int32_t index)
 {
-	host_assert(index >= 0 && index < topic->metadata.partition_count);
+	host_assert(index >= 0);
 	if (index >= topic->partition_capacity)
 	{
-		int32_t capacity = topic->metadata.partition_count;
+		int32_t capacity = (int32_t) max64(topic->metadata.partition_count, index + 1);
 
 		topic->partitions = host_realloc(topic->partitions, (size_t) capacity * sizeof(void *));
 		while (topic->partition_capacity < capacity)
@@ -107,6 +112,7 @@ kafka_topic_partition(KafkaTopic *topic, int32_t index)
 													 .pipelining_until = INT64_MIN,
 													 .waiting_since = KAFKA_NEVER,
 													 .avoided_until = INT64_MIN};
+		kafka_watch_init(&topic->partitions[index]->watch);
 	}
 	return topic->partitions[index];
 }
@@ -149,12 +155,21 @@ confirm(KafkaTopic *topic, KafkaAppendResult missing)
 	return missing;
 }
 
+static bool
+is_suspect(const KafkaTopic *topic, int32_t partition)
+{
+	return partition < topic->partition_capacity && topic->partitions[partition] &&
+		   topic->partitions[partition]->watch.is_suspect;
+}
+
 KafkaAppendResult
 kafka_topic_check_leader(KafkaTopic *topic, int32_t partition)
 {
-	if (kafka_leader_of(topic, partition))
+	if (kafka_leader_of(topic, partition) && !is_suspect(topic, partition))
 		return KAFKA_APPENDED;
 	topic->leaderless = partition;
+	if (is_suspect(topic, partition))
+		return KAFKA_APPEND_NO_LEADER;
 	kafka_metadata_want(topic->producer->client, &topic->metadata);
 	/* In an outage nobody answers, and then no partition is to blame. */
 	if (topic->producer->client->metadata.answered_at <
@@ -204,6 +219,11 @@ describe_leader_problem(KafkaTopic *topic, int32_t partition, char *text)
 	KafkaBroker *leader = kafka_leader_of(topic, partition);
 	KafkaConnection *connection = leader ? &leader->connections[KAFKA_TRAFFIC_DATA] : NULL;
 
+	if (is_suspect(topic, partition))
+	{
+		kafka_suspect_describe(topic->partitions[partition], text);
+		return true;
+	}
 	if (connection && !connection->failing)
 		return false;
 	kafka_sender_note_unavailable(topic->producer);

@@ -127,7 +127,10 @@ collect(KafkaProducer *producer, KafkaRequest *request)
 	if (request->error != KAFKA_NONE)
 		fail(producer, request);
 	else if (request->type == &kafka_commit_offset_request)
+	{
 		transaction->offset_accepted = true;
+		kafka_watch_completed(producer);
+	}
 	else if (request->type == &kafka_add_offsets_request)
 		transaction->group_added = true;
 	else if (request->type == &kafka_add_partitions_request)
@@ -136,7 +139,24 @@ collect(KafkaProducer *producer, KafkaRequest *request)
 	else if (request->type == &kafka_end_transaction_request)
 		kafka_producer_finish_round(producer);
 	else
+	{
 		producer->state = KAFKA_PRODUCER_READY;
+		kafka_watch_completed(producer);
+	}
+}
+
+static void
+enlist_partitions(KafkaProducer *producer)
+{
+	KafkaTransaction *transaction = &producer->transaction;
+	bool all_admitted = true;
+
+	for (int i = transaction->enlisted; i < producer->partition_count; i++)
+		all_admitted &= kafka_watch_admits(producer->partitions[i]);
+	if (!all_admitted)
+		return;
+	transaction->enlisting = producer->partition_count;
+	start(producer, &kafka_add_partitions_request);
 }
 
 static void
@@ -153,14 +173,17 @@ start_next_steps(KafkaProducer *producer)
 	if (is_v1 && !transaction->group_added)
 		start(producer, &kafka_add_offsets_request);
 	else if (is_v1 && transaction->enlisted < producer->partition_count)
-		start(producer, &kafka_add_partitions_request);
+		enlist_partitions(producer);
 	else if (producer->state == KAFKA_PRODUCER_COMMITTING && producer->queued == 0 &&
 			 transaction->offset_request.state == KAFKA_REQUEST_IDLE)
 	{
 		if (transaction->version == 0)
 			kafka_producer_finish_round(producer);
 		else
+		{
+			kafka_watch_round_ending(producer);
 			start(producer, &kafka_end_transaction_request);
+		}
 	}
 }
 

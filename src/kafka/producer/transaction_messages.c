@@ -3,6 +3,8 @@
 
 #include "kafka/producer/internal.h"
 
+#define KAFKA_4_PRODUCE_VERSION 12
+
 static void
 write_producer(WireWriter *writer, const KafkaProducer *producer)
 {
@@ -13,6 +15,11 @@ write_producer(WireWriter *writer, const KafkaProducer *producer)
 static int
 read_error(KafkaRequest *request, WireReader *reader)
 {
+	KafkaProducer *producer = request->owner;
+
+	/* In a rolling upgrade the coordinator's release can change at any time. */
+	producer->markers.can_be_dropped =
+		request->key && request->connection->versions[KAFKA_API_PRODUCE] >= KAFKA_4_PRODUCE_VERSION;
 	wire_get_throttle(reader);
 	return wire_get_int16(reader);
 }
@@ -51,10 +58,15 @@ static int
 read_init(KafkaRequest *request, WireReader *reader)
 {
 	KafkaProducer *producer = request->owner;
+	KafkaMarkers *markers = &producer->markers;
 
 	producer->cluster_changes = request->client->metadata.cluster_changes;
 	if (request->key)
-		producer->transaction.version = request->connection->transaction_version >= 2 ? 2 : 1;
+	{
+		markers->has_version_2 = request->connection->transaction_version >= 2;
+		producer->transaction.version =
+			markers->has_version_2 && markers->suspect_count == 0 ? 2 : 1;
+	}
 	return read_new_epoch(request, reader);
 }
 
@@ -80,10 +92,9 @@ write_add_partitions(KafkaRequest *request, WireWriter *writer)
 {
 	KafkaProducer *producer = request->owner;
 	KafkaPartition **partitions = producer->partitions + producer->transaction.enlisted;
-	int count = producer->partition_count - producer->transaction.enlisted;
+	int count = producer->transaction.enlisting - producer->transaction.enlisted;
 	int topics = 1;
 
-	producer->transaction.enlisting = producer->partition_count;
 	qsort(partitions, (size_t) count, sizeof(void *), by_partition);
 	for (int i = 1; i < count; i++)
 		topics += partitions[i]->topic != partitions[i - 1]->topic;

@@ -17,4 +17,6 @@ const KafkaApiInfo kafka_apis[KAFKA_API_COUNT] = {
 	[KAFKA_API_TXN_OFFSET_COMMIT] = {"TxnOffsetCommit", 28, 0, 5, 3},
 	[KAFKA_API_SASL_AUTHENTICATE] = {"SaslAuthenticate", 36, 0, 2, 2},
 	[KAFKA_API_DESCRIBE_CONFIGS] = {"DescribeConfigs", 32, 1, 4, 4},
+	[KAFKA_API_LIST_OFFSETS] = {"ListOffsets", 2, 2, 6, 6},
+	[KAFKA_API_OFFSET_FOR_LEADER_EPOCH] = {"OffsetForLeaderEpoch", 23, 3, 4, 4},
 };

@@ -115,6 +115,14 @@ history_seek_settled(History *history, const Cursor *from, const Cursor *to)
 	history->releases[1] = to->releases;
 }
 
+void
+history_seek_replays(History *history, const Cursor *from, const Cursor *to)
+{
+	history_seek_settled(history, from, to);
+	history->span.last_position = 0;
+	history->holds[1] = history->releases[1] = 0;
+}
+
 /* False if the message has been held. */
 static bool
 describe_delivery(History *history, MessageAddress address)

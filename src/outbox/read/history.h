@@ -38,6 +38,8 @@ extern const Cursor *history_receipt(const History *history);
 /* Each starts a walk for history_next().  Cursors must stay in place during it. */
 extern void history_seek_states(History *history, int states);
 extern void history_seek_settled(History *history, const Cursor *from, const Cursor *to);
+/* The others leave out the copies that replays made. */
+extern void history_seek_replays(History *history, const Cursor *from, const Cursor *to);
 
 /* An entry is valid until the next call. */
 extern const HistoryEntry *history_next(History *history);

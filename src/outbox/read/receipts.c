@@ -92,6 +92,14 @@ receipts_from(Ring *ring, Snapshot snapshot, int64 round, Cursor *cursor)
 	}
 }
 
+void
+receipts_last_stable(Ring *ring, Snapshot snapshot, Cursor *cursor)
+{
+	receipts_last(ring, snapshot, cursor);
+	if (cursor->stable_round < cursor->round)
+		receipts_from(ring, snapshot, cursor->stable_round, cursor);
+}
+
 int64
 segment_last_round(Relation receipts, Snapshot snapshot)
 {

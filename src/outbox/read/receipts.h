@@ -14,6 +14,10 @@ extern TimestampTz segment_last_receipt(Relation receipts, Snapshot snapshot, Cu
 /* The first receipt of this round or a later one, or else the last. */
 extern void receipts_from(Ring *ring, Snapshot snapshot, int64 round, Cursor *cursor);
 
+/* The receipt of the last round whose markers are known to have arrived.  Later ones may be resent.
+ */
+extern void receipts_last_stable(Ring *ring, Snapshot snapshot, Cursor *cursor);
+
 /* Of any row, provisional ones included; 0 if there is none. */
 extern int64 segment_last_round(Relation receipts, Snapshot snapshot);
 
