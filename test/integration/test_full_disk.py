@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from harness import wait_until
-from harness.outbox import outbox_bytes, pause, send, send_noise, status
+from harness.outbox import await_status, outbox_bytes, pause, send, send_noise, status
 from harness.postgres import give_to_server
 
 MB = 1 << 20
@@ -40,19 +40,21 @@ def fill(disk):
             filler.write(bytes(MB))
 
 
-def test_history_gives_way_and_the_backlog_drains(db, disk, kafka, topic):
+def test_history_gives_way_and_the_backlog_drains(db, disk, kafka, make_topic, topic):
     send_noise(db, topic, 10_000, 1000)
     db.flush()
     pause(db)
+    send(db, make_topic(config={"cleanup.policy": "compact"}), None, "has no key, so it is held")
     send_noise(db, topic, 100_000, 10)
     fill(disk)
     db.sql("SELECT kproducer.resume()")
     wait_until(lambda: outbox_bytes(db) == 0)
     send(db, topic, None, "there is room again")
-    db.flush()
+    await_status(db, pending=0, held=1)
     assert len(kafka.read(topic)) == 110_001
 
 
+@pytest.mark.soak
 def test_backlog_that_fills_the_disk_drains_while_others_take_the_space(
     db, disk, proxy, kafka, topic
 ):

@@ -4,8 +4,12 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "outbox/disk.h"
 #include "outbox/held/decisions.h"
 #include "outbox/store_server.h"
+
+/* What a held message may add to the table, its TOAST table and their indexes, besides its size. */
+#define PAGES_PER_HOLD 10
 
 static MemoryContext
 new_context(void)
@@ -44,6 +48,7 @@ store_hold(Store *store, int64 number, const StoredMessage *stored, const Hold *
 {
 	MemoryContext outer = enter_scratch(store);
 
+	disk_make_room(PAGES_PER_HOLD + (stored->message.key.len + stored->message.value.len) / BLCKSZ);
 	held_insert(store->open.held, store->producer, number, stored, hold);
 	store->open.has_unseen_holds = true;
 	MemoryContextSwitchTo(outer);
