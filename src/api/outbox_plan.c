@@ -17,7 +17,7 @@
 #include "utils/lsyscache.h"
 
 #include "api/outbox_plan.h"
-#include "api/outbox_row.h"
+#include "serialize/outbox_row.h"
 #include "pg/compat.h"
 #include "settings/producers.h"
 

@@ -1,6 +1,6 @@
 /*
- * kproducer.outbox is a foreign table, because a view could not pass its conditions on to the code
- * that unpacks chunks.  Each producer's stored messages come first, and then the caller's own.
+ * kproducer.outbox is a foreign table, because a view could not search its conditions on to the
+ * code that unpacks chunks.  Each producer's stored messages come first, and then the caller's own.
  */
 #include "postgres.h"
 
@@ -13,10 +13,11 @@
 #include "utils/uuid.h"
 
 #include "api/outbox_plan.h"
-#include "api/outbox_row.h"
+#include "serialize/outbox_row.h"
 #include "outbox/read/staged.h"
 #include "outbox/shared.h"
 #include "pg/catalog.h"
+#include "serialize/utf8.h"
 #include "settings/producers.h"
 
 /* One producer's messages.  They stay open from one look-up of a join to the next. */
@@ -29,8 +30,8 @@ typedef struct Source
 	StagedReader *staged; /* NULL if it has none */
 } Source;
 
-/* What one pass over the sources is looking for, and how far it has got. */
-typedef struct Pass
+/* What the scan is looking for since its last restart, and how far it has got. */
+typedef struct Search
 {
 	bool is_started;
 	const char *only_producer;
@@ -40,15 +41,15 @@ typedef struct Pass
 	int source;
 	bool is_in_source;
 	int next_id;
-} Pass;
+} Search;
 
 typedef struct OutboxScan
 {
-	MemoryContext pass_context;
+	MemoryContext search_context;
 	List *values;
 	Source sources[MAX_PRODUCERS_PER_DATABASE];
 	int source_count;
-	Pass pass;
+	Search search;
 	HistoryEntry staged_entry;
 } OutboxScan;
 
@@ -73,8 +74,8 @@ begin_scan(ForeignScanState *node, int flags)
 		scan->sources[scan->source_count++] = (Source){pstrdup(producer->name), producer->number,
 													   .staged = staged_open(producer->number)};
 	}
-	scan->pass_context = AllocSetContextCreate(CurrentMemoryContext, "kproducer outbox scan",
-											   ALLOCSET_DEFAULT_SIZES);
+	scan->search_context = AllocSetContextCreate(CurrentMemoryContext, "kproducer outbox scan",
+												 ALLOCSET_DEFAULT_SIZES);
 	scan->values =
 		ExecInitExprList(castNode(ForeignScan, node->ss.ps.plan)->fdw_exprs, &node->ss.ps);
 	node->fdw_state = scan;
@@ -87,7 +88,7 @@ compare_ids(const void *a, const void *b)
 }
 
 static void
-set_ids(Pass *pass, Datum value, bool is_array)
+set_ids(Search *search, Datum value, bool is_array)
 {
 	Datum *elements = &value;
 	bool *nulls = NULL;
@@ -96,24 +97,24 @@ set_ids(Pass *pass, Datum value, bool is_array)
 	if (is_array)
 		deconstruct_array(DatumGetArrayTypeP(value), UUIDOID, UUID_LEN, false, TYPALIGN_CHAR,
 						  &elements, &nulls, &count);
-	pass->ids = palloc(count * sizeof(pg_uuid_t));
-	pass->id_count = 0;
+	search->ids = palloc(count * sizeof(pg_uuid_t));
+	search->id_count = 0;
 	for (int i = 0; i < count; i++)
 		if (nulls == NULL || !nulls[i])
-			pass->ids[pass->id_count++] = *DatumGetUUIDP(elements[i]);
-	qsort(pass->ids, pass->id_count, sizeof(pg_uuid_t), compare_ids);
-	pass->id_count = (int) qunique(pass->ids, pass->id_count, sizeof(pg_uuid_t), compare_ids);
+			search->ids[search->id_count++] = *DatumGetUUIDP(elements[i]);
+	qsort(search->ids, search->id_count, sizeof(pg_uuid_t), compare_ids);
+	search->id_count = (int) qunique(search->ids, search->id_count, sizeof(pg_uuid_t), compare_ids);
 }
 
 static void
-start_pass(ForeignScanState *node, List *columns)
+start_search(ForeignScanState *node, List *columns)
 {
 	OutboxScan *scan = node->fdw_state;
-	Pass *pass = &scan->pass;
+	Search *search = &scan->search;
 	ListCell *column;
 	ListCell *cell;
 
-	*pass = (Pass){.is_started = true, .states = ANY_MESSAGE_STATE};
+	*search = (Search){.is_started = true, .states = ANY_MESSAGE_STATE};
 	forboth (column, columns, cell, scan->values)
 	{
 		ExprState *expression = lfirst(cell);
@@ -121,13 +122,13 @@ start_pass(ForeignScanState *node, List *columns)
 		Datum value = ExecEvalExpr(expression, node->ss.ps.ps_ExprContext, &isnull);
 
 		if (isnull)
-			pass->states = 0;
+			search->states = 0;
 		else if (lfirst_int(column) == OUTBOX_ID)
-			set_ids(pass, value, exprType((Node *) expression->expr) != UUIDOID);
+			set_ids(search, value, exprType((Node *) expression->expr) != UUIDOID);
 		else if (lfirst_int(column) == OUTBOX_PRODUCER)
-			pass->only_producer = TextDatumGetCString(value);
+			search->only_producer = TextDatumGetCString(value);
 		else
-			pass->states &= message_state_named(TextDatumGetCString(value));
+			search->states &= message_state_named(TextDatumGetCString(value));
 	}
 }
 
@@ -142,18 +143,18 @@ staged_entry(OutboxScan *scan, const Message *message)
 static const HistoryEntry *
 next_in_source(OutboxScan *scan, Source *source)
 {
-	Pass *pass = &scan->pass;
-	StagedReader *staged = pass->states & MESSAGE_STAGED ? source->staged : NULL;
+	Search *search = &scan->search;
+	StagedReader *staged = search->states & MESSAGE_STAGED ? source->staged : NULL;
 	const HistoryEntry *entry = NULL;
 
-	if (pass->ids == NULL)
+	if (search->ids == NULL)
 	{
-		entry = pass->states != MESSAGE_STAGED ? history_next(source->history) : NULL;
+		entry = search->states != MESSAGE_STAGED ? history_next(source->history) : NULL;
 		return entry || staged == NULL ? entry : staged_entry(scan, staged_next(staged));
 	}
-	while (entry == NULL && pass->next_id < pass->id_count)
+	while (entry == NULL && search->next_id < search->id_count)
 	{
-		const uint8 *id = pass->ids[pass->next_id++].data;
+		const uint8 *id = search->ids[search->next_id++].data;
 
 		entry = staged ? staged_entry(scan, staged_find(staged, id)) : NULL;
 		if (entry == NULL)
@@ -163,39 +164,39 @@ next_in_source(OutboxScan *scan, Source *source)
 }
 
 static void
-enter_source(Pass *pass, Source *source, Snapshot snapshot)
+enter_source(Search *search, Source *source, Snapshot snapshot)
 {
 	if (source->history == NULL)
 	{
 		source->ring = ring_open(source->producer);
 		source->history = history_open(source->ring, snapshot);
 	}
-	history_seek_states(source->history, pass->states & ~MESSAGE_STAGED);
+	history_seek_states(source->history, search->states & ~MESSAGE_STAGED);
 	if (source->staged)
 		staged_rewind(source->staged);
-	pass->next_id = 0;
-	pass->is_in_source = true;
+	search->next_id = 0;
+	search->is_in_source = true;
 }
 
 static const HistoryEntry *
 next_entry(OutboxScan *scan, Snapshot snapshot)
 {
-	Pass *pass = &scan->pass;
+	Search *search = &scan->search;
 
-	for (; pass->states != 0 && pass->source < scan->source_count; pass->source++)
+	for (; search->states != 0 && search->source < scan->source_count; search->source++)
 	{
-		Source *source = &scan->sources[pass->source];
+		Source *source = &scan->sources[search->source];
 		const HistoryEntry *entry;
 
-		if (!pass->is_in_source)
+		if (!search->is_in_source)
 		{
-			if (pass->only_producer && strcmp(pass->only_producer, source->name) != 0)
+			if (search->only_producer && strcmp(search->only_producer, source->name) != 0)
 				continue;
-			enter_source(pass, source, snapshot);
+			enter_source(search, source, snapshot);
 		}
 		if ((entry = next_in_source(scan, source)))
 			return entry;
-		pass->is_in_source = false;
+		search->is_in_source = false;
 	}
 	return NULL;
 }
@@ -206,11 +207,11 @@ iterate_scan(ForeignScanState *node)
 	List *plan = castNode(ForeignScan, node->ss.ps.plan)->fdw_private;
 	TupleTableSlot *slot = ExecClearTuple(node->ss.ss_ScanTupleSlot);
 	OutboxScan *scan = node->fdw_state;
-	MemoryContext per_row = MemoryContextSwitchTo(scan->pass_context);
+	MemoryContext per_row = MemoryContextSwitchTo(scan->search_context);
 	Row row;
 
-	if (!scan->pass.is_started)
-		start_pass(node, list_nth(plan, OUTBOX_PLAN_COLUMNS));
+	if (!scan->search.is_started)
+		start_search(node, list_nth(plan, OUTBOX_PLAN_COLUMNS));
 	MemoryContextSwitchTo(node->ss.ps.state->es_query_cxt);
 
 	const HistoryEntry *entry = next_entry(scan, node->ss.ps.state->es_snapshot);
@@ -218,7 +219,7 @@ iterate_scan(ForeignScanState *node)
 	MemoryContextSwitchTo(per_row);
 	if (entry == NULL)
 		return slot;
-	outbox_row(scan->sources[scan->pass.source].name, entry,
+	outbox_row(scan->sources[scan->search.source].name, entry,
 			   intVal(list_nth(plan, OUTBOX_PLAN_NEEDS_PAYLOAD)), &row);
 	memcpy(slot->tts_values, row.values, OUTBOX_COLUMNS * sizeof(Datum));
 	memcpy(slot->tts_isnull, row.nulls, OUTBOX_COLUMNS * sizeof(bool));
@@ -230,8 +231,8 @@ restart_scan(ForeignScanState *node)
 {
 	OutboxScan *scan = node->fdw_state;
 
-	MemoryContextReset(scan->pass_context);
-	scan->pass.is_started = false;
+	MemoryContextReset(scan->search_context);
+	scan->search.is_started = false;
 }
 
 static void
@@ -261,4 +262,22 @@ kproducer_outbox_handler(PG_FUNCTION_ARGS)
 	routine->ReScanForeignScan = restart_scan;
 	routine->EndForeignScan = end_scan;
 	PG_RETURN_POINTER(routine);
+}
+
+PG_FUNCTION_INFO_V1(kproducer_readable);
+
+Datum
+kproducer_readable(PG_FUNCTION_ARGS)
+{
+	Bytes bytes = datum_bytes(PG_GETARG_DATUM(0));
+
+	if (memchr(bytes.data, '\0', bytes.len) == NULL && is_utf8(bytes) &&
+		try_convert_encoding(&bytes, PG_UTF8, GetDatabaseEncoding()))
+		return bytes_datum(bytes);
+
+	char *hex = palloc(2 + (Size) bytes.len * 2);
+
+	hex[0] = '\\';
+	hex[1] = 'x';
+	return bytes_datum((Bytes){hex, 2 + (int32) hex_encode(bytes.data, bytes.len, hex + 2)});
 }

@@ -1,6 +1,6 @@
 /*
- * kproducer.flush and kproducer.wait.  Each look takes a new snapshot, whatever the isolation
- * level, and no lock is kept between looks.
+ * kproducer.flush and kproducer.wait check the outbox again after each receipt.  Each check takes a
+ * new snapshot, whatever the isolation level, and no lock is kept while they sleep.
  */
 #include "postgres.h"
 
@@ -12,7 +12,7 @@
 #include "utils/uuid.h"
 
 #include "api/arguments.h"
-#include "api/outbox_row.h"
+#include "serialize/outbox_row.h"
 #include "outbox/held/held.h"
 #include "outbox/read/reader.h"
 #include "outbox/read/receipts.h"
@@ -20,13 +20,13 @@
 #include "outbox/write/stage.h"
 #include "outbox/roster.h"
 
-/* A topic that the broker is still creating can hold its first messages for a moment. */
-#define SELF_RETRY_PATIENCE_MS 3000
+/* wait() does not report a hold at once, since the broker may still be creating the topic. */
+#define HOLD_GRACE_MS 3000
 
-typedef bool (*Look)(Ring *ring, void *argument);
+typedef bool (*Check)(Ring *ring, void *argument);
 
 static bool
-look_once(Look look, int producer, void *argument)
+check_once(Check check, int producer, void *argument)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "kproducer wait", ALLOCSET_DEFAULT_SIZES);
@@ -35,7 +35,7 @@ look_once(Look look, int producer, void *argument)
 
 	PushCopiedSnapshot(GetLatestSnapshot());
 
-	bool is_done = look(ring, argument);
+	bool is_done = check(ring, argument);
 
 	PopActiveSnapshot();
 	ring_close(ring);
@@ -45,7 +45,7 @@ look_once(Look look, int producer, void *argument)
 }
 
 static bool
-look_until(Look look, int producer, void *argument, TimestampTz deadline, bool hurry)
+check_until(Check check, int producer, void *argument, TimestampTz deadline, bool hurry)
 {
 	if (RecoveryInProgress())
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -56,7 +56,7 @@ look_until(Look look, int producer, void *argument, TimestampTz deadline, bool h
 	bool is_done;
 
 	ConditionVariablePrepareToSleep(&slot->progress);
-	while (!(is_done = look_once(look, producer, argument)))
+	while (!(is_done = check_once(check, producer, argument)))
 	{
 		if (hurry)
 			roster_hurry(slot);
@@ -150,7 +150,7 @@ is_flushed(Ring *ring, void *argument)
 {
 	const Flush *flush = argument;
 
-	/* Asked first: by the time that a request has gone, its copies are there. */
+	/* The copies commit as the request goes, so a snapshot taken after this sees them. */
 	if (replay_is_requested(ring->producer))
 		return false;
 	PopActiveSnapshot();
@@ -192,11 +192,11 @@ kproducer_flush(PG_FUNCTION_ARGS)
 		Flush *flush = &flushes[foreach_current_index(cell)];
 
 		flush->topic = topic;
-		look_once(find_last_positions, ((Producer *) lfirst(cell))->number, flush);
+		check_once(find_last_positions, ((Producer *) lfirst(cell))->number, flush);
 	}
 	foreach (cell, producers)
-		if (!look_until(is_flushed, ((Producer *) lfirst(cell))->number,
-						&flushes[foreach_current_index(cell)], deadline, true))
+		if (!check_until(is_flushed, ((Producer *) lfirst(cell))->number,
+						 &flushes[foreach_current_index(cell)], deadline, true))
 			PG_RETURN_BOOL(false);
 	PG_RETURN_BOOL(true);
 }
@@ -232,9 +232,9 @@ is_settled(Ring *ring, void *argument)
 	{
 		awaited->held_error = visible_error(entry->error);
 		awaited->retries_itself = entry->retries_itself;
-		is_done = !entry->retries_itself ||
-				  TimestampDifferenceExceeds(entry->settled_at, GetCurrentTimestamp(),
-											 SELF_RETRY_PATIENCE_MS);
+		is_done =
+			!entry->retries_itself ||
+			TimestampDifferenceExceeds(entry->settled_at, GetCurrentTimestamp(), HOLD_GRACE_MS);
 	}
 	MemoryContextSwitchTo(outer);
 	history_close(history);
@@ -288,7 +288,7 @@ kproducer_wait(PG_FUNCTION_ARGS)
 	foreach (cell, producers_argument(fcinfo, 2))
 	{
 		is_done =
-			look_until(is_settled, ((Producer *) lfirst(cell))->number, &awaited, deadline, false);
+			check_until(is_settled, ((Producer *) lfirst(cell))->number, &awaited, deadline, false);
 		if (awaited.is_found)
 			break;
 	}

@@ -21,7 +21,7 @@ end_of_inserted_wal(void)
 							 ? SizeOfXLogLongPHD
 							 : SizeOfXLogShortPHD;
 
-	/* If the last record ended a page, this points past a page header that does not exist yet. */
+	/* After a full page this is past the next page's header, which cannot be flushed yet. */
 	return next_record % XLOG_BLCKSZ == header_size ? next_record - header_size : next_record;
 }
 

@@ -78,16 +78,17 @@ give_up_undelivered(Ring *ring, const char *name)
 	return total;
 }
 
-/* Later messages may be found by way of this chunk, so an empty row stays in its place. */
+/* Look-ups of later ids may start from this chunk, so an empty row keeps its index entry. */
 static void
-keep_landmark(Relation chunks, Row row)
+keep_index_entry(Relation chunks, Row row)
 {
 	row.values[CHUNK_NUMBER] = Int32GetDatum(-1 - DatumGetInt32(row.values[CHUNK_NUMBER]));
 	row.values[CHUNK_DATA] = bytes_datum((Bytes){"", 0});
 	rows_insert(chunks, &row);
 }
 
-/* Returns the latest commit time of the delivered ones, or 0. */
+/* Deletes the chunks that `wanted` covers.  Returns the latest commit time of a delivered one, or
+ * 0. */
 static int64
 delete_chunks(Ring *ring, int segment, const Cursor *wanted, const Cursor *delivered)
 {
@@ -110,8 +111,8 @@ delete_chunks(Ring *ring, int segment, const Cursor *wanted, const Cursor *deliv
 			chunk_header_decode(&data, &header))
 			latest_us = Max(latest_us, header.committed_us);
 		rows_delete_current(&scan);
-		if (DatumGetBool(scan.row.values[CHUNK_IS_LANDMARK]))
-			keep_landmark(chunks, scan.row);
+		if (DatumGetBool(scan.row.values[CHUNK_IS_INDEXED]))
+			keep_index_entry(chunks, scan.row);
 	}
 	rows_end(&scan);
 	table_close(chunks, NoLock);

@@ -1,6 +1,8 @@
 /*
- * Writers move on to the next segment once theirs holds half of what is to be retained.  So two
- * full segments, one that is filling and one that is free make the ring.
+ * A segment is written to, then found to be wholly delivered, then expires, and is truncated.
+ *
+ * Writers move on to the next segment once theirs holds half of what is to be retained, by size or
+ * by age.  So a ring of four has two full segments, one that is filling and one that is free.
  *
  * TRUNCATE is not MVCC-safe, and pg_dump locks these tables only when it comes to them.  A segment
  * therefore goes only when every snapshot can see a receipt, in another segment, that covers it.
@@ -17,6 +19,7 @@
 #include "storage/procarray.h"
 #include "utils/timestamp.h"
 
+#include "base/host.h"
 #include "outbox/read/acknowledged.h"
 #include "outbox/held/held.h"
 #include "outbox/read/receipts.h"
@@ -26,7 +29,10 @@
 #include "outbox/disk.h"
 #include "pg/unix_time.h"
 
-/* A drained backlog can dwarf retention.bytes, but its senders may still want their offsets. */
+/*
+ * A backlog can leave the ring far above retention.bytes.  Its segment then goes early, but only
+ * this long after delivery, since the senders may still ask for their offsets.
+ */
 #define OVERSIZE_GRACE_MS 60000
 
 /* What starting or truncating a segment may add: first pages of indexes, and catalog rows. */
@@ -39,7 +45,7 @@ typedef struct RingState
 	TimestampTz now;
 	Cursor receipt;
 	Segment segments[RING_SIZE];
-	int64 bytes[RING_SIZE];
+	int64 bytes[RING_SIZE]; /* on disk */
 	int64 total_bytes;
 	int current;
 } RingState;
@@ -62,7 +68,7 @@ half(int64 limit)
 	return limit < 0 ? limit : limit / 2;
 }
 
-/* Whether the cursor accounts for all that the segment holds, or may yet when a writer commits. */
+/* Whether the cursor covers every row of the segment, those of uncommitted writers included. */
 static bool
 covers_segment(const Cursor *cursor, Ring *ring, int number)
 {
@@ -97,6 +103,7 @@ rotate_if_due(RingState *state)
 		  is_older_than(state, current->started_at, half(state->retention->ms))))
 		return false;
 
+	/* The last receipt is copied to the new segment, so that the old one can go. */
 	disk_make_room(PAGES_PER_STEP);
 	*next = (Segment){.turn = current->turn + 1,
 					  .started_at = state->now,
@@ -113,7 +120,7 @@ set_delivered_at(RingState *state, int number, TimestampTz time)
 {
 	disk_make_room(PAGES_PER_STEP);
 	state->segments[number].delivered_at = time;
-	state->segments[number].noted_by = GetCurrentTransactionId();
+	state->segments[number].written_by = GetCurrentTransactionId();
 	segment_write(state->ring->producer, number, &state->segments[number]);
 }
 
@@ -132,6 +139,7 @@ note_if_delivered(RingState *state, int number)
 	set_delivered_at(state, number, state->now);
 }
 
+/* By age, or because the other segments hold enough, or because the ring is far too large. */
 static bool
 has_expired(const RingState *state, int number)
 {
@@ -156,6 +164,7 @@ truncate_segment(RingState *state, int number)
 	ChunkHeader last;
 	Cursor receipt;
 
+	host_assert(number != state->current && segment->delivered_at == SEGMENT_EXPIRED);
 	if (segment_last_transaction(chunks, SnapshotSelf, &last) >= FIRST_WRITER_POSITION)
 		segment->reclaimed_until_us =
 			Min(Max(segment->reclaimed_until_us, last.committed_us), unix_now_us());
@@ -184,8 +193,9 @@ reclaim_if_due(RingState *state, int number)
 	if (segment->delivered_at > 0 && has_expired(state, number))
 		set_delivered_at(state, number, SEGMENT_EXPIRED);
 	if (segment->delivered_at != SEGMENT_EXPIRED ||
-		!TransactionIdPrecedes(segment->noted_by, GetOldestNonRemovableTransactionId(chunks)))
+		!TransactionIdPrecedes(segment->written_by, GetOldestNonRemovableTransactionId(chunks)))
 		return;
+	/* The acknowledgement interceptors and any replay must be done with it. */
 	if (acknowledged_read(producer, &cursor) && !covers_segment(&cursor, state->ring, number))
 		return;
 	if (!ConditionalLockRelation(chunks, AccessExclusiveLock) ||
@@ -193,7 +203,7 @@ reclaim_if_due(RingState *state, int number)
 		replay_is_requested(producer))
 		return;
 
-	/* A writer that chose this segment long ago may have come to it only now. */
+	/* A slow writer may have taken its position long ago, and have written its rows only now. */
 	cursor_from_datum(segment->delivered_cursor, &cursor);
 	if (covers_segment(&cursor, state->ring, number))
 		truncate_segment(state, number);
@@ -203,7 +213,7 @@ reclaim_if_due(RingState *state, int number)
 
 /* Receipts describe messages of their own and of older segments, so the oldest goes first. */
 static void
-tend_old_segments(RingState *state)
+check_old_segments(RingState *state)
 {
 	int oldest = -1;
 
@@ -248,7 +258,7 @@ retention_step(Ring **ring, const Retention *retention)
 		set_delivered_at(&state, state.current, 0);
 	}
 	else if (is_locked && !rotate_if_due(&state))
-		tend_old_segments(&state);
+		check_old_segments(&state);
 	*ring = state.ring;
 	return state.current;
 }

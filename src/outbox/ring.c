@@ -4,12 +4,13 @@
 #include "utils/inval.h"
 #include "utils/syscache.h"
 
+#include "base/host.h"
 #include "pg/catalog.h"
 #include "outbox/held/held.h"
 #include "outbox/ring.h"
 #include "outbox/shared.h"
 
-/* Looking names up would be a tenth of what a small transaction costs. */
+/* Cached, since looking up the names would be a tenth of the cost of a small transaction. */
 static Oid known_tables[MAX_PRODUCERS_PER_DATABASE][RING_SIZE][RING_TABLE_COUNT];
 
 static void
@@ -21,6 +22,9 @@ forget_tables(Datum argument, int cache, uint32 hash)
 static Oid
 find_table(RingTable kind, int producer, int segment, bool missing_ok)
 {
+	host_assert(producer >= 0 && producer < MAX_PRODUCERS_PER_DATABASE);
+	host_assert(segment >= 0 && segment < RING_SIZE);
+
 	static bool is_watching;
 	Oid *known = &known_tables[producer][segment][kind];
 	char name[NAMEDATALEN];
@@ -98,6 +102,7 @@ chunk_scan_begin(ChunkScan *scan, Ring *ring, Snapshot snapshot, int64 first_pos
 	Condition conditions[3];
 	int count = 0;
 
+	host_assert(first_chunk <= 0 || first_position == last_position);
 	if (first_position == last_position)
 		conditions[count++] = EQ(CHUNK_POSITION, Int64GetDatum(first_position));
 	else
@@ -134,7 +139,7 @@ chunk_scan_next(ChunkScan *scan)
 	if (scan->current && !rows_next(scan->current))
 		rows_end(scan->current);
 
-	/* All of a position's chunks are in one segment. */
+	/* Merges the segments by position.  A transaction's chunks are all in one, already in order. */
 	scan->current = NULL;
 	for (RowScan *rows = scan->segments; rows < scan->segments + RING_SIZE; rows++)
 		if (rows->scan && (!scan->current || position_of(rows) < position_of(scan->current)))
@@ -179,8 +184,8 @@ ring_first_transaction(Ring *ring, Snapshot snapshot, int64 first_position, int6
 }
 
 /*
- * Writers depend on this, so it must not fail on a corrupt chunk.  The header is zeroes then, and
- * the relay reports the chunk.
+ * Senders call this too, and must keep working beside a corrupt chunk.  So it returns a header of
+ * zeroes for one, and leaves reporting it to the relay.
  */
 int64
 segment_last_transaction(Relation chunks, Snapshot snapshot, ChunkHeader *header)

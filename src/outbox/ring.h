@@ -1,4 +1,7 @@
-/* A producer's ring of segments.  Each segment is a table of chunks and a table of receipts. */
+/*
+ * A producer's outbox is a ring of segments.  Each segment is a table of chunks and a table of
+ * receipts.  Writers append to one segment at a time, and retention truncates the oldest.
+ */
 #ifndef OUTBOX_RING_H
 #define OUTBOX_RING_H
 
@@ -7,7 +10,7 @@
 
 #define RING_SIZE 4
 
-/* Writers take positions far above this; copies made for a replay lie below. */
+/* Transactions get positions above this one, and the copies that a replay makes lie below it. */
 #define FIRST_WRITER_POSITION (INT64CONST(1) << 40)
 
 typedef enum RingTable
@@ -21,8 +24,8 @@ enum ChunkColumn
 {
 	CHUNK_POSITION,
 	CHUNK_FIRST_SERIAL, /* null if no message starts in it */
-	CHUNK_NUMBER,		/* negative in what purge leaves of a landmark */
-	CHUNK_IS_LANDMARK,
+	CHUNK_NUMBER,		/* negative in the empty row that purge leaves for the index of ids */
+	CHUNK_IS_INDEXED,	/* column is_landmark: whether it is in the index of ids */
 	CHUNK_DATA
 };
 
@@ -44,7 +47,7 @@ extern void ring_close(Ring *ring);
 
 extern Relation ring_open_table(RingTable kind, int producer, int segment, LOCKMODE lock);
 
-/* Differs between installations of the extension; invalid if there is none. */
+/* An OID that changes if the extension is dropped and created again; invalid while it is gone. */
 extern Oid ring_identity(int producer);
 
 /* Chunks from all segments, in the order of position and number. */
@@ -59,14 +62,17 @@ typedef struct ChunkScan
 
 #define FIRST_CHUNKS_ONLY (-1)
 
-/* With a first_chunk above 0, the range must be one position.  Ends any earlier scan. */
+/*
+ * Starts at chunk number `first_chunk`; if that is above 0, the range must be one position.  The
+ * scan must be all zeroes or have been used before.
+ */
 extern void chunk_scan_begin(ChunkScan *scan, Ring *ring, Snapshot snapshot, int64 first_position,
 							 int64 last_position, int32 first_chunk);
 extern bool chunk_scan_next(ChunkScan *scan);
 extern void chunk_scan_header(const ChunkScan *scan, ChunkHeader *header);
 extern void chunk_scan_end(ChunkScan *scan);
 
-/* These return a position, or 0 if there is no such transaction.  The first needs no header. */
+/* These return a position, or 0 if there is no such transaction.  The first takes a NULL header. */
 extern int64 ring_first_transaction(Ring *ring, Snapshot snapshot, int64 first_position,
 									int64 last_position, ChunkHeader *header);
 extern int64 ring_last_transaction(Ring *ring, Snapshot snapshot, ChunkHeader *header);

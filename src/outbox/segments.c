@@ -4,6 +4,7 @@
 #include "access/xact.h"
 #include "utils/timestamp.h"
 
+#include "base/host.h"
 #include "outbox/segments.h"
 
 enum SegmentColumn
@@ -48,7 +49,7 @@ segments_read(int producer, Segment segments[RING_SIZE])
 			(Segment){.turn = DatumGetInt64(values[SEGMENT_TURN]),
 					  .started_at = DatumGetTimestampTz(values[SEGMENT_STARTED_AT]),
 					  .started_round = DatumGetInt64(values[SEGMENT_STARTED_ROUND]),
-					  .noted_by = HeapTupleHeaderGetXmin(scan.tuple->t_data),
+					  .written_by = HeapTupleHeaderGetXmin(scan.tuple->t_data),
 					  .reclaimed_until_us = DatumGetInt64(values[SEGMENT_RECLAIMED_UNTIL])};
 		if (!scan.row.nulls[SEGMENT_DELIVERED_AT] && !scan.row.nulls[SEGMENT_DELIVERED_CURSOR])
 		{
@@ -72,6 +73,7 @@ segment_write(int producer, int number, const Segment *segment)
 	bool is_delivered = segment->delivered_at != 0;
 	RowScan scan;
 
+	host_assert(!is_delivered || segment->delivered_cursor != 0);
 	rows_begin(&scan, table, "pkey", ForwardScanDirection, SnapshotSelf,
 			   EQ(SEGMENT_PRODUCER, Int32GetDatum(producer)),
 			   EQ(SEGMENT_NUMBER, Int32GetDatum(number)));

@@ -11,19 +11,19 @@
 
 typedef struct Segment
 {
-	int64 turn; /* counts the ring's rotations; writers use the segment with the highest */
+	int64 turn; /* rises with each segment that is started; writers use the highest */
 	TimestampTz started_at;
 	int64 started_round;
 	TimestampTz delivered_at; /* when it was found to be wholly delivered, or 0 */
 	Datum delivered_cursor;	  /* the receipt that showed it */
-	TransactionId noted_by;	  /* the transaction that stored all this */
-	int64 reclaimed_until_us; /* the latest commit that it has ever dropped */
+	TransactionId written_by; /* the row's xmin */
+	int64 reclaimed_until_us; /* the commit time of the newest message that it has lost */
 } Segment;
 
 /* Needed to change the rows or to delete history.  Lasts until the transaction ends. */
 extern bool segments_lock(int producer, bool wait);
 
-/* Returns the current one. */
+/* Returns the number of the segment that writers use. */
 extern int segments_read(int producer, Segment segments[RING_SIZE]);
 extern void segment_write(int producer, int number, const Segment *segment);
 

@@ -138,7 +138,7 @@ store_survey(Store *store, Survey *survey)
 	survey->in_flight_count = store->in_flight_count =
 		slot_positions_in_flight(slot, store->in_flight);
 
-	/* Every writer that is not in flight had noted its commit by now. */
+	/* Writers that are no longer in flight have put the end of their commit in the slot. */
 	store->needed_lsn = Max(store->needed_lsn, slot_read(slot).commit_lsn);
 
 	UnregisterSnapshot(store->open.survey_snapshot);
@@ -189,6 +189,7 @@ store_next_transaction(Store *store)
 	if (transaction->committed && store->is_settings_change_open && TransactionIdIsNormal(xid))
 		XactLockTableWait(xid, NULL, NULL, XLTW_None);
 
+	/* The slot does not have the end of such a commit's record, so wait for all WAL. */
 	if (transaction->committed &&
 		(transaction->header.prepared ||
 		 bsearch(&scan->position, store->in_flight, store->in_flight_count, sizeof(int64),
@@ -220,7 +221,7 @@ store_last_receipt(Store *store, Cursor *cursor)
 	receipts_last(store->open.ring, SnapshotSelf, cursor);
 }
 
-/* Only the relay changes it, so reading needs no lock. */
+/* Only this process changes the slot's segment, so it can read that without the lock. */
 static int
 current_segment(Store *store)
 {

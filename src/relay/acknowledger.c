@@ -15,7 +15,7 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
-#include "api/outbox_row.h"
+#include "serialize/outbox_row.h"
 #include "settings/functions/call.h"
 #include "settings/producers.h"
 #include "pg/compat.h"

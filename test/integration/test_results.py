@@ -66,8 +66,8 @@ def test_ids_of_small_transactions_are_found_through_aborts_and_truncation(db, t
 
     kept, aborted = write(1500)
     assert (found(kept), found(aborted)) == (kept, [])
-    landmarks = db.value("SELECT count(*) FROM kproducer.chunks_0_0 WHERE is_landmark")
-    assert landmarks < 150
+    indexed = db.value("SELECT count(*) FROM kproducer.chunks_0_0 WHERE is_landmark")
+    assert indexed < 150
 
     # What a truncation of the ring does to a backend that comes back to the same segment.
     last = send(db, topic, None, "x")

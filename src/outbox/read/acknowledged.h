@@ -11,7 +11,7 @@ extern bool acknowledged_read(int producer, Cursor *cursor);
 /* Does nothing if the cursor has been deleted meanwhile. */
 extern void acknowledged_advance(int producer, const Cursor *cursor);
 
-/* Starts the cursor at the last receipt, or deletes it, unless that is done already. */
+/* If wanted, creates a missing cursor at the last receipt.  If not, deletes the cursor. */
 extern void acknowledged_set_wanted(int producer, bool wanted);
 
 #endif

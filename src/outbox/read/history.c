@@ -1,6 +1,9 @@
 /*
- * A message that has been held stays in its chunk, with a placement that says so.  From then on the
- * held or the released table speaks for it, and if neither does, it has been discarded.
+ * Messages are read from the chunks, then from the held table, then from the released table.
+ *
+ * A message that was ever held is still in its chunk, where its placement says "held".  We skip
+ * that copy, and report its row in one of the other two tables.  If it has none, it has been
+ * discarded.
  */
 #include "postgres.h"
 
@@ -123,7 +126,7 @@ history_seek_replays(History *history, const Cursor *from, const Cursor *to)
 	history->holds[1] = history->releases[1] = 0;
 }
 
-/* False if the message has been held. */
+/* Fills in the partition and offset.  False if the placement says "held". */
 static bool
 describe_delivery(History *history, MessageAddress address)
 {
@@ -166,6 +169,7 @@ describe_row(History *history, const RowScan *scan)
 	MemoryContextSwitchTo(outer);
 	describe_pending(history, &history->held_message.stored.message);
 
+	/* Until a receipt covers its hold or release, a message is pending. */
 	if (scan->table == history->ring->released)
 	{
 		int64 number = DatumGetInt64(row->values[RELEASED_NUMBER]);
@@ -262,7 +266,7 @@ history_find(History *history, const uint8 *id)
 {
 	MemoryContext outer = MemoryContextSwitchTo(history->find_context);
 
-	/* The reader's scans are from the last call, and go with its memory. */
+	/* The reader's scans from the last call are in the memory that is freed here. */
 	reader_end(history->reader);
 	MemoryContextReset(history->find_context);
 	MemoryContextReset(history->entry_context);

@@ -35,7 +35,10 @@ extern void history_close(History *history);
 
 extern const Cursor *history_receipt(const History *history);
 
-/* Each starts a walk for history_next().  Cursors must stay in place during it. */
+/*
+ * Each starts a scan for history_next(): of the messages in any of these states, or of those that
+ * were delivered or held between two receipts.  The cursors must stay valid until it ends.
+ */
 extern void history_seek_states(History *history, int states);
 extern void history_seek_settled(History *history, const Cursor *from, const Cursor *to);
 /* The others leave out the copies that replays made. */

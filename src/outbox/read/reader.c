@@ -1,7 +1,8 @@
 /* Reads stored messages straight from the heap pages. */
 #include "postgres.h"
 
-#include "outbox/read/landmark.h"
+#include "base/host.h"
+#include "outbox/read/id_index.h"
 #include "format/message_id.h"
 #include "outbox/read/reader.h"
 
@@ -24,6 +25,7 @@ reader_create(void)
 void
 reader_seek(Reader *reader, Ring *ring, Snapshot snapshot, const Span *span)
 {
+	host_assert(span->start.chunk >= 0 && span->start.position <= span->last_position);
 	reader->ring = ring;
 	reader->snapshot = snapshot;
 	reader->span = *span;
@@ -34,7 +36,7 @@ reader_seek(Reader *reader, Ring *ring, Snapshot snapshot, const Span *span)
 					 span->start.chunk);
 }
 
-/* Only the first position starts at a later chunk, so it takes a scan of its own. */
+/* A span that starts inside a transaction needs one scan for that, and one for the rest. */
 static bool
 next_chunk(Reader *reader)
 {
@@ -48,6 +50,7 @@ next_chunk(Reader *reader)
 	return chunk_scan_next(&reader->chunks);
 }
 
+/* False at the end of the span.  Raises an error if a chunk is missing or corrupt. */
 static bool
 feed_decoder(Reader *reader)
 {
@@ -100,7 +103,7 @@ find_in_segment(Reader *reader, Ring *ring, Snapshot snapshot, int segment, cons
 	MessageAddress start;
 	const StoredMessage *stored;
 
-	if (!landmark_locate(ring->chunks[segment], snapshot, message_id_serial(id), &start))
+	if (!id_index_find(ring->chunks[segment], snapshot, message_id_serial(id), &start))
 		return NULL;
 	reader_seek(reader, ring, snapshot, &(Span){start, start.position, INT64_MAX});
 	while ((stored = reader_next(reader)) && stored->address.chunk == start.chunk)

@@ -3,6 +3,7 @@
 
 #include "utils/timestamp.h"
 
+#include "base/host.h"
 #include "outbox/disk.h"
 #include "outbox/read/receipts.h"
 
@@ -115,6 +116,7 @@ append(int producer, int segment, int64 round, int32 part, MessageAddress first,
 	Relation table = ring_open_table(RING_RECEIPTS, producer, segment, RowExclusiveLock);
 	bool is_page = part > PART_CURSOR;
 
+	host_assert(round >= 0 && part >= PART_SEAL);
 	disk_make_room(PAGES_PER_ROW);
 	rows_append(
 		table,
@@ -215,6 +217,8 @@ find_page(RowScan *scan, Relation receipts, Snapshot snapshot, MessageAddress ad
 	return rows_first(scan);
 }
 
+/* Loads the page that would have the address: of all segments' candidates, the one that starts
+ * last. */
 static void
 load_page(PlacementFinder *finder, Ring *ring, Snapshot snapshot, MessageAddress address)
 {

@@ -1,4 +1,8 @@
-/* What the relay appends for each round: placement pages, perhaps a seal, and last the receipt. */
+/*
+ * The rows that the relay appends for each round.  First come pages of placements, which give each
+ * message's partition and offset.  A round that holds or releases messages then has a seal.  Last
+ * comes the receipt, with the cursor; the other rows count only once it is there.
+ */
 #ifndef OUTBOX_READ_RECEIPTS_H
 #define OUTBOX_READ_RECEIPTS_H
 
@@ -32,7 +36,8 @@ extern void receipts_delete_after(int producer, Snapshot snapshot, int64 round);
 extern Datum cursor_to_datum(const Cursor *cursor);
 extern void cursor_from_datum(Datum datum, Cursor *cursor);
 
-/* Remembers one page, so that asking in order is quick.  All zeroes is a valid initial state. */
+/* Keeps the last page that it read, so that look-ups in order are quick.  All zeroes is a valid
+ * initial state. */
 typedef struct PlacementFinder
 {
 	PlacementReader reader;

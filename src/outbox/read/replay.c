@@ -6,8 +6,9 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "base/host.h"
 #include "outbox/held/held.h"
-#include "outbox/write/log.h"
+#include "outbox/write/spool.h"
 #include "outbox/read/reader.h"
 #include "outbox/read/receipts.h"
 #include "outbox/read/replay.h"
@@ -35,7 +36,7 @@ typedef struct Walk
 	MemoryContext per_message;
 } Walk;
 
-/* Commit times rise with the position. */
+/* A binary search, since commit times rise with the position. */
 static int64
 first_position_since(Ring *ring, int64 since_us, int64 high_water)
 {
@@ -57,7 +58,10 @@ first_position_since(Ring *ring, int64 since_us, int64 high_water)
 	return low;
 }
 
-/* A copy for a key that has a chain would queue behind newer messages, so there is none. */
+/*
+ * Leaves out a message that was held and never released, and any whose key has held messages now:
+ * its copy would be sent after those, which are newer.
+ */
 static bool
 is_replayable(Walk *walk, const StoredMessage *stored)
 {
@@ -85,9 +89,9 @@ typedef struct Selection
 	bool leaves_out_later_keys;
 } Selection;
 
-/* Also copies the messages, if there is a log. */
+/* Also copies the messages, if there is a spool. */
 static Selection
-select_delivered(Ring *ring, const Cursor *delivered, const Replay *replay, MessageLog *log)
+select_delivered(Ring *ring, const Cursor *delivered, const Replay *replay, Spool *spool)
 {
 	uint32 any_key;
 	Walk walk = {.ring = ring,
@@ -117,8 +121,8 @@ select_delivered(Ring *ring, const Cursor *delivered, const Replay *replay, Mess
 				selection.leaves_out_later_keys |= !bytes_is_null(key);
 			else if (delivered->holds == 0 || is_replayable(&walk, stored))
 			{
-				if (log)
-					log_append_copy(log, &stored->message);
+				if (spool)
+					spool_append_copy(spool, &stored->message);
 				selection.count++;
 				selection.has_keys |= !bytes_is_null(key);
 			}
@@ -135,7 +139,7 @@ check_retained(int producer, int64 since_us)
 	Segment segments[RING_SIZE];
 	int64 reclaimed_until_us = 0;
 
-	/* These locks last until the request is visible, and from then on it holds retention back. */
+	/* These locks prevent truncation until the request commits.  From then on the request does. */
 	for (int segment = 0; segment < RING_SIZE; segment++)
 		table_close(ring_open_table(RING_CHUNKS, producer, segment, AccessShareLock), NoLock);
 
@@ -209,16 +213,18 @@ store_copies(Ring *ring, int segment, const Cursor *delivered, int64 position, c
 		.since_us = DatumGetInt64(values[REPLAY_SINCE_US]),
 		.until_us = request->nulls[REPLAY_UNTIL_US] ? PG_INT64_MAX
 													: DatumGetInt64(values[REPLAY_UNTIL_US])};
-	MessageLog *log = log_create();
+	host_assert(position > 0 && position < FIRST_WRITER_POSITION);
 
-	select_delivered(ring, delivered, &replay, log);
+	Spool *spool = spool_create();
 
-	LogMark size = log_mark(log);
+	select_delivered(ring, delivered, &replay, spool);
 
-	log_store(log, ring->producer, segment, position,
-			  (ChunkHeader){
-				  .committed_us = unix_now_us(), .messages = size.messages, .bytes = size.bytes},
-			  NULL);
+	SpoolSize size = spool_size(spool);
+
+	spool_store(spool, ring->producer, segment, position,
+				(ChunkHeader){
+					.committed_us = unix_now_us(), .messages = size.messages, .bytes = size.bytes},
+				NULL);
 }
 
 /* Returns the error, or NULL if the copies are stored. */

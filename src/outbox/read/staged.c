@@ -7,7 +7,7 @@
 
 struct StagedReader
 {
-	MessageLog *log;
+	Spool *spool;
 	ChunkHeader header;
 	int32 next_chunk;
 	ChunkDecoder decoder;
@@ -25,15 +25,15 @@ free_decoder(void *decoder)
 StagedReader *
 staged_open(int producer)
 {
-	MessageLog *log = stage_log(producer);
+	Spool *spool = stage_spool(producer);
 
-	if (log == NULL || log_mark(log).messages == 0)
+	if (spool == NULL || spool_size(spool).messages == 0)
 		return NULL;
 
 	StagedReader *reader = palloc0(sizeof(StagedReader));
 
-	reader->log = log;
-	reader->header.bytes = log_mark(log).bytes;
+	reader->spool = spool;
+	reader->header.bytes = spool_size(spool).bytes;
 	reader->cleanup = (MemoryContextCallback){.func = free_decoder, .arg = &reader->decoder};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &reader->cleanup);
 	return reader;
@@ -51,7 +51,7 @@ feed_decoder(StagedReader *reader)
 {
 	int32 number = reader->next_chunk++;
 	Bytes payload =
-		chunk_describe(&reader->header, number, log_chunk(reader->log, number, &reader->spare));
+		chunk_describe(&reader->header, number, spool_chunk(reader->spool, number, &reader->spare));
 	int32 size = (int32) chunk_encode(&reader->header, payload, reader->encoded.data);
 
 	return chunk_decoder_feed(&reader->decoder, FIRST_WRITER_POSITION, number,
@@ -88,7 +88,7 @@ staged_find(StagedReader *reader, const uint8 *id)
 	{
 		int32 middle = reader->next_chunk + (end - reader->next_chunk) / 2;
 
-		if (log_chunk(reader->log, middle, &reader->spare)->first_serial <= serial)
+		if (spool_chunk(reader->spool, middle, &reader->spare)->first_serial <= serial)
 			reader->next_chunk = middle;
 		else
 			end = middle;

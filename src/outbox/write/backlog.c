@@ -1,4 +1,4 @@
-/* Measuring the backlog without reading it, and making writers wait for it. */
+/* Measuring the backlog from chunk headers, and making senders wait while it is too large. */
 #include "postgres.h"
 
 #include "access/detoast.h"
@@ -14,6 +14,7 @@
 
 #define EXACT_TRANSACTIONS_FOR_WRITERS 64
 
+/* Counts one transaction, less the `done` messages that have been delivered already. */
 static void
 add(Backlog *backlog, const ChunkHeader *header, int64 done)
 {
@@ -26,6 +27,7 @@ add(Backlog *backlog, const ChunkHeader *header, int64 done)
 		backlog->oldest_us = header->committed_us;
 }
 
+/* Counts all transactions after `counted` at once, from the running totals in the headers. */
 static void
 add_from_totals(Backlog *backlog, Ring *ring, Snapshot snapshot, const ChunkHeader *counted)
 {
@@ -91,7 +93,7 @@ backlog_measure(Ring *ring, Snapshot snapshot, int exact_transactions, Backlog *
 		{
 			ChunkHeader header;
 
-			/* The relay reports a corrupt chunk, and status must live to show that. */
+			/* A corrupt chunk is skipped, so that status can show the relay's error about it. */
 			if (!chunk_header_decode(&scan.data, &header) || header.messages == 0)
 				continue;
 			add(backlog, &header, scan.position == span.start.position ? span.start.ordinal : 0);
@@ -105,6 +107,7 @@ backlog_measure(Ring *ring, Snapshot snapshot, int exact_transactions, Backlog *
 	chunk_scan_end(&scan);
 }
 
+/* Also updates the slot, so that senders can skip this until they have written enough. */
 static int64
 remeasure(Slot *slot)
 {
@@ -125,7 +128,7 @@ void
 backlog_wait_for_room(int producer_number, int64 max_bytes, int max_block_ms)
 {
 	if (RecoveryInProgress())
-		return; /* staging will refuse */
+		return; /* stage_message() will raise the error */
 
 	Slot *slot = slot_find(producer_number);
 	Slot known = slot ? slot_read(slot) : (Slot){0};

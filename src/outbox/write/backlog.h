@@ -1,4 +1,4 @@
-/* How much has committed and is not dealt with yet. */
+/* How much has been committed and not delivered. */
 #ifndef OUTBOX_WRITE_BACKLOG_H
 #define OUTBOX_WRITE_BACKLOG_H
 
@@ -9,12 +9,12 @@ typedef struct Backlog
 	int64 messages; /* pending */
 	int64 held;
 	int64 bytes;	 /* of both */
-	int64 oldest_us; /* its commit time; 0 if there is no backlog */
+	int64 oldest_us; /* commit time of the oldest pending message, or 0 */
 } Backlog;
 
 /*
- * Counts so many transactions exactly.  Any others come from running totals, which also count those
- * that failed at the last moment.
+ * Counts up to `exact_transactions` one by one.  The rest come from running totals, which include
+ * transactions that aborted while they were committing.
  */
 extern void backlog_measure(Ring *ring, Snapshot snapshot, int exact_transactions,
 							Backlog *backlog);

@@ -8,20 +8,23 @@
 
 StaticAssertDecl(PAYLOAD_SIZE <= CHUNK_PAYLOAD_MAX_SIZE, "a decoder has room for any payload");
 
-/* Halving a chunk saves more time in WAL and pages than it takes.  Trying in vain does not. */
-#define LEAST_PAYLOAD_TO_COMPRESS 2048
-#define CHUNKS_BETWEEN_VAIN_TRIES 64
+/*
+ * Compression pays only if it halves a chunk.  A try that fails is wasted time, so after one the
+ * next chunks are stored without trying.
+ */
+#define MIN_PAYLOAD_TO_COMPRESS 2048
+#define CHUNKS_TO_SKIP_AFTER_FAILURE 64
 
 static void
 encode(ChunkHeader *header, Bytes payload, bytea *data)
 {
 	static int until_next_try;
-	bool tries = payload.len >= LEAST_PAYLOAD_TO_COMPRESS && until_next_try-- == 0;
+	bool tries = payload.len >= MIN_PAYLOAD_TO_COMPRESS && until_next_try-- == 0;
 
 	header->is_compressed = tries;
 	SET_VARSIZE(data, VARHDRSZ + chunk_encode(header, payload, VARDATA(data)));
 	if (tries)
-		until_next_try = header->is_compressed ? 0 : CHUNKS_BETWEEN_VAIN_TRIES;
+		until_next_try = header->is_compressed ? 0 : CHUNKS_TO_SKIP_AFTER_FAILURE;
 }
 
 Bytes
@@ -45,18 +48,20 @@ chunk_write(ChunkWriter *writer, int32 number, const StagedChunk *chunk)
 	Bytes payload = chunk_describe(header, number, chunk);
 	PGAlignedBlock data;
 
+	host_assert(chunk->carried <= payload.len && (number > 0 || chunk->carried == 0));
 	encode(header, payload, (bytea *) data.data);
 
-	bool has_serial = writer->landmark && chunk->carried < payload.len;
-	bool is_landmark =
-		has_serial && landmark_advance(writer->landmark, writer->table, address, header->is_last);
+	/* A chunk that only continues a long message has no serial to be found by. */
+	bool has_serial = writer->last_indexed && chunk->carried < payload.len;
+	bool is_indexed = has_serial && id_index_needs_entry(writer->last_indexed, writer->table,
+														 address, header->is_last);
 
 	pages_make_room(writer->table, CHUNK_ROW_OVERHEAD + VARSIZE_ANY_EXHDR(data.data),
 					chunks_for(header->bytes) - number);
 	rows_append(writer->table,
 				&(Row){.values = {Int64GetDatum(address.position),
 								  Int64GetDatum(chunk->first_serial), Int32GetDatum(number),
-								  BoolGetDatum(is_landmark), PointerGetDatum(data.data)},
+								  BoolGetDatum(is_indexed), PointerGetDatum(data.data)},
 					   .nulls = {[CHUNK_FIRST_SERIAL] = !has_serial}},
-				is_landmark);
+				is_indexed);
 }

@@ -2,7 +2,7 @@
 #ifndef OUTBOX_WRITE_CHUNK_WRITER_H
 #define OUTBOX_WRITE_CHUNK_WRITER_H
 
-#include "outbox/read/landmark.h"
+#include "outbox/read/id_index.h"
 
 /* A chunk's row fills one heap page, and is never toasted. */
 #define CHUNK_ROW_OVERHEAD (MAXALIGN(SizeofHeapTupleHeader + 1) + 8 + 8 + 4 + 4 + VARHDRSZ)
@@ -10,9 +10,9 @@
 
 typedef struct StagedChunk
 {
-	int64 first_ordinal;
-	int64 first_serial; /* no message that starts here has a lower one */
-	int32 carried;
+	int64 first_ordinal; /* how many messages start in earlier chunks */
+	int64 first_serial;	 /* no message that starts here has a lower one */
+	int32 carried;		 /* leading bytes that belong to one of the earlier messages */
 	char payload[PAYLOAD_SIZE];
 } StagedChunk;
 
@@ -20,8 +20,8 @@ typedef struct ChunkWriter
 {
 	Relation table;
 	int64 position;
-	ChunkHeader header; /* as the first chunk has it, with the transaction's size */
-	Landmark *landmark; /* this backend's last; NULL if the messages need not be found by id */
+	ChunkHeader header;			/* as the first chunk has it, with the transaction's size */
+	IndexedChunk *last_indexed; /* NULL if the messages need not be found by id */
 } ChunkWriter;
 
 /* Every chunk but the last is full. */

@@ -9,36 +9,38 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "base/host.h"
 #include "outbox/activation.h"
-#include "outbox/write/log.h"
+#include "outbox/write/spool.h"
 #include "format/message_id.h"
 #include "outbox/ring.h"
 #include "outbox/shared.h"
 #include "outbox/write/stage.h"
 
-/* Where the log ended when a subtransaction first added to it. */
+/* What to go back to if a subtransaction aborts.  Made when it first sends or discards. */
 typedef struct Savepoint
 {
 	SubTransactionId id;
-	MessageLog *log;
-	LogMark mark;
+	Spool *spool;
+	SpoolSize size;
 	struct Savepoint *outer;
 } Savepoint;
 
+/* What the transaction has sent through one producer. */
 typedef struct Stage
 {
-	MessageLog *log;
-	Oid ring;
+	Spool *spool;
+	Oid ring; /* tells whether the extension has been dropped since */
 	Savepoint *savepoint;
 	Slot *slot; /* once it has a position in flight */
-	Landmark landmark;
+	IndexedChunk last_indexed;
 } Stage;
 
 static Stage stages[MAX_PRODUCERS_PER_DATABASE];
-static Landmark committed_landmarks[MAX_PRODUCERS_PER_DATABASE];
+static IndexedChunk last_indexed[MAX_PRODUCERS_PER_DATABASE];
 static bool has_staged;
 static bool is_committing;
-static int64 first_serial;
+static int64 first_serial; /* of this transaction's first message */
 
 static void
 check_can_stage(void)
@@ -65,9 +67,9 @@ open_stage(Stage *stage, int producer)
 {
 	stage->ring = ring_identity(producer);
 	if (!has_staged)
-		first_serial = log_next_serial();
+		first_serial = spool_next_serial();
 	has_staged = true;
-	stage->log = log_create();
+	stage->spool = spool_create();
 }
 
 static void
@@ -80,7 +82,8 @@ prepare_for_rollback(Stage *stage)
 
 	Savepoint *savepoint = MemoryContextAlloc(TopTransactionContext, sizeof(Savepoint));
 
-	*savepoint = (Savepoint){current, stage->log, log_mark(stage->log), stage->savepoint};
+	host_assert(stage->savepoint == NULL || stage->savepoint->id < current);
+	*savepoint = (Savepoint){current, stage->spool, spool_size(stage->spool), stage->savepoint};
 	stage->savepoint = savepoint;
 }
 
@@ -90,30 +93,30 @@ stage_message(int producer_number, Message *message)
 	Stage *stage = &stages[producer_number];
 
 	check_can_stage();
-	if (stage->log == NULL)
+	if (stage->spool == NULL)
 		open_stage(stage, producer_number);
 	prepare_for_rollback(stage);
-	log_append(stage->log, message);
+	spool_append(stage->spool, message);
 }
 
-MessageLog *
-stage_log(int producer)
+Spool *
+stage_spool(int producer)
 {
-	return stages[producer].log;
+	return stages[producer].spool;
 }
 
 int64
 stage_discard(int producer)
 {
 	Stage *stage = &stages[producer];
-	int64 count = stage->log ? log_mark(stage->log).messages : 0;
+	int64 count = stage->spool ? spool_size(stage->spool).messages : 0;
 
 	if (count == 0)
 		return 0;
 	prepare_for_rollback(stage);
 
-	/* The old log stays as it is, for a rollback and for scans that are under way. */
-	stage->log = log_create();
+	/* The old spool stays as it is, for a rollback and for scans that are under way. */
+	stage->spool = spool_create();
 	return count;
 }
 
@@ -121,7 +124,7 @@ bool
 stage_contains(const uint8 *id)
 {
 	return has_staged && message_id_serial(id) >= first_serial &&
-		   message_id_serial(id) < log_next_serial();
+		   message_id_serial(id) < spool_next_serial();
 }
 
 static void
@@ -133,9 +136,10 @@ end_subtransaction(Stage *stage, bool committed, SubTransactionId id, SubTransac
 		return;
 	if (!committed)
 	{
-		stage->log = savepoint->log;
-		log_cut_back(stage->log, savepoint->mark);
+		stage->spool = savepoint->spool;
+		spool_truncate(stage->spool, savepoint->size);
 	}
+	/* A parent that has no entry of its own inherits this one. */
 	else if (parent != (savepoint->outer ? savepoint->outer->id : TopSubTransactionId))
 	{
 		savepoint->id = parent;
@@ -157,10 +161,11 @@ on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId pare
 static void
 write_to_outbox(Stage *stage, int producer, bool prepared)
 {
-	LogMark size = log_mark(stage->log);
+	SpoolSize size = spool_size(stage->spool);
 	ChunkHeader header = {.prepared = prepared, .messages = size.messages, .bytes = size.bytes};
 	int segment;
 
+	host_assert(stage->slot == NULL && (size.messages > 0) == (size.bytes > 0));
 	if (size.messages > 0)
 	{
 		if (ring_identity(producer) != stage->ring)
@@ -170,19 +175,22 @@ write_to_outbox(Stage *stage, int producer, bool prepared)
 
 		Slot *slot = slot_acquire(producer);
 
-		/* A restore may be loading rows behind the counter's back. */
+		/* Until a database is activated, a restore may add rows at higher positions. */
 		if (!activation_was_seen(producer, stage->ring))
 			slot_reseed(slot);
 
 		int64 position = slot_take_position(slot, &header, &segment);
 
 		stage->slot = slot;
-		stage->landmark = committed_landmarks[producer];
-		log_store(stage->log, producer, segment, position, header, &stage->landmark);
+		stage->last_indexed = last_indexed[producer];
+		spool_store(stage->spool, producer, segment, position, header, &stage->last_indexed);
 	}
 }
 
-/* By now the outcome is visible to all, so whoever finds the position finished can rely on that. */
+/*
+ * Runs once the commit or abort is visible to all.  The relay relies on that: a position that is no
+ * longer in flight, and has no rows, will never have any.
+ */
 static void
 finish(XLogRecPtr commit_lsn)
 {
@@ -195,7 +203,7 @@ finish(XLogRecPtr commit_lsn)
 			continue;
 		slot_finish_position(stages[producer].slot, commit_lsn);
 		if (!XLogRecPtrIsInvalid(commit_lsn))
-			committed_landmarks[producer] = stages[producer].landmark;
+			last_indexed[producer] = stages[producer].last_indexed;
 	}
 	memset(stages, 0, sizeof(stages));
 	has_staged = false;
@@ -210,9 +218,9 @@ on_transaction(XactEvent event, void *argument)
 		case XACT_EVENT_PRE_PREPARE:
 			is_committing = true;
 			for (int producer = 0; has_staged && producer < MAX_PRODUCERS_PER_DATABASE; producer++)
-				if (stages[producer].log)
+				if (stages[producer].spool)
 					write_to_outbox(&stages[producer], producer, event == XACT_EVENT_PRE_PREPARE);
-			logs_close_files();
+			spools_close_files();
 			break;
 		case XACT_EVENT_COMMIT:
 			finish(XactLastCommitEnd);

@@ -2,7 +2,7 @@
 #ifndef OUTBOX_WRITE_STAGE_H
 #define OUTBOX_WRITE_STAGE_H
 
-#include "outbox/write/log.h"
+#include "outbox/write/spool.h"
 
 /*
  * Gives the message an id and copies it.  Raises an error if the library is not preloaded, or the
@@ -14,7 +14,7 @@ extern void stage_message(int producer_number, Message *message);
 extern bool stage_contains(const uint8 *id);
 
 /* NULL if nothing has been staged for that producer. */
-extern MessageLog *stage_log(int producer);
+extern Spool *stage_spool(int producer);
 
 /* Drops the staged messages, unless the subtransaction rolls back.  Returns how many. */
 extern int64 stage_discard(int producer);

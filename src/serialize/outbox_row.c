@@ -6,11 +6,9 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "api/outbox_row.h"
+#include "serialize/outbox_row.h"
 #include "pg/catalog.h"
-#include "outbox/shared.h"
 #include "serialize/headers.h"
-#include "serialize/utf8.h"
 #include "pg/unix_time.h"
 
 static const char *const state_names[] = {[MESSAGE_PENDING] = "pending",
@@ -79,22 +77,4 @@ outbox_row(const char *producer, const HistoryEntry *entry, bool with_payload, R
 		row_set(row, OUTBOX_DELIVERED_AT, TimestampTzGetDatum(entry->settled_at));
 	if (entry->state == MESSAGE_HELD)
 		row_set(row, OUTBOX_ERROR, CStringGetTextDatum(visible_error(entry->error)));
-}
-
-PG_FUNCTION_INFO_V1(kproducer_readable);
-
-Datum
-kproducer_readable(PG_FUNCTION_ARGS)
-{
-	Bytes bytes = datum_bytes(PG_GETARG_DATUM(0));
-
-	if (memchr(bytes.data, '\0', bytes.len) == NULL && is_utf8(bytes) &&
-		try_convert_encoding(&bytes, PG_UTF8, GetDatabaseEncoding()))
-		return bytes_datum(bytes);
-
-	char *hex = palloc(2 + (Size) bytes.len * 2);
-
-	hex[0] = '\\';
-	hex[1] = 'x';
-	return bytes_datum((Bytes){hex, 2 + (int32) hex_encode(bytes.data, bytes.len, hex + 2)});
 }

@@ -1,12 +1,17 @@
 /*
- * A backend's serials rise from a random start, so a message starts in the chunk with the greatest
- * first serial that is not above its own.  Indexing that of every chunk would be a quarter of what
- * a small transaction costs.  So two kinds are left out, and found by walking on from a landmark:
- * the next few chunks of its transaction, and the backend's one-chunk transactions close behind it.
+ * Each message id ends in a serial number, which a backend counts up from a random start.  A
+ * chunk's row has the first serial in it, so a message starts in the chunk with the greatest first
+ * serial that is not above its own.
+ *
+ * An index entry for every chunk would be a quarter of the cost of a small transaction.  So a chunk
+ * gets none if a short scan from the same backend's last indexed chunk will reach it.  That is so
+ * for the next few chunks of that transaction, and for one-chunk transactions at the next few
+ * positions.
  */
 #include "postgres.h"
 
-#include "outbox/read/landmark.h"
+#include "base/host.h"
+#include "outbox/read/id_index.h"
 
 #define REACH_IN_CHUNKS 16
 #define REACH_IN_POSITIONS 128
@@ -21,9 +26,10 @@ is_in_reach(MessageAddress from, MessageAddress to, bool ends_transaction)
 }
 
 bool
-landmark_advance(Landmark *last, Relation chunks, MessageAddress address, bool ends_transaction)
+id_index_needs_entry(IndexedChunk *last, Relation chunks, MessageAddress address,
+					 bool ends_transaction)
 {
-	Landmark here = {address, RelationGetRelid(chunks), chunks->rd_rel->relfilenode};
+	IndexedChunk here = {address, RelationGetRelid(chunks), chunks->rd_rel->relfilenode};
 
 	if (here.table == last->table && here.file == last->file &&
 		is_in_reach(last->address, address, ends_transaction))
@@ -63,24 +69,27 @@ consider(Search *search, const Row *row)
 	return first <= search->serial;
 }
 
-/* False if the search ends in this transaction. */
+/* Scans the chunks after the indexed one.  False if it passes the serial, which ends the search. */
 static bool
-walk_chunks(Search *search, MessageAddress landmark)
+walk_chunks(Search *search, MessageAddress indexed)
 {
 	bool goes_on = true;
 	RowScan rows;
 
 	rows_begin(&rows, search->chunks, "pkey", ForwardScanDirection, search->snapshot,
-			   EQ(CHUNK_POSITION, Int64GetDatum(landmark.position)),
-			   GT(CHUNK_NUMBER, Int32GetDatum(landmark.chunk)),
-			   LE(CHUNK_NUMBER, Int32GetDatum(landmark.chunk + REACH_IN_CHUNKS)));
+			   EQ(CHUNK_POSITION, Int64GetDatum(indexed.position)),
+			   GT(CHUNK_NUMBER, Int32GetDatum(indexed.chunk)),
+			   LE(CHUNK_NUMBER, Int32GetDatum(indexed.chunk + REACH_IN_CHUNKS)));
 	while (goes_on && rows_next(&rows))
 		goes_on = consider(search, &rows.row);
 	rows_end(&rows);
 	return goes_on;
 }
 
-/* Stops at a transaction of several chunks, to avoid reading it.  Returns how far it got. */
+/*
+ * Scans the one-chunk transactions in a range.  It stops at a larger one, so that the caller can
+ * skip the rest of it, and returns the position that it got to.
+ */
 static int64
 walk_transactions(Search *search, int64 after, int64 last)
 {
@@ -104,7 +113,7 @@ walk_transactions(Search *search, int64 after, int64 last)
 }
 
 bool
-landmark_locate(Relation chunks, Snapshot snapshot, int64 serial, MessageAddress *start)
+id_index_find(Relation chunks, Snapshot snapshot, int64 serial, MessageAddress *start)
 {
 	Search search = {chunks, snapshot, serial, -1};
 	RowScan rows;
@@ -115,12 +124,13 @@ landmark_locate(Relation chunks, Snapshot snapshot, int64 serial, MessageAddress
 		return false;
 	consider(&search, &rows.row);
 
-	MessageAddress landmark = search.address;
-	int64 last = landmark.position + REACH_IN_POSITIONS;
+	MessageAddress indexed = search.address;
+	int64 last = indexed.position + REACH_IN_POSITIONS;
 
-	if (walk_chunks(&search, landmark))
-		for (int64 position = landmark.position; position < last;)
+	if (walk_chunks(&search, indexed))
+		for (int64 position = indexed.position; position < last;)
 			position = walk_transactions(&search, position, last);
+	host_assert(search.nearest >= 0 && search.nearest <= serial);
 	*start = search.address;
 	return true;
 }
