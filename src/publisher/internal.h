@@ -103,7 +103,8 @@ typedef enum Settlement
 	SETTLE_NOTHING,
 	SETTLE_COMMIT,
 	SETTLE_ABORT,
-	SETTLE_RESEND
+	SETTLE_RESEND,
+	SETTLE_CURSOR /* aborts on the partition of __consumer_offsets that has the cursor */
 } Settlement;
 
 typedef struct Round
@@ -238,6 +239,7 @@ extern bool suspect_find(Publisher *publisher, const KafkaSuspect *seen, Suspect
 
 /* settle.c */
 extern bool settle_if_due(Publisher *publisher); /* true if it went to another step */
+extern void settle_cursor(Publisher *publisher);
 extern void settle_take_step(Publisher *publisher);
 
 /* read.c */

@@ -10,6 +10,7 @@
 #define LEAST_BACKOFF MILLISECONDS(1)
 #define MOST_BACKOFF MILLISECONDS(1000)
 #define LEAST_ROUND_BYTES ((int64_t) 64 * 1024)
+#define UNSTABLE_CURSOR_LIMIT MILLISECONDS(2000)
 #define ADOPTION_RETRY MILLISECONDS(10)
 
 void
@@ -171,4 +172,7 @@ recovery_await_cursor(Publisher *publisher)
 	}
 	else if (result)
 		recover(publisher, result);
+	else if (kafka_call_is_unstable(publisher->cursor_call) &&
+			 publisher->now - publisher->step_since > UNSTABLE_CURSOR_LIMIT)
+		settle_cursor(publisher);
 }

@@ -14,7 +14,7 @@
 #include "kafka/protocol/util.h"
 
 #define RESEND_STEP_MESSAGES 1024
-#define RESEND_RECHECK MILLISECONDS(50)
+#define RECHECK_INTERVAL MILLISECONDS(50)
 
 static void
 set_open(Suspect *suspect, int64_t first_offset, int64_t open_through)
@@ -31,6 +31,14 @@ forget_messages(Publisher *publisher, Suspect *suspect)
 	suspect->stage = SUSPECT_WATCHED;
 	suspect->end_offset = 0;
 	store_write_suspect(publisher->store, suspect);
+}
+
+/* A stable offset below ours with nothing stuck means a new log: the topic or its data was lost. */
+static bool
+is_still_open(const KafkaSuspect *seen, const Suspect *suspect)
+{
+	return seen->stable_offset == suspect->open_through ||
+		   (seen->stable_offset < suspect->open_through && seen->is_stuck);
 }
 
 /* Updates the stage from the leader's answer.  False if another producer's transaction hides ours.
@@ -65,7 +73,7 @@ update_stage(Publisher *publisher, const KafkaSuspect *seen, Suspect *suspect)
 static Settlement
 choose_settlement(const KafkaSuspect *seen, const Suspect *suspect)
 {
-	if (suspect->stage == SUSPECT_OPEN && seen->stable_offset <= suspect->open_through)
+	if (suspect->stage == SUSPECT_OPEN && is_still_open(seen, suspect))
 	{
 		/* If the old leader's log ended with our last committed record, no aborted one follows. */
 		bool is_mixed = seen->may_have_aborted && seen->epoch_start != suspect->end_offset &&
@@ -194,21 +202,43 @@ resend_some(Publisher *publisher, Topic *topic)
 		suspect->first_offset = kept->offset + 1;
 		publisher->has_progressed = true;
 	}
-	wake_by(publisher, publisher->now + RESEND_RECHECK);
+	wake_by(publisher, publisher->now + RECHECK_INTERVAL);
 	return false;
+}
+
+/*
+ * The marker of the cursor's group can be dropped too, and then Kafka's cursor never becomes
+ * stable. Aborting it falls back on the last receipt, which may repeat a round in doubt but skips
+ * nothing.
+ */
+void
+settle_cursor(Publisher *publisher)
+{
+	publisher->host.warn(publisher->host.context,
+						 "Kafka left a transaction open on the cursor's group; aborting it");
+	recovery_cancel(publisher);
+	cursor_copy(&publisher->round.extent.end, &publisher->cursor);
+	publisher->round.settlement = SETTLE_CURSOR;
+	round_prepare(publisher);
+	round_begin(publisher);
+	go_to(publisher, STEP_READ);
 }
 
 void
 settle_take_step(Publisher *publisher)
 {
 	Round *round = &publisher->round;
-	Topic *topic = topic_named(publisher, bytes_of_string(round->suspect.topic));
-	KafkaTopic *handle = topic_handle(publisher, topic);
+	Topic *topic = NULL;
 
-	kafka_suspect_settle(handle, round->suspect.partition);
-	if (round->settlement == SETTLE_ABORT)
+	if (round->settlement != SETTLE_CURSOR)
 	{
-		if (kafka_suspect_is_enlisted(handle, round->suspect.partition))
+		topic = topic_named(publisher, bytes_of_string(round->suspect.topic));
+		kafka_suspect_settle(topic_handle(publisher, topic), round->suspect.partition);
+	}
+	if (round->settlement == SETTLE_ABORT || round->settlement == SETTLE_CURSOR)
+	{
+		wake_by(publisher, publisher->now + RECHECK_INTERVAL);
+		if (kafka_markers_are_enlisted(publisher->producer))
 			recovery_restart(publisher);
 	}
 	else if (round->settlement == SETTLE_COMMIT || resend_some(publisher, topic))

@@ -100,12 +100,12 @@ class Outage:
         return len(self.kafka.read(self.topic, committed=False))
 
 
-def three_brokers(**options):
+def three_brokers(offsets_on=(STEADY, 2), **options):
     """Their internal topics lie on the first two, so that the last can die without more ado."""
     with KafkaCluster(nodes=3, properties={"min.insync.replicas": 1}, **options) as cluster:
-        for name in ("__consumer_offsets", "__transaction_state"):
+        for name, nodes in ("__consumer_offsets", offsets_on), ("__transaction_state", (STEADY, 2)):
             config = {"cleanup.policy": "compact"}
-            cluster.create_topic(name, 3, config, replica_assignment=[[STEADY, 2]] * 3)
+            cluster.create_topic(name, 3, config, replica_assignment=[list(nodes)] * 3)
         yield cluster
 
 
@@ -178,6 +178,18 @@ def test_an_abort_is_completed_before_the_next_commit(outage, crash):
     outage.deliver_elsewhere()
     outage.end()
     assert outage.copies_written() == 200
+
+
+@pytest.mark.soak
+def test_a_cursor_whose_marker_was_dropped_does_not_stop_recovery(make_db, cleanup):
+    for kafka in three_brokers(offsets_on=[3]):
+        outage = Outage(kafka, cleanup.enter_context(Proxy(kafka.bootstrap)), make_db())
+        outage.lose_marker(lambda frame: None)
+        wait_until(lambda outage=outage: outage.db.value(KEPT) == 100)
+        outage.end()
+        assert outage.copies_written() == 100
+        assert "open on the cursor's group" in outage.db.cluster.log()
+        outage.deliver_elsewhere()
 
 
 @pytest.mark.soak

@@ -264,6 +264,9 @@ lose_cursor(World *world)
 
 	trace(world, "Kafka loses the cursor");
 	world->may_repeat = true;
+	model->drops_group_marker = one_in(world, 2);
+	if (model->drops_group_marker)
+		return;
 	model_set_offset(&model_group(model, bytes_of_string("cursor"))->committed, -1, NULL_BYTES);
 	if (topic && one_in(world, 2))
 		model_delete_topic(topic);

@@ -73,7 +73,7 @@ typedef struct ModelPartition
 	int32_t leader_epoch;
 	int epoch_start; /* the log's length when that epoch began */
 	bool enlisted;
-	bool ends_with_marker; /* markers have no place in this log, but move the stable offset */
+	int last_markers; /* they have no place in this log, but move the stable offset */
 	ModelWriter *writers;
 	ModelRecord *log;
 	int count;
@@ -168,6 +168,7 @@ typedef struct Model
 	ModelLink *links;
 
 	int dropped_markers;
+	bool drops_group_marker; /* once */
 	int requests[KAFKA_API_COUNT];
 	int largest_request;
 	int most_in_flight; /* on one connection */

@@ -53,7 +53,7 @@ model_write_marker(Model *model, ModelPartition *partition, bool commit)
 {
 	note_epoch(model, partition, model->transaction.producer_id, model->transaction.epoch);
 	partition->enlisted = false;
-	partition->ends_with_marker = true;
+	partition->last_markers++;
 	for (int i = 0; i < partition->count; i++)
 		if (partition->log[i].visibility == MODEL_OPEN)
 			partition->log[i].visibility = commit ? MODEL_COMMITTED : MODEL_ABORTED;
@@ -107,7 +107,7 @@ static void
 append(Model *model, ModelPartition *partition, ModelBatch *batch)
 {
 	batch->base_offset = partition->count;
-	partition->ends_with_marker = false;
+	partition->last_markers = 0;
 	for (int32_t i = 0; i < batch->count; i++)
 	{
 		ModelRecord *record = &batch->records[i];

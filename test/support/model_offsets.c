@@ -8,7 +8,7 @@ model_stable_offset(const ModelPartition *partition)
 
 	while (offset < partition->count && partition->log[offset].visibility != MODEL_OPEN)
 		offset++;
-	return offset + (offset == partition->count && partition->ends_with_marker);
+	return offset == partition->count ? offset + partition->last_markers : offset;
 }
 
 static int

@@ -47,14 +47,16 @@ write_markers(Model *model, bool commit)
 		model->transaction.due_at = model->now + MARKER_RETRY_US;
 		return;
 	}
-	for (ModelGroup *group = model->groups; group < model->groups + MODEL_MAX_GROUPS; group++)
+	for (ModelGroup *group = model->groups;
+		 group < model->groups + MODEL_MAX_GROUPS && !model->drops_group_marker; group++)
 	{
 		if (commit && group->pending.metadata)
 			model_set_offset(&group->committed, group->pending.offset,
 							 bytes_of_string(group->pending.metadata));
 		model_set_offset(&group->pending, -1, NULL_BYTES);
 	}
-	model->transaction.group_enlisted = false;
+	model->dropped_markers += model->drops_group_marker;
+	model->transaction.group_enlisted = model->drops_group_marker = false;
 	model->transaction.phase = commit ? MODEL_COMPLETE_COMMIT : MODEL_COMPLETE_ABORT;
 	model->transaction.due_at = KAFKA_NEVER;
 }

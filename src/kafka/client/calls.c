@@ -12,6 +12,7 @@ struct KafkaCall
 	int64_t offset;
 	char *metadata;
 	bool require_stable;
+	bool is_unstable;
 	KafkaNewTopic new_topic;
 	char *configs; /* our copy of new_topic's */
 	int32_t controller_id;
@@ -133,6 +134,7 @@ read_fetch(KafkaRequest *request, WireReader *reader)
 	host_free(call->metadata);
 	call->metadata = kafka_copy_string(metadata);
 	error = group_error != KAFKA_NONE ? group_error : error;
+	call->is_unstable = error == KAFKA_UNSTABLE_OFFSET_COMMIT;
 	/* Some brokers say in these ways that there is no offset. */
 	if (error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION || error == KAFKA_GROUP_ID_NOT_FOUND)
 	{
@@ -333,6 +335,12 @@ const KafkaCallResult *
 kafka_call_result(const KafkaCall *call)
 {
 	return call->finished ? &call->result : NULL;
+}
+
+bool
+kafka_call_is_unstable(const KafkaCall *call)
+{
+	return call->is_unstable;
 }
 
 void

@@ -92,6 +92,9 @@ extern KafkaCall *kafka_ensure_topic(KafkaClient *client, const char *topic,
 
 /* NULL while the call is in progress. */
 extern const KafkaCallResult *kafka_call_result(const KafkaCall *call);
+/* Whether a fetch that requires a stable offset was last told that a transaction has one pending.
+ */
+extern bool kafka_call_is_unstable(const KafkaCall *call);
 extern void kafka_call_free(KafkaCall *call);
 
 #endif

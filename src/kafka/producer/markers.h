@@ -67,7 +67,9 @@ extern void kafka_suspect_saved(KafkaTopic *topic, int32_t partition);
 
 /* Adds the suspect to the round just begun, which gives it that round's marker. */
 extern void kafka_suspect_settle(KafkaTopic *topic, int32_t partition);
-extern bool kafka_suspect_is_enlisted(KafkaTopic *topic, int32_t partition);
+
+/* Whether the round's offset and partitions are in its transaction, so that each gets a marker. */
+extern bool kafka_markers_are_enlisted(const KafkaProducer *producer);
 
 extern void kafka_suspect_clear(KafkaTopic *topic, int32_t partition);
 

@@ -115,9 +115,10 @@ kafka_suspect_settle(KafkaTopic *topic, int32_t index)
 }
 
 bool
-kafka_suspect_is_enlisted(KafkaTopic *topic, int32_t partition)
+kafka_markers_are_enlisted(const KafkaProducer *producer)
 {
-	return kafka_topic_partition(topic, partition)->enlisted;
+	return producer->transaction.offset_accepted &&
+		   producer->transaction.enlisted == producer->partition_count;
 }
 
 void
