@@ -18,9 +18,9 @@
 #include "outbox/write/stage.h"
 #include "relay/control.h"
 #include "relay/launcher.h"
-#include "relay/metrics.h"
+#include "outbox/workers/metrics.h"
 #include "relay/relay.h"
-#include "outbox/roster.h"
+#include "outbox/workers/state.h"
 
 KPRODUCER_MODULE_MAGIC;
 

@@ -11,7 +11,7 @@
 #include "relay/control.h"
 #include "relay/halt.h"
 #include "connect/link.h"
-#include "relay/options.h"
+#include "connect/publisher_options.h"
 
 #define ANSWER_TIMEOUT_US 2000000
 #define WATCH_TIMEOUT_US 8000000

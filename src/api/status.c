@@ -14,7 +14,7 @@
 #include "pg/catalog.h"
 #include "relay/halt.h"
 #include "relay/relay.h"
-#include "outbox/roster.h"
+#include "outbox/workers/state.h"
 #include "pg/unix_time.h"
 
 #define EXACT_TRANSACTIONS 20000

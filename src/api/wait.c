@@ -18,7 +18,7 @@
 #include "outbox/read/receipts.h"
 #include "outbox/read/replay.h"
 #include "outbox/write/stage.h"
-#include "outbox/roster.h"
+#include "outbox/workers/state.h"
 
 /* wait() does not report a hold at once, since the broker may still be creating the topic. */
 #define HOLD_GRACE_MS 3000

@@ -22,7 +22,7 @@
 #include "outbox/store_server.h"
 #include "pg/catalog.h"
 #include "relay/control.h"
-#include "outbox/roster.h"
+#include "outbox/workers/state.h"
 
 #define STOP_POLL_MS 10
 #define STOP_POLLS 400

@@ -26,7 +26,7 @@
 #include "pg/compat.h"
 #include "pg/catalog.h"
 #include "relay/launcher.h"
-#include "outbox/roster.h"
+#include "outbox/workers/state.h"
 
 #define RESTART_DELAY_MS 100
 #define MOST_RESTART_DELAY_MS 3000

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "relay/launcher.h"
-#include "relay/options.h"
+#include "connect/publisher_options.h"
 #include "relay/worker.h"
 #include "connect/link.h"
 

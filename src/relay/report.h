@@ -3,7 +3,7 @@
 #define RELAY_REPORT_H
 
 #include "publisher/publisher.h"
-#include "outbox/roster.h"
+#include "outbox/workers/state.h"
 
 extern void report_init(Slot *slot, const char *producer_name);
 

@@ -3,7 +3,7 @@
 #define RELAY_WORKER_H
 
 #include "pg/compat.h"
-#include "outbox/roster.h"
+#include "outbox/workers/state.h"
 
 /*
  * Registers this process as the slot's worker of that kind, and connects.  If the producer exists,

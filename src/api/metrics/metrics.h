@@ -2,7 +2,7 @@
 #ifndef API_METRICS_METRICS_H
 #define API_METRICS_METRICS_H
 
-#include "relay/metrics.h"
+#include "outbox/workers/metrics.h"
 
 /* Rates, averages and maxima are over the recent windows; the rest count from the server's start.
  */

@@ -13,7 +13,7 @@
 #include "outbox/read/receipts.h"
 #include "outbox/read/replay.h"
 #include "outbox/segments.h"
-#include "outbox/roster.h"
+#include "outbox/workers/state.h"
 #include "pg/unix_time.h"
 
 #define TABLE "replays"

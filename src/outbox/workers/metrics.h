@@ -1,6 +1,6 @@
 /* The relay's counters, in shared memory.  Whoever reads them works out the rates. */
-#ifndef RELAY_METRICS_H
-#define RELAY_METRICS_H
+#ifndef OUTBOX_WORKERS_METRICS_H
+#define OUTBOX_WORKERS_METRICS_H
 
 #include "kafka/producer/metrics.h"
 #include "nodes/pg_list.h"

@@ -1,6 +1,6 @@
 /* Each slot's background workers, and what they have to say about themselves, in shared memory. */
-#ifndef OUTBOX_ROSTER_H
-#define OUTBOX_ROSTER_H
+#ifndef OUTBOX_WORKERS_STATE_H
+#define OUTBOX_WORKERS_STATE_H
 
 #include "outbox/shared.h"
 

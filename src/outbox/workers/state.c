@@ -10,7 +10,7 @@
 #include "storage/shmem.h"
 #include "utils/timestamp.h"
 
-#include "outbox/roster.h"
+#include "outbox/workers/state.h"
 
 #define RATE_WINDOW_SECONDS 2.0
 

@@ -9,7 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "outbox/ring.h"
-#include "relay/options.h"
+#include "connect/publisher_options.h"
 
 /*
  * Large enough that committing is a small part of a round, and small enough to repeat.  Tests reach

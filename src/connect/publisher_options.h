@@ -1,6 +1,6 @@
 /* A producer's settings, in the form that the publisher takes.  Strings are palloc'd. */
-#ifndef RELAY_OPTIONS_H
-#define RELAY_OPTIONS_H
+#ifndef CONNECT_PUBLISHER_OPTIONS_H
+#define CONNECT_PUBLISHER_OPTIONS_H
 
 #include "settings/producers.h"
 #include "publisher/publisher.h"

@@ -12,7 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "base/host.h"
-#include "relay/metrics.h"
+#include "outbox/workers/metrics.h"
 #include "pg/unix_time.h"
 
 #define TRANCHE "kproducer metrics"
