@@ -19,7 +19,6 @@
 #include "relay/control.h"
 #include "relay/launcher.h"
 #include "outbox/workers/metrics.h"
-#include "relay/relay.h"
 #include "outbox/workers/state.h"
 
 KPRODUCER_MODULE_MAGIC;
@@ -34,7 +33,7 @@ request_shared_memory(void)
 {
 	if (next_request_hook)
 		next_request_hook();
-	RequestAddinShmemSpace(add_size(add_size(shared_size(), roster_size()), startup_size()));
+	RequestAddinShmemSpace(add_size(add_size(shared_size(), workers_size()), startup_size()));
 	RequestNamedLWLockTranche(EXTENSION_NAME, 1);
 	metrics_request_memory();
 }
@@ -46,7 +45,7 @@ attach_shared_memory(void)
 		next_startup_hook();
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
 	shared_attach();
-	roster_attach();
+	workers_attach();
 	startup_attach();
 	metrics_attach();
 	LWLockRelease(AddinShmemInitLock);

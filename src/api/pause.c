@@ -1,28 +1,20 @@
-/* kproducer.pause and kproducer.resume. */
+/*
+ * kproducer.pause and kproducer.resume.  Relays learn of these as they learn of a changed setting,
+ * so each applies to every message that commits with it or later.
+ */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/inval.h"
 
 #include "api/arguments.h"
 #include "pg/compat.h"
 #include "outbox/activation.h"
-#include "pg/catalog.h"
-#include "relay/control.h"
-#include "relay/halt.h"
+#include "settings/tables.h"
 #include "connect/link.h"
 #include "connect/publisher_options.h"
 
 #define ANSWER_TIMEOUT_US 2000000
 #define WATCH_TIMEOUT_US 8000000
-
-/* Relays learn of this as they learn of settings, so it applies to every later message. */
-static void
-announce(void)
-{
-	CacheInvalidateRelcacheByRelid(extension_relation("producers"));
-	control_settings_changed();
-}
 
 PG_FUNCTION_INFO_V1(kproducer_pause);
 
@@ -31,7 +23,7 @@ kproducer_pause(PG_FUNCTION_ARGS)
 {
 	PreventCommandIfReadOnly("kproducer.pause()");
 	activation_pause(producer_argument(fcinfo, 0)->number);
-	announce();
+	tables_announce_change();
 	PG_RETURN_VOID();
 }
 
@@ -96,11 +88,11 @@ kproducer_resume(PG_FUNCTION_ARGS)
 
 	if (!force && has_live_rival(producer))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-				errmsg("cannot resume producer \"%s\": %s", producer->name, HALTED_BY_RIVAL),
+				errmsg("cannot resume producer \"%s\": %s", producer->name, PAUSED_FOR_RIVAL),
 				errhint("Stop the other server first, or set kproducer.enabled = off there. To "
 						"take over from it "
 						"while it runs or is paused, call kproducer.resume(force => true)."));
 	activation_resume(producer->number, force);
-	announce();
+	tables_announce_change();
 	PG_RETURN_VOID();
 }

@@ -12,8 +12,6 @@
 #include "outbox/activation.h"
 #include "outbox/write/backlog.h"
 #include "pg/catalog.h"
-#include "relay/halt.h"
-#include "relay/relay.h"
 #include "outbox/workers/state.h"
 #include "pg/unix_time.h"
 
@@ -54,16 +52,16 @@ judge_permission(const Activation *activation)
 	if (!activation->is_valid)
 		return (Verdict){"paused", "this database is a restored dump, a copy or a subscriber",
 						 "If it is to publish in place of the original, call kproducer.resume()."};
-	if (activation->halt_reason && strcmp(activation->halt_reason, HALTED_BY_RIVAL) == 0)
+	if (activation->pause_reason && strcmp(activation->pause_reason, PAUSED_FOR_RIVAL) == 0)
 		return (Verdict){
-			"paused", activation->halt_reason,
+			"paused", activation->pause_reason,
 			"If this server is the one to publish, call kproducer.resume(force => true)."};
-	if (activation->halt_reason && strcmp(activation->halt_reason, HALTED_BY_HISTORY) == 0)
-		return (Verdict){"paused", activation->halt_reason,
+	if (activation->pause_reason && strcmp(activation->pause_reason, PAUSED_FOR_HISTORY) == 0)
+		return (Verdict){"paused", activation->pause_reason,
 						 "If it is to publish in place of the original, call kproducer.resume()."};
-	if (activation->halt_reason)
+	if (activation->pause_reason)
 		return (Verdict){
-			"paused", activation->halt_reason,
+			"paused", activation->pause_reason,
 			"Correct the address or, to publish to this cluster, call kproducer.resume()."};
 	if (activation->is_paused)
 		return (Verdict){"paused", "kproducer.pause() was called", "Call kproducer.resume()."};
@@ -74,38 +72,38 @@ judge_permission(const Activation *activation)
 }
 
 static Verdict
-judge_relay(const Roster *roster, const Backlog *backlog)
+judge_relay(const Workers *workers, const Backlog *backlog)
 {
-	const Post *post = &roster->posts[WORKER_RELAY];
-	Verdict verdict = {relay_state_name(roster->state)};
+	const WorkerState *worker = &workers->by_kind[WORKER_RELAY];
+	Verdict verdict = {relay_state_name(workers->state)};
 
-	if (post->has_failed)
-		return (Verdict){"failing", roster->last_error,
+	if (worker->has_failed)
+		return (Verdict){"failing", workers->last_error,
 						 "The relay is started again every few seconds until the cause is gone."};
-	if (post->pid == 0 && launcher->is_out_of_workers)
+	if (worker->pid == 0 && launcher->is_out_of_workers)
 		return (Verdict){"stopped", "no background worker slot is free",
 						 "Raise max_worker_processes. The relay starts as soon as a slot is free."};
-	if (post->pid == 0 || roster->state == RELAY_RESTING)
+	if (worker->pid == 0 || workers->state == RELAY_RESTING)
 		return (Verdict){relay_state_name(RELAY_STARTING)};
 
-	if (roster->state == RELAY_RETRYING)
+	if (workers->state == RELAY_RETRYING)
 	{
-		verdict.detail = roster->problem;
+		verdict.detail = workers->problem;
 		verdict.hint = "Nothing is lost meanwhile. kproducer.diagnose() checks each step.";
 	}
-	else if (roster->state == RELAY_TAKING_OVER)
+	else if (workers->state == RELAY_TAKING_OVER)
 		verdict.detail = "making sure that the server that published last has stopped";
-	else if (roster->state == RELAY_AWAITING_STANDBY)
+	else if (workers->state == RELAY_AWAITING_STANDBY)
 	{
 		verdict.detail = "the synchronous standbys have not confirmed the next messages";
 		verdict.hint = "See pg_stat_replication and synchronous_standby_names.";
 	}
-	else if (roster->state == RELAY_IDLE || roster->state == RELAY_PUBLISHING)
+	else if (workers->state == RELAY_IDLE || workers->state == RELAY_PUBLISHING)
 	{
 		verdict.state = relay_state_name(backlog->messages > 0 ? RELAY_PUBLISHING : RELAY_IDLE);
-		if (backlog->messages > 0 && roster->problem[0] != '\0')
+		if (backlog->messages > 0 && workers->problem[0] != '\0')
 		{
-			verdict.detail = roster->problem;
+			verdict.detail = workers->problem;
 			verdict.hint = "Raise the quota, or send fewer bytes by setting compression.type.";
 		}
 	}
@@ -113,7 +111,7 @@ judge_relay(const Roster *roster, const Backlog *backlog)
 }
 
 static Verdict
-judge(int producer, const Roster *roster, const Backlog *backlog)
+judge(int producer, const Workers *workers, const Backlog *backlog)
 {
 	const char *installed = extension_mismatched_version();
 	Activation activation;
@@ -128,11 +126,11 @@ judge(int producer, const Roster *roster, const Backlog *backlog)
 
 	Verdict verdict = judge_permission(&activation);
 
-	if (verdict.state && roster->state != RELAY_RESTING && roster->state != RELAY_STARTING)
+	if (verdict.state && workers->state != RELAY_RESTING && workers->state != RELAY_STARTING)
 		verdict.state = "pausing";
 	if (verdict.state == NULL)
-		verdict = judge_relay(roster, backlog);
-	if (verdict.detail == NULL && roster->posts[WORKER_ACKNOWLEDGER].has_failed)
+		verdict = judge_relay(workers, backlog);
+	if (verdict.detail == NULL && workers->by_kind[WORKER_ACKNOWLEDGER].has_failed)
 	{
 		verdict.detail = "an acknowledgement interceptor fails, so history is not reclaimed";
 		verdict.hint = "Mend the function, or remove it from interceptors.on.acknowledgement.";
@@ -199,16 +197,16 @@ describe(const Producer *producer, Row *row)
 {
 	Slot *slot = slot_find(producer->number);
 	TimestampTz now = GetCurrentTimestamp();
-	Roster roster = {0};
+	Workers workers = {0};
 	Backlog backlog;
 
 	measure(producer->number, &backlog);
 
 	if (slot)
-		roster_read(slot, &roster);
+		workers_read(slot, &workers);
 
-	Verdict verdict = judge(producer->number, &roster, &backlog);
-	double rate = rint(roster_messages_per_second(&roster, now) * 10) / 10;
+	Verdict verdict = judge(producer->number, &workers, &backlog);
+	double rate = rint(workers_messages_per_second(&workers, now) * 10) / 10;
 
 	add_missing_secrets(&verdict, producer);
 	memset(row->nulls, true, sizeof(row->nulls));
@@ -216,20 +214,20 @@ describe(const Producer *producer, Row *row)
 	set_text(row, STATUS_STATE, verdict.state);
 	set_text(row, STATUS_DETAIL, verdict.detail);
 	set_text(row, STATUS_HINT, verdict.hint);
-	set_text(row, STATUS_LAST_ERROR, roster.last_error);
-	set_time(row, STATUS_LAST_ERROR_AT, roster.last_error_at);
-	set_time(row, STATUS_LAST_DELIVERY_AT, roster.last_delivery_at);
+	set_text(row, STATUS_LAST_ERROR, workers.last_error);
+	set_time(row, STATUS_LAST_ERROR_AT, workers.last_error_at);
+	set_time(row, STATUS_LAST_DELIVERY_AT, workers.last_delivery_at);
 	row_set(row, STATUS_PENDING, Int64GetDatum(backlog.messages));
 	row_set(row, STATUS_PENDING_BYTES, Int64GetDatum(backlog.bytes));
 	row_set(row, STATUS_HELD, Int64GetDatum(backlog.held));
 	row_set(row, STATUS_MESSAGES_PER_SECOND, Float8GetDatum(rate));
-	if (roster.posts[WORKER_RELAY].pid != 0)
-		row_set(row, STATUS_PID, Int32GetDatum(roster.posts[WORKER_RELAY].pid));
+	if (workers.by_kind[WORKER_RELAY].pid != 0)
+		row_set(row, STATUS_PID, Int32GetDatum(workers.by_kind[WORKER_RELAY].pid));
 	if (backlog.messages > 0)
 		set_duration(row, STATUS_OLDEST_PENDING_AGE, now + UNIX_TO_POSTGRES_US - backlog.oldest_us);
 	if (backlog.messages == 0)
 		set_duration(row, STATUS_TIME_TO_CATCH_UP, 0);
-	else if (roster.state == RELAY_PUBLISHING && rate >= 1)
+	else if (workers.state == RELAY_PUBLISHING && rate >= 1)
 		set_duration(row, STATUS_TIME_TO_CATCH_UP,
 					 (int64) Min((double) backlog.messages / rate * USECS_PER_SEC, 1e18));
 }

@@ -59,7 +59,7 @@ check_until(Check check, int producer, void *argument, TimestampTz deadline, boo
 	while (!(is_done = check_once(check, producer, argument)))
 	{
 		if (hurry)
-			roster_hurry(slot);
+			relay_hurry(slot);
 		if (!slot_await_progress(slot, deadline))
 			break;
 	}

@@ -1,9 +1,10 @@
 /*
- * The activation mark is a row that names its own database.  pg_dump leaves it out, a template copy
+ * An activation is a row that names its own database.  pg_dump leaves it out, a template copy
  * has another database OID, and a trigger keeps it from a logical subscriber.  Physical copies and
  * pg_upgrade keep it.
  *
- * The relay keeps its notes in a table of its own, so that it never waits for a user's transaction.
+ * What the relay finds out goes to a second table, so that it never waits for a user's transaction.
+ * A row there counts only while it has the activation's token, so resume() makes it void.
  */
 #include "postgres.h"
 
@@ -26,22 +27,22 @@ enum ActivationColumn
 	ACTIVATION_FORCED
 };
 
-enum NoteColumn
+enum RelayColumn
 {
-	NOTE_PRODUCER,
-	NOTE_TOKEN,
-	NOTE_FORCED,
-	NOTE_BOOTSTRAP_SERVERS,
-	NOTE_CLUSTER_ID,
-	NOTE_HALT_REASON,
-	NOTE_DIRECTORY
+	RELAY_PRODUCER,
+	RELAY_TOKEN,
+	RELAY_FORCED,
+	RELAY_BOOTSTRAP_SERVERS,
+	RELAY_CLUSTER_ID,
+	RELAY_PAUSE_REASON,
+	RELAY_DIRECTORY
 };
 
 static bool
-read_mark(int producer, RowScan *mark)
+fetch_activation(int producer, RowScan *scan)
 {
-	return rows_fetch_for_producer(mark, "activations", producer) &&
-		   DatumGetObjectId(mark->row.values[ACTIVATION_DATABASE]) == MyDatabaseId;
+	return rows_fetch_for_producer(scan, "activations", producer) &&
+		   DatumGetObjectId(scan->row.values[ACTIVATION_DATABASE]) == MyDatabaseId;
 }
 
 /* The inode of the data directory survives a move of its disk, but is not part of a base backup. */
@@ -82,7 +83,7 @@ activation_read(int producer, Activation *activation)
 	RowScan scan;
 
 	*activation = (Activation){.is_paused = rows_fetch_for_producer(&scan, "pauses", producer)};
-	if (!read_mark(producer, &scan))
+	if (!fetch_activation(producer, &scan))
 		return;
 	activation->is_valid = true;
 	activation->token = DatumGetInt64(scan.row.values[ACTIVATION_TOKEN]);
@@ -90,26 +91,26 @@ activation_read(int producer, Activation *activation)
 	activation->is_successor = names_this_directory(&scan.row, ACTIVATION_DIRECTORY);
 
 	if (!rows_fetch_for_producer(&scan, "relay_notes", producer) ||
-		DatumGetInt64(scan.row.values[NOTE_TOKEN]) != activation->token)
+		DatumGetInt64(scan.row.values[RELAY_TOKEN]) != activation->token)
 		return;
-	activation->is_forced = DatumGetBool(scan.row.values[NOTE_FORCED]);
-	activation->is_successor = names_this_directory(&scan.row, NOTE_DIRECTORY);
-	activation->bootstrap_servers = get_text(&scan.row, NOTE_BOOTSTRAP_SERVERS);
-	activation->cluster_id = get_text(&scan.row, NOTE_CLUSTER_ID);
-	activation->halt_reason = get_text(&scan.row, NOTE_HALT_REASON);
+	activation->is_forced = DatumGetBool(scan.row.values[RELAY_FORCED]);
+	activation->is_successor = names_this_directory(&scan.row, RELAY_DIRECTORY);
+	activation->bootstrap_servers = get_text(&scan.row, RELAY_BOOTSTRAP_SERVERS);
+	activation->cluster_id = get_text(&scan.row, RELAY_CLUSTER_ID);
+	activation->pause_reason = get_text(&scan.row, RELAY_PAUSE_REASON);
 }
 
 bool
 activation_was_seen(int producer, Oid ring)
 {
 	static Oid seen_in[MAX_PRODUCERS_PER_DATABASE];
-	RowScan mark;
+	RowScan scan;
 
 	if (seen_in[producer] == ring)
 		return true;
-	if (!read_mark(producer, &mark))
+	if (!fetch_activation(producer, &scan))
 		return false;
-	if (!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(mark.tuple->t_data)))
+	if (!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(scan.tuple->t_data)))
 		seen_in[producer] = ring;
 	return true;
 }
@@ -124,10 +125,10 @@ void
 activation_resume(int producer, bool force)
 {
 	Slot *slot = slot_acquire(producer);
-	RowScan mark;
+	RowScan scan;
 	int64 token;
 
-	if (!read_mark(producer, &mark))
+	if (!fetch_activation(producer, &scan))
 		slot_reseed(slot);
 	if (!pg_strong_random(&token, sizeof(token)))
 		elog(ERROR, "could not generate a random number");
@@ -141,14 +142,15 @@ activation_resume(int producer, bool force)
 }
 
 void
-activation_annotate(int producer, const Activation *activation)
+activation_save(int producer, const Activation *activation)
 {
-	Row row = {.values = {Int32GetDatum(producer), Int64GetDatum(activation->token),
-						  BoolGetDatum(activation->is_forced), [NOTE_DIRECTORY] = this_directory()},
-			   .nulls = {[NOTE_DIRECTORY] = !activation->is_successor}};
+	Row row = {
+		.values = {Int32GetDatum(producer), Int64GetDatum(activation->token),
+				   BoolGetDatum(activation->is_forced), [RELAY_DIRECTORY] = this_directory()},
+		.nulls = {[RELAY_DIRECTORY] = !activation->is_successor}};
 
-	set_text(&row, NOTE_BOOTSTRAP_SERVERS, activation->bootstrap_servers);
-	set_text(&row, NOTE_CLUSTER_ID, activation->cluster_id);
-	set_text(&row, NOTE_HALT_REASON, activation->halt_reason);
+	set_text(&row, RELAY_BOOTSTRAP_SERVERS, activation->bootstrap_servers);
+	set_text(&row, RELAY_CLUSTER_ID, activation->cluster_id);
+	set_text(&row, RELAY_PAUSE_REASON, activation->pause_reason);
 	rows_replace_for_producer("relay_notes", &row);
 }

@@ -1,19 +1,29 @@
-/* Whether a producer may publish from this database. */
+/*
+ * Whether a producer may publish from this database.  It may only if it has been activated here, by
+ * its first configure() or by resume(), and neither the user nor its relay has paused it since.
+ */
 #ifndef OUTBOX_ACTIVATION_H
 #define OUTBOX_ACTIVATION_H
+
+/* Why a relay has paused its own producer.  These are stored, and shown by kproducer.status. */
+#define PAUSED_FOR_RIVAL "another server is publishing as this producer"
+#define PAUSED_FOR_HISTORY                                                                         \
+	"this database lacks messages that its producer has published, so it is a restored backup or " \
+	"a copy"
+#define PAUSED_FOR_CLUSTER "a different Kafka cluster answers at bootstrap.servers"
 
 typedef struct Activation
 {
 	bool is_paused;	   /* by the user */
 	bool is_valid;	   /* this database is the one that was activated, or a physical copy of it */
 	int64 token;	   /* new with each activation */
-	bool is_forced;	   /* to take over from a live server, and has yet to */
+	bool is_forced;	   /* resumed with force, and has yet to take the lease */
 	bool is_successor; /* resumed or promoted here, and has yet to write a receipt */
 
-	/* What the relay has noted since.  Each may be NULL. */
+	/* What the relay has found out since.  Each may be NULL. */
 	char *bootstrap_servers;
-	char *cluster_id; /* found at those */
-	char *halt_reason;
+	char *cluster_id; /* of the cluster that answered at those servers */
+	char *pause_reason;
 } Activation;
 
 extern void activation_read(int producer, Activation *activation);
@@ -24,7 +34,7 @@ extern bool activation_was_seen(int producer, Oid ring);
 extern void activation_pause(int producer);
 extern void activation_resume(int producer, bool force);
 
-/* Stores the relay's notes, and whether the activation is still forced or a successor. */
-extern void activation_annotate(int producer, const Activation *activation);
+/* For the relay: stores all but is_paused and is_valid. */
+extern void activation_save(int producer, const Activation *activation);
 
 #endif

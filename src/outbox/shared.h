@@ -33,18 +33,18 @@ typedef struct Slot
 	int producer;
 	Oid ring; /* the first segment: tells one installation of the extension from the next */
 	bool is_kept;
-	int borrowers;
+	int borrowers; /* transactions; the slot is freed when the last one ends, unless it is kept */
 
-	uint64 incarnation;
-	int64 first_position;
+	uint64 incarnation;	  /* random, and new whenever the slot is seeded */
+	int64 first_position; /* that this incarnation handed out */
 	int64 next_position;
-	int segment; /* that writers append to */
-	int64 committed_us;
-	int64 messages; /* running totals, for the next chunk header */
+	int segment;		/* that writers append to */
+	int64 committed_us; /* of the latest position */
+	int64 messages;		/* running totals, for the next chunk header */
 	int64 bytes;
 	int64 bytes_gone;	   /* of those, at least this many are no longer backlog */
 	XLogRecPtr commit_lsn; /* the end of the latest commit whose writer has finished */
-	Latch *sleeper;		   /* to be set by the next commit */
+	Latch *sleeper;		   /* the relay's, if it wants to be woken by the next commit */
 	HeldSum held;
 
 	ConditionVariable progress; /* broadcast after each receipt */

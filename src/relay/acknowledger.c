@@ -210,7 +210,7 @@ run(void)
 {
 	for (;;)
 	{
-		uint64 requests = roster_post(slot, WORKER_ACKNOWLEDGER).requests;
+		uint64 requests = worker_state(slot, WORKER_ACKNOWLEDGER).requests;
 
 		ResetLatch(MyLatch);
 		worker_handle_signals();

@@ -37,7 +37,7 @@ control_producer_created(int number)
 	Slot *slot = slot_acquire(number);
 
 	activation_resume(number, false);
-	roster_clear(slot);
+	workers_clear(slot);
 	control_settings_changed();
 }
 
@@ -54,10 +54,13 @@ wake_relays(void)
 {
 	for (int i = 0; i < max_slots; i++)
 		if (slot_at(i)->database == MyDatabaseId && slot_at(i)->is_kept)
-			roster_request(slot_at(i), WORKER_RELAY);
+			worker_request(slot_at(i), WORKER_RELAY);
 }
 
-/* Callbacks for resources come after those for the transaction, and after its invalidations. */
+/*
+ * This is a resource callback because those run after the transaction's invalidations have been
+ * sent. A relay that a transaction callback woke could still see the old settings.
+ */
 static void
 after_transaction(ResourceReleasePhase phase, bool is_commit, bool is_top_level, void *argument)
 {
@@ -81,7 +84,7 @@ after_transaction(ResourceReleasePhase phase, bool is_commit, bool is_top_level,
 	slots_return_borrowed();
 }
 
-/* Returns how many there are. */
+/* Returns how many workers there are.  Signal 0 only counts them. */
 static int
 signal_workers(Oid database, int signal)
 {
@@ -91,7 +94,7 @@ signal_workers(Oid database, int signal)
 	{
 		for (int kind = 0; kind < WORKER_KINDS && slot_at(i)->database == database; kind++)
 		{
-			int pid = roster_post(slot_at(i), kind).pid;
+			int pid = worker_state(slot_at(i), kind).pid;
 
 			count += pid != 0 && kill(pid, signal) == 0;
 		}
@@ -99,7 +102,10 @@ signal_workers(Oid database, int signal)
 	return count;
 }
 
-/* If they take too long, the command itself says that the database is in use. */
+/*
+ * Stops a database's workers, and keeps new ones out until the command has ended.  If they take too
+ * long, the command itself reports that the database is in use.
+ */
 static void
 stop_workers(Oid database)
 {

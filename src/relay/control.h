@@ -2,10 +2,10 @@
 #ifndef RELAY_CONTROL_H
 #define RELAY_CONTROL_H
 
-/* Writes the activation mark. */
+/* Activates a new producer, and has its relay started at commit. */
 extern void control_producer_created(int number);
 
-/* Has this database's relays look again once the transaction has committed. */
+/* Once the transaction has committed, has this database's relays look for whatever it changed. */
 extern void control_settings_changed(void);
 
 extern void control_init(void);

@@ -47,8 +47,8 @@ static const char *const roles[WORKER_KINDS] = {[WORKER_RELAY] = "relay",
 												[WORKER_LEASE_KEEPER] = "lease_keeper"};
 
 static Child (*children)[WORKER_KINDS];
-static Child scout;
-static List *unscouted; /* the databases that have yet to be searched */
+static Child discovery;
+static List *unsearched; /* the databases that have yet to be searched */
 
 /* These two are worked out anew in each pass of the main loop. */
 static bool found_no_worker;
@@ -157,7 +157,7 @@ list_databases(void)
 	HeapTuple tuple;
 
 	while ((tuple = heap_getnext(scan, ForwardScanDirection)))
-		unscouted = lappend_oid(unscouted, ((Form_pg_database) GETSTRUCT(tuple))->oid);
+		unsearched = lappend_oid(unsearched, ((Form_pg_database) GETSTRUCT(tuple))->oid);
 	MemoryContextSwitchTo(outer);
 	table_endscan(scan);
 	table_close(catalog, AccessShareLock);
@@ -168,28 +168,28 @@ list_databases(void)
  * and off the list when that succeeds, so one that cannot be entered holds up no other.
  */
 static void
-tend_scout(void)
+tend_discovery(void)
 {
-	if (is_alive(&scout))
+	if (is_alive(&discovery))
 		return;
-	if (list_member_oid(unscouted, launcher->scouted_database))
+	if (list_member_oid(unsearched, launcher->searched_database))
 	{
-		unscouted = list_delete_oid(unscouted, launcher->scouted_database);
-		scout = (Child){0};
+		unsearched = list_delete_oid(unsearched, launcher->searched_database);
+		discovery = (Child){0};
 	}
-	launcher->scouted_database = InvalidOid;
+	launcher->searched_database = InvalidOid;
 
-	while (unscouted != NIL && !database_is_usable(linitial_oid(unscouted)))
-		unscouted = list_delete_first(unscouted);
-	if (unscouted == NIL || !is_due(&scout))
+	while (unsearched != NIL && !database_is_usable(linitial_oid(unsearched)))
+		unsearched = list_delete_first(unsearched);
+	if (unsearched == NIL || !is_due(&discovery))
 		return;
 
-	Oid database = linitial_oid(unscouted);
+	Oid database = linitial_oid(unsearched);
 
-	if (start(&scout, "scout", ObjectIdGetDatum(database)))
+	if (start(&discovery, "discovery", ObjectIdGetDatum(database)))
 	{
-		scout.failures++;
-		unscouted = list_delete_first(lappend_oid(unscouted, database));
+		discovery.failures++;
+		unsearched = list_delete_first(lappend_oid(unsearched, database));
 	}
 }
 
@@ -197,18 +197,18 @@ tend_scout(void)
 static void
 tend_worker(Slot *slot, WorkerKind kind, Child *child)
 {
-	Post post = roster_post(slot, kind);
+	WorkerState worker = worker_state(slot, kind);
 
-	if (is_alive(child) || post.pid != 0 || post.requests == post.declined)
+	if (is_alive(child) || worker.pid != 0 || worker.requests == worker.declined)
 		return;
-	if (!post.has_failed || post.requests != child->requests)
+	if (!worker.has_failed || worker.requests != child->requests)
 		child->failures = 0;
-	if (post.requests == child->requests && !is_due(child))
+	if (worker.requests == child->requests && !is_due(child))
 		return;
 	if (start(child, roles[kind], Int32GetDatum(slot_index(slot))))
 	{
 		child->failures++;
-		child->requests = post.requests;
+		child->requests = worker.requests;
 	}
 }
 
@@ -227,9 +227,9 @@ watch_relays(void)
 		if (!slot_at(i)->is_kept)
 			continue;
 		wake_in(LOCK_CHECK_MS);
-		if (is_time && roster_post(slot_at(i), WORKER_LEASE_KEEPER).pid == 0 &&
+		if (is_time && worker_state(slot_at(i), WORKER_LEASE_KEEPER).pid == 0 &&
 			relay_waits_for_lock(slot_at(i)))
-			roster_request(slot_at(i), WORKER_LEASE_KEEPER);
+			worker_request(slot_at(i), WORKER_LEASE_KEEPER);
 	}
 }
 
@@ -259,7 +259,7 @@ tend_slot(Slot *slot)
 	else if (!SearchSysCacheExists1(DATABASEOID, ObjectIdGetDatum(copy.database)) &&
 			 !any_is_alive(its_children))
 	{
-		roster_clear(slot);
+		workers_clear(slot);
 		slot_free(slot);
 	}
 }
@@ -274,7 +274,7 @@ tend_all(void)
 	StartTransactionCommand();
 	for (int i = 0; i < max_slots; i++)
 		tend_slot(slot_at(i));
-	tend_scout();
+	tend_discovery();
 	CommitTransactionCommand();
 
 	if (found_no_worker && !launcher->is_out_of_workers)

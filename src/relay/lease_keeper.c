@@ -38,7 +38,7 @@ run(void)
 		link_wait(kafka, Min(due, now + RECHECK_US), extension_wait_event("KproducerLease"));
 		worker_handle_signals();
 	}
-	worker_decline(roster_post(slot, WORKER_LEASE_KEEPER).requests);
+	worker_decline(worker_state(slot, WORKER_LEASE_KEEPER).requests);
 }
 
 void

@@ -21,14 +21,11 @@
 #include "outbox/retention.h"
 #include "outbox/store_server.h"
 #include "relay/launcher.h"
-#include "relay/relay.h"
 #include "relay/report.h"
 #include "relay/session.h"
 #include "relay/worker.h"
 
 #define UPKEEP_INTERVAL_US 1000000
-
-bool publishing_enabled = true;
 
 static Slot *slot;
 static Store *store;
@@ -76,7 +73,7 @@ prepare(Slot *relay_slot)
 static bool
 may_write(void)
 {
-	return roster_of(slot)->has_held_lease;
+	return workers_of(slot)->has_held_lease;
 }
 
 /* Reads the settings and the activation again, and opens or stops the session to match. */
@@ -85,14 +82,14 @@ reconfigure(void)
 {
 	Activation activation;
 
-	requests = roster_post(slot, WORKER_RELAY).requests;
+	requests = worker_state(slot, WORKER_RELAY).requests;
 	store_begin(store);
 	generation = producers_generation();
 
 	const Producer *producer = producer_by_number(slot->producer);
 
 	activation_read(slot->producer, &activation);
-	if (producer == NULL || !activation.is_valid || activation.halt_reason)
+	if (producer == NULL || !activation.is_valid || activation.pause_reason)
 		worker_decline(requests);
 
 	retention = (Retention){setting_int(producer->settings, SETTING_RETENTION_MS),
@@ -109,8 +106,8 @@ reconfigure(void)
 		session = session_open(store, producer, &activation);
 	store_commit(store);
 
-	if ((has_acknowledger && may_write()) || roster_post(slot, WORKER_ACKNOWLEDGER).pid != 0)
-		roster_request(slot, WORKER_ACKNOWLEDGER);
+	if ((has_acknowledger && may_write()) || worker_state(slot, WORKER_ACKNOWLEDGER).pid != 0)
+		worker_request(slot, WORKER_ACKNOWLEDGER);
 }
 
 /*
@@ -120,7 +117,7 @@ reconfigure(void)
 static bool
 settings_have_changed(void)
 {
-	uint64 latest = roster_post(slot, WORKER_RELAY).requests;
+	uint64 latest = worker_state(slot, WORKER_RELAY).requests;
 
 	if (requests != latest)
 	{
@@ -186,7 +183,7 @@ run(void)
 		/* From now on this server may write, so catch up on what has waited for that. */
 		if (session && !may_write() && session_holds_lease(session))
 		{
-			roster_of(slot)->has_held_lease = must_reconfigure = true;
+			workers_of(slot)->has_held_lease = must_reconfigure = true;
 			upkeep_at = 0;
 			continue;
 		}

@@ -53,7 +53,7 @@ is_new_in_episode(const char *message)
 void
 report_warning(const char *message)
 {
-	roster_note_error(slot, message);
+	workers_record_error(slot, message);
 	if (!is_new_in_episode(message))
 		return;
 
@@ -96,7 +96,7 @@ state_of(const Publisher *publisher, bool has_problem, bool awaits_standby)
 int64
 report_state(const Publisher *publisher, int64 now_us)
 {
-	Roster *roster = roster_of(slot);
+	Workers *workers = workers_of(slot);
 	const char *problem = publisher ? publisher_problem(publisher) : NULL;
 	PublisherStep step = publisher ? publisher_step(publisher) : STEP_STOPPED;
 	int64 recheck_at = KAFKA_NEVER;
@@ -110,13 +110,13 @@ report_state(const Publisher *publisher, int64 now_us)
 		report_warning(problem);
 	else
 		problem = publisher ? publisher_quota(publisher) : NULL;
-	if (state == roster->state && problem == NULL && roster->problem[0] == '\0')
+	if (state == workers->state && problem == NULL && workers->problem[0] == '\0')
 		return recheck_at;
 
-	SpinLockAcquire(&roster->mutex);
-	roster->state = state;
-	strlcpy(roster->problem, problem ? problem : "", sizeof(roster->problem));
-	SpinLockRelease(&roster->mutex);
+	SpinLockAcquire(&workers->mutex);
+	workers->state = state;
+	strlcpy(workers->problem, problem ? problem : "", sizeof(workers->problem));
+	SpinLockRelease(&workers->mutex);
 	pgstat_report_activity(state == RELAY_IDLE || state == RELAY_RESTING ? STATE_IDLE
 																		 : STATE_RUNNING,
 						   relay_state_name(state));

@@ -12,11 +12,10 @@
 #include "pg/compat.h"
 #include "outbox/startup.h"
 #include "outbox/store_server.h"
-#include "relay/halt.h"
 #include "relay/machine_load.h"
 #include "outbox/workers/metrics.h"
 #include "connect/publisher_options.h"
-#include "relay/relay.h"
+#include "relay/launcher.h"
 #include "relay/report.h"
 #include "relay/session.h"
 #include "relay/worker.h"
@@ -71,14 +70,14 @@ delivered(void *context, int64 committed_us, int64 count)
 	Session *session = context;
 
 	session->delivered += count;
-	metrics_note_delivery(committed_us, count);
+	metrics_record_delivery(committed_us, count);
 }
 
 static void
-annotate(Session *session)
+save_activation(Session *session)
 {
 	store_begin(session->store);
-	activation_annotate(session->store->producer, &session->activation);
+	activation_save(session->store->producer, &session->activation);
 	store_commit(session->store);
 }
 
@@ -105,7 +104,7 @@ guard_against_clones(Session *session, PublisherConfig *config)
 	if (!activation->is_successor && was_promoted_since_last_receipt(session->store))
 	{
 		activation->is_successor = true;
-		activation_annotate(session->store->producer, activation);
+		activation_save(session->store->producer, activation);
 	}
 	config->lease.is_successor = activation->is_successor;
 	if (config->producer.guarantee == KAFKA_EXACTLY_ONCE)
@@ -125,7 +124,7 @@ session_open(Store *store, const Producer *producer, const Activation *activatio
 	PublisherConfig config = publisher_options(producer);
 	PublisherHost host = {session, topic_config, schema_id, warn, delivered, machine_load};
 
-	host_assert(activation->is_valid && activation->halt_reason == NULL);
+	host_assert(activation->is_valid && activation->pause_reason == NULL);
 	session->context = context;
 	session->store = store;
 	session->connection_hash = settings_connection_hash(producer->settings);
@@ -181,11 +180,11 @@ session_close(Session *session)
 }
 
 static bool
-halt(Session *session, char *reason)
+pause_producer(Session *session, char *reason)
 {
-	roster_of(session->store->slot)->has_held_lease = false;
-	session->activation.halt_reason = reason;
-	annotate(session);
+	workers_of(session->store->slot)->has_held_lease = false;
+	session->activation.pause_reason = reason;
+	save_activation(session);
 	report_warning(reason);
 	return false;
 }
@@ -202,28 +201,28 @@ check_right_to_publish(Session *session)
 	LeaseState lease = publisher_lease_state(session->publisher);
 
 	if (lease == LEASE_LOST)
-		return halt(session, HALTED_BY_RIVAL);
+		return pause_producer(session, PAUSED_FOR_RIVAL);
 	if (lease == LEASE_REFUSED)
-		return halt(session, HALTED_BY_HISTORY);
+		return pause_producer(session, PAUSED_FOR_HISTORY);
 	if (cluster_id && activation->cluster_id && strcmp(cluster_id, activation->cluster_id) != 0)
-		return halt(session, HALTED_BY_CLUSTER);
+		return pause_producer(session, PAUSED_FOR_CLUSTER);
 
 	if (cluster_id && activation->cluster_id == NULL)
 	{
 		activation->cluster_id = MemoryContextStrdup(session->context, cluster_id);
-		annotate(session);
+		save_activation(session);
 	}
 	if (lease == LEASE_HELD && activation->is_forced)
 	{
 		activation->is_forced = false;
-		annotate(session);
+		save_activation(session);
 	}
 
 	/* Recovery has written a receipt by then. */
 	if (activation->is_successor && publisher_step(session->publisher) == STEP_BETWEEN_ROUNDS)
 	{
 		activation->is_successor = false;
-		annotate(session);
+		save_activation(session);
 	}
 	return true;
 }
@@ -236,7 +235,7 @@ bool
 session_poll(Session *session, int64 *deadline_us)
 {
 	Slot *slot = session->store->slot;
-	Roster *roster = roster_of(slot);
+	Workers *workers = workers_of(slot);
 	PublisherStep before = publisher_step(session->publisher);
 	int64 now = link_now_us();
 
@@ -244,9 +243,9 @@ session_poll(Session *session, int64 *deadline_us)
 	 * This needs no lock.  If a backend sets the flag just as it is cleared, the round that is
 	 * planned below includes that backend's messages anyway.
 	 */
-	if (roster->hurry && before == STEP_BETWEEN_ROUNDS)
+	if (workers->hurry && before == STEP_BETWEEN_ROUNDS)
 	{
-		roster->hurry = false;
+		workers->hurry = false;
 		publisher_hurry(session->publisher);
 	}
 	*deadline_us = publisher_poll(session->publisher, now);
@@ -259,9 +258,9 @@ session_poll(Session *session, int64 *deadline_us)
 #endif
 
 	if (before == STEP_WRITE_RECEIPT)
-		roster_wake(slot, WORKER_ACKNOWLEDGER);
+		worker_wake(slot, WORKER_ACKNOWLEDGER);
 	if (session->delivered > 0)
-		roster_note_delivery(slot, session->delivered, GetCurrentTimestamp());
+		workers_record_delivery(slot, session->delivered, GetCurrentTimestamp());
 	session->delivered = 0;
 	if (before == STEP_WRITE_RECEIPT || publisher_is_idle(session->publisher))
 		worker_succeeded();

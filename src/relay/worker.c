@@ -76,7 +76,7 @@ connect_to(Oid database)
 }
 
 void
-kproducer_scout_main(Datum database)
+kproducer_discovery_main(Datum database)
 {
 	connect_to(DatumGetObjectId(database));
 	if (extension_is_installed())
@@ -88,26 +88,26 @@ kproducer_scout_main(Datum database)
 			int number = ((Producer *) lfirst(cell))->number;
 
 			if (activation_was_seen(number, ring_identity(number)))
-				roster_request(slot_acquire(number), WORKER_RELAY);
+				worker_request(slot_acquire(number), WORKER_RELAY);
 		}
 	}
 	PopActiveSnapshot();
 	CommitTransactionCommand();
-	launcher->scouted_database = MyDatabaseId;
+	launcher->searched_database = MyDatabaseId;
 }
 
 static void
-leave_post(int code, Datum argument)
+unregister_worker(int code, Datum argument)
 {
-	Roster *roster = roster_of(my_slot);
+	Workers *workers = workers_of(my_slot);
 
-	host_assert(roster->posts[my_kind].pid == MyProcPid);
-	SpinLockAcquire(&roster->mutex);
-	roster->posts[my_kind].pid = 0;
-	roster->posts[my_kind].latch = NULL;
+	host_assert(workers->by_kind[my_kind].pid == MyProcPid);
+	SpinLockAcquire(&workers->mutex);
+	workers->by_kind[my_kind].pid = 0;
+	workers->by_kind[my_kind].latch = NULL;
 	if (my_kind == WORKER_RELAY)
-		roster->state = RELAY_STARTING;
-	SpinLockRelease(&roster->mutex);
+		workers->state = RELAY_STARTING;
+	SpinLockRelease(&workers->mutex);
 	wake_launcher();
 }
 
@@ -116,50 +116,50 @@ leave_post(int code, Datum argument)
  * so it may start a second worker of a kind, which exits here.
  */
 static uint64
-take_post(void)
+register_worker(void)
 {
-	Roster *roster = roster_of(my_slot);
-	Post *post = &roster->posts[my_kind];
+	Workers *workers = workers_of(my_slot);
+	WorkerState *worker = &workers->by_kind[my_kind];
 
-	SpinLockAcquire(&roster->mutex);
+	SpinLockAcquire(&workers->mutex);
 
-	bool is_vacant = post->pid == 0;
-	uint64 requests = post->requests;
+	bool is_vacant = worker->pid == 0;
+	uint64 requests = worker->requests;
 
 	if (is_vacant)
 	{
-		post->pid = MyProcPid;
-		post->latch = MyLatch;
+		worker->pid = MyProcPid;
+		worker->latch = MyLatch;
 	}
-	SpinLockRelease(&roster->mutex);
+	SpinLockRelease(&workers->mutex);
 	if (!is_vacant)
 		proc_exit(0);
 
 	/* Unlike before_shmem_exit, this runs after our transaction is aborted: no two overlap. */
-	on_shmem_exit(leave_post, 0);
+	on_shmem_exit(unregister_worker, 0);
 	return requests;
 }
 
 void
 worker_decline(uint64 requests)
 {
-	Roster *roster = roster_of(my_slot);
+	Workers *workers = workers_of(my_slot);
 
-	SpinLockAcquire(&roster->mutex);
-	roster->posts[my_kind].declined = requests;
-	roster->posts[my_kind].has_failed = false;
-	SpinLockRelease(&roster->mutex);
+	SpinLockAcquire(&workers->mutex);
+	workers->by_kind[my_kind].declined = requests;
+	workers->by_kind[my_kind].has_failed = false;
+	SpinLockRelease(&workers->mutex);
 	proc_exit(0);
 }
 
 static void
 set_failed(bool has_failed)
 {
-	Roster *roster = roster_of(my_slot);
+	Workers *workers = workers_of(my_slot);
 
-	SpinLockAcquire(&roster->mutex);
-	roster->posts[my_kind].has_failed = has_failed;
-	SpinLockRelease(&roster->mutex);
+	SpinLockAcquire(&workers->mutex);
+	workers->by_kind[my_kind].has_failed = has_failed;
+	SpinLockRelease(&workers->mutex);
 }
 
 void
@@ -177,12 +177,12 @@ fail(void)
 	MemoryContextSwitchTo(TopMemoryContext);
 
 	ErrorData *error = CopyErrorData();
-	bool had_failed = roster_post(my_slot, my_kind).has_failed;
+	bool had_failed = worker_state(my_slot, my_kind).has_failed;
 	char *message = psprintf(
 		"%s%s%s%s", my_kind == WORKER_ACKNOWLEDGER ? "interceptors.on.acknowledgement: " : "",
 		error->message, error->hint ? ". " : "", error->hint ? error->hint : "");
 
-	if (roster_note_error(my_slot, message) || !had_failed)
+	if (workers_record_error(my_slot, message) || !had_failed)
 		EmitErrorReport();
 	set_failed(true);
 	FlushErrorState();
@@ -215,7 +215,7 @@ worker_main(Slot *slot, WorkerKind kind, void (*prepare)(Slot *slot), void (*run
 	my_slot = slot;
 	my_kind = kind;
 
-	uint64 requests = take_post();
+	uint64 requests = register_worker();
 
 	connect_to(slot_read(slot).database);
 	PG_TRY();

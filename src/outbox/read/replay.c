@@ -283,7 +283,7 @@ replay_copy(Ring *ring, int segment, const Cursor *delivered, int64 position)
 					 TextDatumGetCString(request.row.values[REPLAY_TOPIC]), error->message);
 
 		ereport(WARNING, errcode(error->sqlerrcode), errmsg_internal("kproducer %s", problem));
-		roster_note_error(slot_find(ring->producer), problem);
+		workers_record_error(slot_find(ring->producer), problem);
 	}
 	request.table = rows_open(TABLE, RowExclusiveLock);
 	rows_delete_current(&request);

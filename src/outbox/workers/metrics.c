@@ -232,7 +232,7 @@ publish_producer(const Slot *slot, const KafkaProducer *producer, int64 metadata
 }
 
 void
-metrics_note_delivery(int64 committed_us, int64 count)
+metrics_record_delivery(int64 committed_us, int64 count)
 {
 	int64 waited_us = Max(unix_now_us() - committed_us, 0);
 	int bucket = 0;

@@ -12,7 +12,7 @@ extern void metrics_attach(void);
 
 /* Counts messages that have just been delivered.  Their commit time is in microseconds since 1970.
  */
-extern void metrics_note_delivery(int64 committed_us, int64 count);
+extern void metrics_record_delivery(int64 committed_us, int64 count);
 
 /*
  * Moves what the client and the producer have counted, and the deliveries, to shared memory.  Cheap

@@ -1,4 +1,4 @@
-/* Each slot's background workers, in shared memory. */
+/* The state of each slot's background workers, in shared memory. */
 #include "postgres.h"
 
 #include <math.h>
@@ -15,80 +15,81 @@
 #define RATE_WINDOW_SECONDS 2.0
 
 Launcher *launcher;
+bool publishing_enabled = true;
 
-static Roster *rosters;
+static Workers *all_workers;
 static pg_atomic_uint32 *suspensions; /* by backend */
 
 Size
-roster_size(void)
+workers_size(void)
 {
-	return add_size(add_size(sizeof(Launcher), mul_size(max_slots, sizeof(Roster))),
+	return add_size(add_size(sizeof(Launcher), mul_size(max_slots, sizeof(Workers))),
 					mul_size(MaxBackends, sizeof(pg_atomic_uint32)));
 }
 
 void
-roster_attach(void)
+workers_attach(void)
 {
 	bool found;
 
 	launcher = ShmemInitStruct("kproducer launcher", sizeof(Launcher), &found);
-	rosters = ShmemInitStruct("kproducer rosters", max_slots * sizeof(Roster), &found);
+	all_workers = ShmemInitStruct("kproducer workers", max_slots * sizeof(Workers), &found);
 	suspensions =
 		ShmemInitStruct("kproducer suspensions", MaxBackends * sizeof(pg_atomic_uint32), &found);
 	if (found)
 		return;
 
 	*launcher = (Launcher){0};
-	memset(rosters, 0, max_slots * sizeof(Roster));
+	memset(all_workers, 0, max_slots * sizeof(Workers));
 	for (int i = 0; i < max_slots; i++)
-		SpinLockInit(&rosters[i].mutex);
+		SpinLockInit(&all_workers[i].mutex);
 	for (int i = 0; i < MaxBackends; i++)
 		pg_atomic_init_u32(&suspensions[i], InvalidOid);
 }
 
-Roster *
-roster_of(const Slot *slot)
+Workers *
+workers_of(const Slot *slot)
 {
-	return &rosters[slot_index(slot)];
+	return &all_workers[slot_index(slot)];
 }
 
-Post
-roster_post(const Slot *slot, WorkerKind kind)
+WorkerState
+worker_state(const Slot *slot, WorkerKind kind)
 {
-	Roster *roster = roster_of(slot);
+	Workers *workers = workers_of(slot);
 
-	SpinLockAcquire(&roster->mutex);
+	SpinLockAcquire(&workers->mutex);
 
-	Post post = roster->posts[kind];
+	WorkerState worker = workers->by_kind[kind];
 
-	SpinLockRelease(&roster->mutex);
-	return post;
-}
-
-void
-roster_read(const Slot *slot, Roster *copy)
-{
-	Roster *roster = roster_of(slot);
-
-	SpinLockAcquire(&roster->mutex);
-	*copy = *roster;
-	SpinLockRelease(&roster->mutex);
+	SpinLockRelease(&workers->mutex);
+	return worker;
 }
 
 void
-roster_clear(const Slot *slot)
+workers_read(const Slot *slot, Workers *copy)
 {
-	Roster *roster = roster_of(slot);
+	Workers *workers = workers_of(slot);
 
-	SpinLockAcquire(&roster->mutex);
-	roster->state = RELAY_STARTING;
-	roster->has_held_lease = false;
-	roster->recent_messages = 0;
-	roster->last_delivery_at = roster->last_error_at = 0;
-	roster->problem[0] = roster->last_error[0] = '\0';
+	SpinLockAcquire(&workers->mutex);
+	*copy = *workers;
+	SpinLockRelease(&workers->mutex);
+}
+
+void
+workers_clear(const Slot *slot)
+{
+	Workers *workers = workers_of(slot);
+
+	SpinLockAcquire(&workers->mutex);
+	workers->state = RELAY_STARTING;
+	workers->has_held_lease = false;
+	workers->recent_messages = 0;
+	workers->last_delivery_at = workers->last_error_at = 0;
+	workers->problem[0] = workers->last_error[0] = '\0';
 	for (int kind = 0; kind < WORKER_KINDS; kind++)
-		roster->posts[kind].has_failed = false;
-	SpinLockRelease(&roster->mutex);
+		workers->by_kind[kind].has_failed = false;
+	SpinLockRelease(&workers->mutex);
 }
 
 const char *
@@ -113,18 +114,18 @@ wake_launcher(void)
 }
 
 void
-roster_request(const Slot *slot, WorkerKind kind)
+worker_request(const Slot *slot, WorkerKind kind)
 {
-	Roster *roster = roster_of(slot);
+	Workers *workers = workers_of(slot);
 
-	SpinLockAcquire(&roster->mutex);
-	roster->posts[kind].requests++;
+	SpinLockAcquire(&workers->mutex);
+	workers->by_kind[kind].requests++;
 
-	Latch *latch = roster->posts[kind].latch;
+	Latch *latch = workers->by_kind[kind].latch;
 
-	SpinLockRelease(&roster->mutex);
+	SpinLockRelease(&workers->mutex);
 
-	/* A worker that is just leaving wakes the launcher itself. */
+	/* If the worker is just exiting and misses this, its exit wakes the launcher. */
 	if (latch)
 		SetLatch(latch);
 	else
@@ -134,73 +135,74 @@ roster_request(const Slot *slot, WorkerKind kind)
 bool
 relay_waits_for_lock(const Slot *slot)
 {
-	const PGPROC *relay = BackendPidGetProc(roster_post(slot, WORKER_RELAY).pid);
+	const PGPROC *relay = BackendPidGetProc(worker_state(slot, WORKER_RELAY).pid);
 
 	return relay && relay->waitStatus == PROC_WAIT_STATUS_WAITING;
 }
 
 void
-roster_wake(const Slot *slot, WorkerKind kind)
+worker_wake(const Slot *slot, WorkerKind kind)
 {
-	Latch *latch = roster_post(slot, kind).latch;
+	Latch *latch = worker_state(slot, kind).latch;
 
 	if (latch)
 		SetLatch(latch);
 }
 
 void
-roster_hurry(const Slot *slot)
+relay_hurry(const Slot *slot)
 {
-	Roster *roster = roster_of(slot);
+	Workers *workers = workers_of(slot);
 
-	SpinLockAcquire(&roster->mutex);
-	roster->hurry = true;
-	SpinLockRelease(&roster->mutex);
-	roster_wake(slot, WORKER_RELAY);
-	if (roster_post(slot, WORKER_RELAY).requests == 0)
-		roster_request(slot, WORKER_RELAY);
+	SpinLockAcquire(&workers->mutex);
+	workers->hurry = true;
+	SpinLockRelease(&workers->mutex);
+	worker_wake(slot, WORKER_RELAY);
+	if (worker_state(slot, WORKER_RELAY).requests == 0)
+		worker_request(slot, WORKER_RELAY);
 }
 
 bool
-roster_note_error(const Slot *slot, const char *message)
+workers_record_error(const Slot *slot, const char *message)
 {
-	Roster *roster = roster_of(slot);
+	Workers *workers = workers_of(slot);
 	TimestampTz now = GetCurrentTimestamp();
 
-	SpinLockAcquire(&roster->mutex);
+	SpinLockAcquire(&workers->mutex);
 
-	bool is_new = strncmp(roster->last_error, message, ROSTER_TEXT_SIZE - 1) != 0;
+	bool is_new = strncmp(workers->last_error, message, WORKER_TEXT_SIZE - 1) != 0;
 
-	strlcpy(roster->last_error, message, ROSTER_TEXT_SIZE);
-	roster->last_error_at = now;
-	SpinLockRelease(&roster->mutex);
+	strlcpy(workers->last_error, message, WORKER_TEXT_SIZE);
+	workers->last_error_at = now;
+	SpinLockRelease(&workers->mutex);
 	return is_new;
 }
 
+/* An exponential moving sum, as it stands now. */
 static double
-faded_messages(const Roster *roster, TimestampTz now)
+faded_messages(const Workers *workers, TimestampTz now)
 {
-	double seconds = (double) Max(now - roster->last_delivery_at, 0) / USECS_PER_SEC;
+	double seconds = (double) Max(now - workers->last_delivery_at, 0) / USECS_PER_SEC;
 
-	return roster->recent_messages * exp(-seconds / RATE_WINDOW_SECONDS);
+	return workers->recent_messages * exp(-seconds / RATE_WINDOW_SECONDS);
 }
 
 void
-roster_note_delivery(const Slot *slot, int64 messages, TimestampTz now)
+workers_record_delivery(const Slot *slot, int64 messages, TimestampTz now)
 {
-	Roster *roster = roster_of(slot);
-	double recent = faded_messages(roster, now) + (double) messages;
+	Workers *workers = workers_of(slot);
+	double recent = faded_messages(workers, now) + (double) messages;
 
-	SpinLockAcquire(&roster->mutex);
-	roster->recent_messages = recent;
-	roster->last_delivery_at = now;
-	SpinLockRelease(&roster->mutex);
+	SpinLockAcquire(&workers->mutex);
+	workers->recent_messages = recent;
+	workers->last_delivery_at = now;
+	SpinLockRelease(&workers->mutex);
 }
 
 double
-roster_messages_per_second(const Roster *roster, TimestampTz now)
+workers_messages_per_second(const Workers *workers, TimestampTz now)
 {
-	return faded_messages(roster, now) / RATE_WINDOW_SECONDS;
+	return faded_messages(workers, now) / RATE_WINDOW_SECONDS;
 }
 
 void

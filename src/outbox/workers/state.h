@@ -1,4 +1,4 @@
-/* Each slot's background workers, and what they have to say about themselves, in shared memory. */
+/* The state of each slot's background workers in shared memory, and waking them. */
 #ifndef OUTBOX_WORKERS_STATE_H
 #define OUTBOX_WORKERS_STATE_H
 
@@ -24,66 +24,72 @@ typedef enum RelayState
 	RELAY_RESTING /* paused, or publishing is switched off */
 } RelayState;
 
-#define ROSTER_TEXT_SIZE 1024
+#define WORKER_TEXT_SIZE 1024
 
-/* A worker should run while it has been asked for more recently than it found nothing to do. */
-typedef struct Post
+/*
+ * Whoever wants a worker to run raises `requests`.  A worker that finds nothing to do copies the
+ * count that it saw to `declined`, and exits.  The launcher starts a worker whenever the two
+ * differ, so no request is lost to one that is exiting.
+ */
+typedef struct WorkerState
 {
 	uint64 requests;
 	uint64 declined;
 	int pid;
 	Latch *latch;
 	bool has_failed; /* the last one ended with an error, and this one has not got further yet */
-} Post;
+} WorkerState;
 
-typedef struct Roster
+/* One for each slot.  Besides its workers, it holds what kproducer.status shows of the relay. */
+typedef struct Workers
 {
 	slock_t mutex;
-	Post posts[WORKER_KINDS];
-	bool hurry;
+	WorkerState by_kind[WORKER_KINDS];
+	bool hurry;			 /* somebody waits in flush() */
 	bool has_held_lease; /* so this server is the original, and not a physical copy */
 	RelayState state;
 	double recent_messages; /* delivered, fading with time */
 	TimestampTz last_delivery_at;
 	TimestampTz last_error_at;
-	char problem[ROSTER_TEXT_SIZE]; /* that lasts now */
-	char last_error[ROSTER_TEXT_SIZE];
-} Roster;
+	char problem[WORKER_TEXT_SIZE]; /* the current one; empty if there is none */
+	char last_error[WORKER_TEXT_SIZE];
+} Workers;
 
 typedef struct Launcher
 {
 	Latch *latch;
 	bool is_out_of_workers;
-	Oid scouted_database;
+	Oid searched_database; /* set by a discovery worker that has succeeded */
 } Launcher;
 
 extern Launcher *launcher;
+extern bool publishing_enabled; /* kproducer.enabled */
 
-extern Size roster_size(void);
-extern void roster_attach(void);
+extern Size workers_size(void);
+extern void workers_attach(void);
 
-extern Roster *roster_of(const Slot *slot);
-extern Post roster_post(const Slot *slot, WorkerKind kind);
-extern void roster_read(const Slot *slot, Roster *copy);
-extern void roster_clear(const Slot *slot);
+extern Workers *workers_of(const Slot *slot);
+extern WorkerState worker_state(const Slot *slot, WorkerKind kind);
+extern void workers_read(const Slot *slot, Workers *copy);
+extern void workers_clear(const Slot *slot);
 extern const char *relay_state_name(RelayState state);
 
 /* Has the worker look at its settings again, and starts it if it is not running. */
-extern void roster_request(const Slot *slot, WorkerKind kind);
+extern void worker_request(const Slot *slot, WorkerKind kind);
 
 extern bool relay_waits_for_lock(const Slot *slot);
 
-/* If it is running. */
-extern void roster_wake(const Slot *slot, WorkerKind kind);
+/* Does nothing unless the worker is running. */
+extern void worker_wake(const Slot *slot, WorkerKind kind);
 
 /* Has the relay start its next round without lingering. */
-extern void roster_hurry(const Slot *slot);
+extern void relay_hurry(const Slot *slot);
 
-/* False if that is the last error already. */
-extern bool roster_note_error(const Slot *slot, const char *message);
+/* Returns false if the last error had the same text. */
+extern bool workers_record_error(const Slot *slot, const char *message);
 
-extern void roster_note_delivery(const Slot *slot, int64 messages, TimestampTz now);
-extern double roster_messages_per_second(const Roster *roster, TimestampTz now);
+extern void workers_record_delivery(const Slot *slot, int64 messages, TimestampTz now);
+extern double workers_messages_per_second(const Workers *workers, TimestampTz now);
 
 extern void wake_launcher(void);
 
