@@ -33,7 +33,7 @@ enum MessageFlag
 	ALL_MESSAGE_FLAGS = (1 << 9) - 1
 };
 
-/* Where a message starts depends on the one before, so the processor cannot run ahead by itself. */
+/* Each message's start depends on the last one's size, so prefetching needs a hint. */
 #define PREFETCH_DISTANCE 768
 
 /* The size comes first, so that a message can be collected before it is decoded. */
@@ -76,7 +76,7 @@ encode_header(const ChunkHeader *header, char *out)
 size_t
 chunk_encode(ChunkHeader *header, Bytes payload, char *out)
 {
-	/* Only then do two full chunks, with their headers, share a page. */
+	/* Compression saves space only if two chunks, with their headers, then fit in one page. */
 	int limit = payload.len / 2 - CHUNK_HEADER_MAX_SIZE;
 	size_t size = encode_header(header, out);
 
@@ -347,7 +347,7 @@ chunk_decoder_feed(ChunkDecoder *decoder, int64_t position, int32_t chunk, Bytes
 	else if (!was_reset && chunk != 0)
 		return false;
 
-	/* After a reset, the start of the carried message is behind us and it is not wanted. */
+	/* After a reset we lack the start of the message that continues here, so skip its rest. */
 	Bytes carried = unpack_bytes(&data, header->carried);
 
 	if (decoder->pieces_len > 0 && !collect(decoder, carried))

@@ -24,9 +24,9 @@ typedef struct ChunkHeader
 	uint64_t incarnation;
 	int64_t committed_us;  /* since 1970; rises with the position */
 	int64_t first_ordinal; /* how many messages start in earlier chunks */
-	int32_t carried;	   /* leading bytes that continue one of those */
+	int32_t carried;	   /* leading bytes that belong to the last of those */
 
-	/* In the first chunk: the transaction's size, and that of all before it, aborted or not. */
+	/* In the first chunk: the transaction's size, and that of all before it, even aborted ones. */
 	int64_t messages;
 	int64_t bytes;
 	int64_t messages_before;
@@ -42,7 +42,7 @@ extern size_t chunk_encode(ChunkHeader *header, Bytes payload, char *out);
 /* Leaves the payload in *chunk. */
 extern bool chunk_header_decode(Bytes *chunk, ChunkHeader *header);
 
-/* What a message need not repeat of the one before it. */
+/* The previous message in the chunk, whose topic and id the next need not repeat. */
 typedef struct Predecessor
 {
 	int32_t topic_len; /* 0 if there is none */
@@ -56,7 +56,7 @@ typedef struct Predecessor
  */
 extern size_t message_encode_prefix(const Message *message, Predecessor *predecessor, char *out);
 
-/* A message by itself, as held messages keep it, has a version and its topic in its prefix. */
+/* For a message stored alone, as held ones are.  Its prefix has a version, its topic and its id. */
 extern size_t message_encode_lone_prefix(const Message *message, char *out);
 
 /* Decodes one of those.  The message points into the input. */

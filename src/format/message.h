@@ -9,7 +9,10 @@
 #define MESSAGE_TIME_OF_ID INT64_MIN
 #define SCHEMA_PREFIX_SIZE 5 /* a zero byte and the registry id */
 
-/* In the reason for a hold, what follows this may quote the payload, and is guarded like it. */
+/*
+ * In the reason for a hold, text after this may quote the payload.  It is kept out of the log, and
+ * shown only to roles that may read payloads.
+ */
 #define QUOTES_PAYLOAD "\n"
 
 typedef struct Message
@@ -30,7 +33,7 @@ typedef struct Message
 	Bytes defect; /* not null: why this captured row is to be held, not sent */
 } Message;
 
-/* Copying this is quicker than the string instruction that compilers clear a literal with. */
+/* Start from this rather than from {0}, which compiles to a slower string instruction. */
 extern const Message empty_message;
 
 #endif

@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "base/varint.h"
 
-/* The unpack functions consume their input.  Bad input makes it null, and it stays so. */
+/* These consume their input.  On bad input they set it to null, so callers check only once. */
 static inline uint64_t
 unpack_number(Bytes *in)
 {

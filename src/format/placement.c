@@ -1,6 +1,7 @@
 /* Encoding and checked decoding of placement pages. */
 #include "format/placement.h"
 
+#include "base/host.h"
 #include "format/packing.h"
 
 #define PLACEMENT_VERSION 1
@@ -28,6 +29,7 @@ placement_add(PlacementWriter *writer, const Placement *placement)
 
 	int64_t advance = placement->position - context->last.position;
 
+	host_assert(advance >= 0 && placement->partition >= PLACEMENT_HELD);
 	out = uvarint_store(out, ((uint64_t) placement->partition + 1) << 1 | (advance != 0));
 	if (advance != 0)
 		out = uvarint_store(out, advance);

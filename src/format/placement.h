@@ -1,5 +1,6 @@
 /*
- * Where messages ended up, packed into pages at about two bytes each.
+ * A placement is the partition and offset that a message got.  Placements are packed into pages, at
+ * about two bytes each.
  *
  * A page lists the messages of part of a span, in order, and is stored under the address of the
  * first.  Pages therefore never overlap.
@@ -24,7 +25,7 @@ typedef struct Placement
 	int32_t partition; /* or PLACEMENT_HELD */
 } Placement;
 
-/* What writer and reader both remember, to store only differences. */
+/* An offset is stored as its distance from the expected one, which is usually 0. */
 typedef struct PlacementContext
 {
 	Placement last;

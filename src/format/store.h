@@ -28,7 +28,7 @@ extern void store_commit_durably(Store *store);
 /* Whether WAL and synchronous standbys have those commits, and all that a survey saw committed. */
 extern bool store_is_durable(Store *store);
 
-/* Finding what has committed */
+/* Finding what has committed.  A survey is a snapshot, and the writers at work just before it. */
 
 typedef struct Survey
 {
@@ -51,11 +51,10 @@ typedef struct SurveyedTransaction
  */
 extern bool store_survey(Store *store, Survey *survey);
 
-/* Asks the same again, to cover changes that committed together with the transactions walked. */
+/* Checks the settings again after a walk: a change may have committed together with a message. */
 extern bool store_survey_is_current(Store *store);
 
-/* Walks, in order, the transactions in a range that have written and are not known to be aborted.
- */
+/* Walks in order the transactions of a range that have rows and are not known to have aborted. */
 extern void store_seek_transactions(Store *store, int64_t first_position, int64_t last_position);
 extern const SurveyedTransaction *store_next_transaction(Store *store);
 
@@ -69,7 +68,7 @@ extern void store_last_receipt(Store *store, Cursor *cursor); /* cursor_of_nothi
 extern void store_write_receipt(Store *store, const Cursor *cursor);
 extern void store_write_placements(Store *store, int64_t round, MessageAddress first, Bytes page);
 
-/* A seal says that all of a round's holds and releases are stored. */
+/* A seal is a row that proves that all of a round's holds and releases were stored. */
 extern void store_write_seal(Store *store, int64_t round);
 extern bool store_has_seal(Store *store, int64_t round);
 
@@ -77,8 +76,8 @@ extern bool store_has_seal(Store *store, int64_t round);
 extern void store_roll_back(Store *store, const Cursor *cursor);
 
 /*
- * If a replay has been asked for, copies its messages, as far as `delivered` covers them, to the
- * given position, which no writer uses, and deletes the request.
+ * Serves one request for a replay, if there is any: copies those of its messages that `delivered`
+ * covers to the given position, which no writer uses, and deletes the request.
  */
 extern bool store_copy_replay(Store *store, const Cursor *delivered, int64_t position);
 

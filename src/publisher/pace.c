@@ -1,8 +1,10 @@
 /*
+ * Decides how long to wait between rounds, under linger.ms=auto.
+ *
  * A round costs milliseconds of CPU, mostly the broker's, however little it carries.  At low rates
- * nobody misses that CPU, and latency is what counts.  So the space between rounds grows with the
- * cube of the rate, up to a bound that stays short while the machine has time to spare.  Nor is
- * there more to save once a round carries so much that its own cost is small beside its bytes'.
+ * that hardly matters, so rounds start at once.  The wait grows with the cube of the message rate,
+ * up to a bound that is short on an idle machine and long on a busy one.  It is never longer than
+ * it takes to collect AMPLE_BYTES, since a larger round saves nothing more.
  */
 #include "publisher/pace.h"
 
@@ -22,7 +24,7 @@
 #define AMPLE_BYTES (4.0 * 1024 * 1024)
 #define FINEST_GRAIN_US 100
 
-/* It rises by equal factors, so that a little more load than is easy adds little latency. */
+/* The bound rises exponentially with the load, so a slightly busy machine adds little latency. */
 static double
 bound_us(double machine_load)
 {
@@ -40,7 +42,7 @@ pace_round(Pace *pace, int64_t messages, int64_t bytes, double machine_load, int
 	if (pace->linger_ms >= 0)
 		return now_us + (int64_t) pace->linger_ms * 1000;
 
-	/* A burst counts for no more than a high rate would have brought, so it delays nothing. */
+	/* Cap what one round adds to the rate, so that a single burst does not delay the next round. */
 	double counted = fmin((double) messages, 2 * HIGH_RATE_PER_SECOND * elapsed_us / 1e6);
 
 	pace->messages_per_second = (pace->messages_per_second * RATE_WINDOW_US + counted * 1e6) /

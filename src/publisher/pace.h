@@ -19,7 +19,7 @@ extern int64_t pace_round(Pace *pace, int64_t messages, int64_t bytes, double ma
 
 #define COMMIT_GROUPS 64
 
-/* A round's messages by commit time, in as fine groups as fit. */
+/* For the latency metric: a round's messages, counted in groups that committed close together. */
 typedef struct CommitTimes
 {
 	int64_t grain_us;

@@ -66,7 +66,7 @@ extern bool kafka_suspect_next(const KafkaProducer *producer, int *position, Kaf
 extern void kafka_suspect_saved(KafkaTopic *topic, int32_t partition);
 
 /* Adds the suspect to the round just begun, which gives it that round's marker. */
-extern void kafka_suspect_settle(KafkaTopic *topic, int32_t partition);
+extern void kafka_suspect_settle(KafkaTopic *topic, int32_t partition_index);
 
 /* Whether the round's offset and partitions are in its transaction, so that each gets a marker. */
 extern bool kafka_markers_are_enlisted(const KafkaProducer *producer);

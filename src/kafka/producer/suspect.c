@@ -97,10 +97,10 @@ kafka_suspect_saved(KafkaTopic *topic, int32_t partition)
 }
 
 void
-kafka_suspect_settle(KafkaTopic *topic, int32_t index)
+kafka_suspect_settle(KafkaTopic *topic, int32_t partition_index)
 {
 	KafkaProducer *producer = topic->producer;
-	KafkaPartition *partition = kafka_topic_partition(topic, index);
+	KafkaPartition *partition = kafka_topic_partition(topic, partition_index);
 	KafkaWatch *watch = &partition->watch;
 
 	host_assert(watch->is_suspect && producer->transaction.version == 1);
