@@ -5,6 +5,7 @@
 
 #include "api/diagnose/diagnosis.h"
 #include "kafka/producer/producer.h"
+#include "settings/address.h"
 
 /* Bits of Metadata's authorized operations.  A broker that does not report them sends INT32_MIN. */
 #define MAY_READ (1 << 3)
@@ -50,9 +51,10 @@ static const char *
 tool_command(const Settings *settings, const char *tool)
 {
 	bool secured = setting_enum(settings, SETTING_SECURITY_PROTOCOL) != SECURITY_PLAINTEXT;
+	char *error = NULL;
+	const char *servers = resolve_bootstrap_servers(settings, &error);
 
-	return psprintf("%s --bootstrap-server %s%s", tool,
-					shell_word(setting_text(settings, SETTING_BOOTSTRAP_SERVERS)),
+	return psprintf("%s --bootstrap-server %s%s", tool, shell_word(servers ? servers : "SERVERS"),
 					secured ? " --command-config admin.properties" : "");
 }
 
