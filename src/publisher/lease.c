@@ -1,7 +1,10 @@
 /*
- * The lease is the metadata of a group offset: "kproducer-lease/2:TERM:RENEWALS:SERVER".  The
- * offset itself is 0, the end of the empty topic, so that the group shows no lag.  Version 1 had no
- * RENEWALS, and counted them in the offset.
+ * The lease is the metadata of a group offset: "kproducer-lease/2:TERM:RENEWALS:SERVER:CURSOR". The
+ * offset itself is 0, the end of the empty topic, so that the group shows no lag.  Version 1 had
+ * only TERM and SERVER, and counted renewals in the offset.
+ *
+ * CURSOR is a short copy of Kafka's cursor, or empty.  The cursor itself expires once the producer
+ * has been idle or paused for a week, and a restored backup must still be recognised then.
  *
  * Every takeover raises the term.  Kafka has no compare-and-set for offsets, so the holder reads
  * before each write, and the term decides between two servers whose writes crossed.
@@ -21,6 +24,7 @@
 #define RENEW_INTERVAL_US 1000000
 #define WATCH_INTERVAL_US 500000
 #define STILL_READS_FOR_TAKEOVER 7
+#define COPY_CURSOR_INTERVAL_US INT64_C(3600000000)
 #define OPTIONAL_PATIENCE_US 5000000
 #define OPTIONAL_RETRY_US 60000000
 
@@ -53,6 +57,8 @@ struct Lease
 	int64_t renewals;	   /* as last read */
 	int still_reads;	   /* in a row that found another server's lease unchanged */
 	bool must_check_store; /* before the next write */
+	char cursor[SHORT_CURSOR_SIZE];
+	int64_t copy_cursor_at;
 	char problem[512];
 };
 
@@ -126,8 +132,9 @@ start_call(const Lease *lease)
 		return kafka_fetch_offset(lease->client, lease->cursor_group, lease->topic, false);
 
 	host_assert(lease->term > 0 && !lease->must_check_store && lease->use != LEASE_OBSERVE_ONLY);
-	snprintf(metadata, sizeof(metadata), METADATA_PREFIX "%d:%" PRId64 ":%" PRId64 ":%s",
-			 FORMAT_VERSION, lease->term, lease->renewals % INT32_MAX + 1, lease->server);
+	snprintf(metadata, sizeof(metadata), METADATA_PREFIX "%d:%" PRId64 ":%" PRId64 ":%s:%s",
+			 FORMAT_VERSION, lease->term, lease->renewals % INT32_MAX + 1, lease->server,
+			 lease->cursor);
 	return kafka_commit_offset(lease->client, lease->group, lease->topic, 0, metadata);
 }
 
@@ -144,9 +151,9 @@ take_number(const char **text)
 	return is_valid ? number : 0;
 }
 
-/* Returns the holder's name.  Metadata that we cannot read is somebody else's, with no term. */
-static const char *
-parse_lease(const KafkaCallResult *result, int64_t *term, int64_t *renewals)
+/* Returns whether it names us.  Metadata that we cannot read is somebody else's, with no term. */
+static bool
+parse_lease(Lease *lease, const KafkaCallResult *result, int64_t *term, int64_t *renewals)
 {
 	const char *text = "";
 
@@ -158,7 +165,11 @@ parse_lease(const KafkaCallResult *result, int64_t *term, int64_t *renewals)
 
 	*term = take_number(&text);
 	*renewals = version > 1 ? take_number(&text) : result->offset < 0 ? 0 : result->offset;
-	return text;
+
+	size_t name_len = strcspn(text, ":");
+
+	snprintf(lease->cursor, sizeof(lease->cursor), "%s", text[name_len] ? text + name_len + 1 : "");
+	return name_len == strlen(lease->server) && memcmp(text, lease->server, name_len) == 0;
 }
 
 /*
@@ -194,7 +205,7 @@ handle_read(Lease *lease, const KafkaCallResult *result, int64_t now_us)
 {
 	int64_t term;
 	int64_t renewals;
-	bool is_ours = strcmp(parse_lease(result, &term, &renewals), lease->server) == 0;
+	bool is_ours = parse_lease(lease, result, &term, &renewals);
 	bool is_vacant = result->offset < 0;
 	bool has_moved = renewals != lease->renewals;
 
@@ -210,15 +221,25 @@ handle_read(Lease *lease, const KafkaCallResult *result, int64_t now_us)
 	}
 	if (lease->term <= term)
 		lease->term = is_ours ? term : term + 1;
-	schedule(lease, WRITE, now_us);
+
+	bool copies_cursor = is_ours && lease->store && now_us >= lease->copy_cursor_at;
+
+	schedule(lease, copies_cursor ? READ_CURSOR : WRITE, now_us);
 }
 
-/* Even a lease in our own name needs this: a backup may have been restored in the same place. */
 static void
-check_store(Lease *lease, const KafkaCallResult *cursor, int64_t now_us)
+handle_cursor(Lease *lease, const KafkaCallResult *result, int64_t now_us)
 {
-	lease->must_check_store = !takeover_lacks_nothing(lease->store, cursor->metadata);
-	store_commit(lease->store);
+	const char *cursor = result->offset >= 0 ? result->metadata : lease->cursor;
+
+	/* Even a lease in our own name needs the check: a backup may have been restored in place. */
+	if (lease->must_check_store)
+	{
+		lease->must_check_store = !takeover_lacks_nothing(lease->store, cursor);
+		store_commit(lease->store);
+	}
+	takeover_shorten_cursor(cursor, lease->cursor);
+	lease->copy_cursor_at = now_us + COPY_CURSOR_INTERVAL_US;
 	if (lease->must_check_store)
 	{
 		lease->state = LEASE_REFUSED;
@@ -259,7 +280,7 @@ handle_result(Lease *lease, const KafkaCallResult *result, int64_t now_us)
 	else if (lease->step == READ)
 		handle_read(lease, result, now_us);
 	else if (lease->step == READ_CURSOR)
-		check_store(lease, result, now_us);
+		handle_cursor(lease, result, now_us);
 	else
 	{
 		lease->state = LEASE_HELD;

@@ -25,7 +25,7 @@ typedef struct LeaseConfig
 {
 	const char *group;
 	const char *topic;
-	const char *server; /* one word; the same after a restart, and different in any copy */
+	const char *server; /* no colon; the same after a restart, and different in any copy */
 	bool force;			/* take the lease even if its holder is alive */
 	bool optional;		/* go on without it if the cluster will not keep it */
 	LeaseUse use;

@@ -1,6 +1,8 @@
 /* The rule that keeps a restored backup or a clone from publishing in place of its original. */
 #include "publisher/takeover.h"
 
+#include <stdio.h>
+
 #include "publisher/extent.h"
 
 bool
@@ -21,4 +23,19 @@ takeover_lacks_nothing(Store *store, const char *kafka_cursor)
 		return kafka.first_position < receipt.first_position;
 	return extent_reaches(store, &receipt, &kafka) &&
 		   extent_adopt(store, &receipt, &kafka) != ADOPTION_UNSAFE;
+}
+
+void
+takeover_shorten_cursor(const char *kafka_cursor, char shortened[SHORT_CURSOR_SIZE])
+{
+	Cursor kafka;
+	char text[CURSOR_TEXT_SIZE];
+
+	if (kafka_cursor == NULL || !cursor_decode(bytes_of_string(kafka_cursor), &kafka))
+		return;
+	cursor_encode(&(Cursor){.incarnation = kafka.incarnation,
+							.first_position = kafka.first_position,
+							.high_water = kafka.high_water},
+				  text);
+	snprintf(shortened, SHORT_CURSOR_SIZE, "%.*s", SHORT_CURSOR_SIZE - 1, text);
 }

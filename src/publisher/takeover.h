@@ -10,4 +10,12 @@
  */
 extern bool takeover_lacks_nothing(Store *store, const char *kafka_cursor);
 
+#define SHORT_CURSOR_SIZE 128
+
+/*
+ * Reduces a cursor to the high-water mark and its incarnation, which serve for the check above if
+ * the cursor itself is lost.  Leaves `shortened` alone if the cursor is NULL or not readable.
+ */
+extern void takeover_shorten_cursor(const char *kafka_cursor, char shortened[SHORT_CURSOR_SIZE]);
+
 #endif

@@ -56,12 +56,15 @@ def test_restored_backups_wait_while_the_original_is_down(original, kafka, topic
 
 
 def test_backup_restored_in_place_waits_for_resume(original, kafka, topic):
-    """The lease still names this data directory."""
+    """The lease still names this data directory, and Kafka's cursor has expired."""
     pg = original.cluster
     backup = pg.base_backup({"port": pg.port, "unix_socket_directories": pg.folder})
     send(original, topic, None, 2)
     original.flush()
+    pg.restart()
+    await_status(original, state="idle")
     pg.stop()
+    kafka.admin.delete_consumer_groups([f"{topic}-cursor"])[f"{topic}-cursor"].result()
     for source, target in ((pg.data, backup.folder), (backup.data, pg.data)):
         for path in list(source.iterdir()):
             path.rename(target / path.name)
