@@ -102,11 +102,25 @@ continue_transaction(World *world, int transaction)
 	return true;
 }
 
+static void
+request_replay(World *world)
+{
+	Database *db = &world->primary->db;
+	int topic = (int) draw(world, TOPIC_COUNT);
+
+	trace(world, "the operator asks for a replay of %s", topic_names[topic]);
+	db_set(db, &db->tables.replay_request, topic + 1);
+	db_commit(db);
+	wake_relay(world);
+}
+
 void
 application_act(World *world)
 {
 	int count = world->workload.transaction_count;
 
+	if (one_in(world, 50))
+		request_replay(world);
 	if (count > 0 && one_in(world, 2))
 	{
 		for (int i = (int) draw(world, count); i < count && !continue_transaction(world, i); i++)

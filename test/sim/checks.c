@@ -116,6 +116,26 @@ was_held(const World *world, int message)
 	return world->primary->db.tables.held[message].number != 0;
 }
 
+static int
+replay_of(const World *world, int message)
+{
+	return world->workload.transactions[world->workload.messages[message].transaction].replay;
+}
+
+/* A replay's copies come after all that had been delivered, and before all that had not. */
+static bool
+precedes_around_replay(const World *world, int a, int b)
+{
+	const SentMessage *messages = world->workload.messages;
+	int later = a > b ? a : b;
+	int earlier = a > b ? b : a;
+	int replay = replay_of(world, later);
+	bool is_overtaken = replay != 0 && replay_of(world, earlier) == 0 &&
+						messages[earlier].pending_at_replays >> (replay - 1) & 1;
+
+	return a == (is_overtaken ? later : earlier);
+}
+
 static bool
 must_precede(const World *world, int a, int b)
 {
@@ -131,6 +151,11 @@ must_precede(const World *world, int a, int b)
 	if (!is_exact && first->excused)
 		return false;
 	if (world->primary->db.tables.held[a].discarded || world->primary->db.tables.held[b].discarded)
+		return false;
+	if (first->transaction != second->transaction &&
+		(replay_of(world, a) != 0 || replay_of(world, b) != 0))
+		return is_exact && in_one_chain(first, second) && precedes_around_replay(world, a, b);
+	if (a > b)
 		return false;
 	return first->transaction == second->transaction ||
 		   transactions[first->transaction].committed <
@@ -150,7 +175,7 @@ check_order(const World *world, const Copies *copies)
 	const SentMessage *messages = world->workload.messages;
 
 	for (int b = 0; b < world->workload.message_count; b++)
-		for (int a = 0; a < b && copies[b].count > 0; a++)
+		for (int a = 0; a < world->workload.message_count && copies[b].count > 0; a++)
 			if (copies[a].count > 0 && messages[a].topic == messages[b].topic &&
 				copies[a].partition == copies[b].partition &&
 				(copies[a].offset > copies[b].offset ||
@@ -164,6 +189,8 @@ check_whole(const World *world, const SentTransaction *transaction, const Copies
 {
 	int first = transaction->first_message;
 
+	if (transaction->replay != 0)
+		return;
 	for (int i = first; i < first + transaction->message_count; i++)
 		if (was_held(world, i) || world->workload.messages[i].excused ||
 			world->workload.messages[i].was_resent)

@@ -130,6 +130,22 @@ db_is_held(const Database *db, int message)
 }
 
 bool
+db_is_delivered(const Database *db, const Cursor *cursor, int message)
+{
+	const SentMessage *sent = &db->workload->messages[message];
+	const HeldRow *held = &db->tables.held[message];
+	MessageAddress address = {db->workload->transactions[sent->transaction].position,
+							  sent->ordinal};
+
+	if (db->tables.states[sent->transaction] != ROW_COMMITTED || !cursor_covers(cursor, address))
+		return false;
+	/* A replay's position is the round that made it, and earlier cursors only seem to cover it. */
+	if (address.position < LOWEST_POSITION && address.position > cursor->round)
+		return false;
+	return held->number == 0 || (held->release != 0 && held->release <= cursor->releases);
+}
+
+bool
 in_one_chain(const SentMessage *a, const SentMessage *b)
 {
 	return a == b || (a->topic == b->topic && a->key == b->key && a->key >= 0);

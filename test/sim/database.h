@@ -23,8 +23,9 @@ typedef struct SentMessage
 	int32_t size;
 	bool marked; /* as invalid, for a topic that minds */
 	bool has_schema;
-	bool excused;	 /* it was in a topic that was deleted */
-	bool was_resent; /* by a settlement, so its receipt has the first copy's offset */
+	bool excused;				 /* it was in a topic that was deleted */
+	bool was_resent;			 /* by a settlement, so its receipt has the first copy's offset */
+	uint32_t pending_at_replays; /* a bit for each replay that must go ahead of it */
 } SentMessage;
 
 typedef struct SentTransaction
@@ -38,6 +39,7 @@ typedef struct SentTransaction
 	int64_t committed;
 	bool is_decided; /* a transaction manager never changes its mind */
 	bool is_aborted;
+	int replay; /* from 1 if it is the copies of a replay; otherwise 0 */
 } SentTransaction;
 
 typedef struct Workload
@@ -47,6 +49,7 @@ typedef struct Workload
 	SentMessage messages[MAX_MESSAGES];
 	int message_count;
 	int64_t events;
+	int replays;
 	int resends;
 	bool settled_blindly; /* a marker was dropped, and the offsets were lost in a crash */
 } Workload;
@@ -108,6 +111,7 @@ typedef struct Tables
 	int64_t seals[MAX_SEALS]; /* rounds, by their number modulo the size */
 	int64_t receipt;		  /* in the text of all receipts; -1 for none */
 	int64_t decisions;
+	int64_t replay_request; /* the topic's index plus 1, or 0 */
 	SuspectRow suspects[TOPIC_COUNT][MAX_PARTITIONS];
 	KeptRow kept[MAX_KEPT];
 } Tables;
@@ -157,6 +161,7 @@ struct Store
 	bool user_has_lock;
 
 	int64_t in_flight[MAX_TRANSACTIONS];
+	int64_t first_position;
 	int64_t last_position;
 	int next_transaction;
 	SurveyedTransaction surveyed;
@@ -187,6 +192,7 @@ extern void db_recover(Database *db, int lsn, uint64_t incarnation);
 extern void db_last_receipt(const Database *db, Cursor *cursor);
 extern void db_receipt_of(const Database *db, int64_t round, Cursor *cursor);
 extern bool db_is_held(const Database *db, int message);
+extern bool db_is_delivered(const Database *db, const Cursor *cursor, int message);
 extern bool in_one_chain(const SentMessage *a, const SentMessage *b);
 
 /* store.c */

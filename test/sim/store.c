@@ -64,18 +64,12 @@ store_survey_is_current(Store *store)
 	return true;
 }
 
-/* Positions repeat after a crash, but those of the rows that exist always ascend. */
+/* Positions repeat after a crash, but those of the writers' rows that exist always ascend. */
 void
 store_seek_transactions(Store *store, int64_t first_position, int64_t last_position)
 {
-	const Database *db = store->db;
-	int i = 0;
-
-	while (i < db->workload->transaction_count &&
-		   (db->tables.states[i] == ROW_NONE ||
-			db->workload->transactions[i].position < first_position))
-		i++;
-	store->next_transaction = i;
+	store->next_transaction = 0;
+	store->first_position = first_position;
 	store->last_position = last_position;
 }
 
@@ -89,7 +83,8 @@ store_next_transaction(Store *store)
 		int64_t state = db->tables.states[store->next_transaction];
 		const SentTransaction *sent = &db->workload->transactions[store->next_transaction++];
 
-		if (state == ROW_NONE || state == ROW_ABORTED || sent->position > store->last_position)
+		if (state == ROW_NONE || state == ROW_ABORTED || sent->position < store->first_position ||
+			sent->position > store->last_position)
 			continue;
 		store->surveyed =
 			(SurveyedTransaction){sent->position, state == ROW_COMMITTED,
@@ -240,11 +235,4 @@ store_roll_back(Store *store, const Cursor *cursor)
 		if (tables->held[i].number > cursor->holds)
 			db_set(db, &tables->held[i].number, 0);
 	}
-}
-
-/* Nobody asks for a replay here. */
-bool
-store_copy_replay(Store *store, const Cursor *delivered, int64_t position)
-{
-	return false;
 }

@@ -9,19 +9,6 @@ store_seek_delivered(Store *store, int64_t after_round)
 	store->next_delivered = 0;
 }
 
-static bool
-is_delivered(const Database *db, const Cursor *cursor, int message)
-{
-	const SentMessage *sent = &db->workload->messages[message];
-	const HeldRow *held = &db->tables.held[message];
-	MessageAddress address = {db->workload->transactions[sent->transaction].position,
-							  sent->ordinal};
-
-	if (db->tables.states[sent->transaction] != ROW_COMMITTED || !cursor_covers(cursor, address))
-		return false;
-	return held->number == 0 || (held->release != 0 && held->release <= cursor->releases);
-}
-
 /* Like the real one, this has the released messages last, in the order of their release. */
 const DeliveredMessage *
 store_next_delivered(Store *store)
@@ -38,8 +25,8 @@ store_next_delivered(Store *store)
 			if (db->tables.held[i].release == release)
 				message = i;
 		if (message >= count || db->tables.held[message].release != release ||
-			is_delivered(db, &store->delivered_from, message) ||
-			!is_delivered(db, &store->delivered_to, message))
+			db_is_delivered(db, &store->delivered_from, message) ||
+			!db_is_delivered(db, &store->delivered_to, message))
 			continue;
 
 		const PlacementRow *row = &db->tables.placements[message];
