@@ -184,6 +184,8 @@ cursor_cut(const Cursor *from, Cursor *to, MessageAddress next)
 	}
 	if (next.ordinal > 0 || next.position == from->partial.position)
 		to->partial = next;
+	else if (next.position < from->partial.position)
+		to->partial = from->partial;
 }
 
 void

@@ -7,6 +7,7 @@
 #include "kafka/producer/markers.h"
 #include "publisher/extent.h"
 #include "publisher/ledger.h"
+#include "publisher/overtaking.h"
 #include "publisher/pace.h"
 #include "publisher/publisher.h"
 
@@ -115,6 +116,8 @@ typedef struct Round
 	int64_t started_at;
 	int64_t bytes;
 	int64_t last_held_position;
+	Topic *last_held_topic;
+	bool is_overtaking;
 	int32_t released_lane; /* NO_LANE in a round of new messages */
 	Topic *released_topic;
 	bool drains_lane;
@@ -175,6 +178,7 @@ struct Publisher
 	KafkaConfigsCall *configs_call;
 	int64_t configs_asked_at;
 
+	Overtaking overtaking;
 	Parking parking;
 	bool has_seen_decisions;
 	DecisionTotals decisions;

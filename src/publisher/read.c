@@ -7,7 +7,7 @@
 #define HOLD_COST_IN_BYTES 1024
 
 /* Half of what one round releases, so that a lane drains even while new messages join it. */
-#define MAX_HOLDS_PER_ROUND 4096
+#define MAX_HOLDS_PER_ROUND (LEDGER_SIZE / 32)
 
 /* On a slow link, commit what there is so that consumers see progress. */
 #define SLOW_ROUND MILLISECONDS(1000)
@@ -26,21 +26,26 @@ longest_reading_us(const Publisher *publisher)
 }
 
 static bool
+has_held_enough(const Publisher *publisher)
+{
+	return publisher->round.extent.end.holds - publisher->cursor.holds >= MAX_HOLDS_PER_ROUND;
+}
+
+static bool
 must_end_before(const Publisher *publisher, MessageAddress address)
 {
 	const Round *round = &publisher->round;
 	int64_t elapsed = publisher->now - round->started_at;
 	bool is_transactional = publisher->config.guarantee == KAFKA_EXACTLY_ONCE;
 
-	if (publisher->ledger.added == 0)
+	if (publisher->ledger.added == 0 || (round->is_overtaking && address.ordinal > 0))
 		return false;
 	if (publisher->is_stopping || publisher->topic_count >= MAX_OPEN_TOPICS ||
 		(is_transactional && elapsed > MILLISECONDS(publisher->config.transaction_timeout_ms) / 2 &&
 		 elapsed > longest_reading_us(publisher)))
 		return true;
 
-	bool is_long = round->bytes >= publisher->round_bytes ||
-				   round->extent.end.holds - publisher->cursor.holds >= MAX_HOLDS_PER_ROUND;
+	bool is_long = round->bytes >= publisher->round_bytes || has_held_enough(publisher);
 
 	if (address.ordinal == 0)
 		return is_long || elapsed > SLOW_ROUND ||
@@ -63,6 +68,7 @@ hold_message(Publisher *publisher, Topic *topic, const StoredMessage *stored, co
 	store_hold(publisher->store, ++round->extent.end.holds, stored, hold);
 	topic_note_chain(topic, stored->message.key);
 	round->last_held_position = stored->address.position;
+	round->last_held_topic = topic;
 	if (block)
 		block->pass = publisher->pass;
 }
@@ -143,6 +149,23 @@ take_message(Publisher *publisher, const StoredMessage *stored)
 	return size + HOLD_COST_IN_BYTES;
 }
 
+static void
+end_before(Publisher *publisher, MessageAddress next)
+{
+	Round *round = &publisher->round;
+
+	cursor_cut(&publisher->cursor, &round->extent.end, next);
+	round->extent.is_full = true;
+	if (!round->is_overtaking && has_held_enough(publisher))
+	{
+		overtaking_make_due(&publisher->overtaking, round->last_held_topic->name);
+		/* The next round will probably end as soon, so planning a long one would be wasted. */
+		if (round->bytes < publisher->round_bytes)
+			publisher->round_bytes = round->bytes;
+	}
+	round_end(publisher);
+}
+
 void
 read_messages(Publisher *publisher)
 {
@@ -159,9 +182,7 @@ read_messages(Publisher *publisher)
 		{
 			if (must_end_before(publisher, stored->address))
 			{
-				cursor_cut(&publisher->cursor, &round->extent.end, stored->address);
-				round->extent.is_full = true;
-				round_end(publisher);
+				end_before(publisher, stored->address);
 				return;
 			}
 

@@ -327,7 +327,7 @@ release_committed(Publisher *publisher)
 	Block *block = topic_find_block(topic, publisher->round.released_lane);
 
 	topic->chains_version = 0;
-	if (!publisher->round.drains_lane)
+	if (!publisher->round.drains_lane && publisher->ledger.added > 0)
 		stay_on_lane(publisher);
 	if (block && publisher->round.drains_lane)
 		topic_unblock(publisher, topic, block);

@@ -125,6 +125,14 @@ plan_if_due(Publisher *publisher)
 	}
 	if (start_replay(publisher))
 		return true;
+	round->is_overtaking =
+		overtaking_plan(&publisher->overtaking, publisher->store, &publisher->cursor,
+						publisher->round_bytes, &round->extent);
+	if (round->is_overtaking)
+	{
+		go_to(publisher, STEP_AWAIT_DURABLE_MESSAGES);
+		return true;
+	}
 
 	publisher->is_idle =
 		!extent_plan(publisher->store, &publisher->cursor, publisher->round_bytes, &round->extent);

@@ -41,10 +41,6 @@ def send_beside(db, other, number, topic, key, value, timestamp=None):
     await_status(db, pending=0)
 
 
-def send_keyless(db, topic, count):
-    db.sql("SELECT count(kafka_send(%s, n)) FROM generate_series(1, %s::int) AS n", [topic, count])
-
-
 def mend_and_retry(db, kafka, topic):
     """The broker takes a moment to apply the new configuration."""
     kafka.alter_topic(topic, {})
@@ -161,9 +157,36 @@ def test_thousands_of_refusals_from_many_connections_are_held(
     assert (aborted_rounds(db) == 0) == foreseeable
 
 
+def test_other_topics_overtake_a_long_run_of_holds_and_keep_their_order(
+    db, kafka, topic, make_topic
+):
+    compacted, entangled = make_topic(config=COMPACTED), make_topic()
+    db.sql("SELECT kproducer.pause()")
+    with db.connect(autocommit=False) as connection:
+        query = "SELECT count(kafka_send(%s, n)) FROM generate_series(1, 50000) AS n"
+        connection.execute(query, [compacted])
+        send(connection, compacted, "k", 1)
+        send(connection, entangled, "k", 1)
+    send(db, compacted, "k", 2)
+    send(db, entangled, "k", 2)
+    overtaker = send(db, topic, "k", 1)
+    db.sql("SELECT kproducer.resume()")
+    await_status(db, held=50_000, pending=0)
+
+    held_before = db.value(
+        """SELECT count(*) FROM kproducer.held_messages
+           WHERE held_at < (SELECT delivered_at FROM kproducer.outbox WHERE id = %s)""",
+        [overtaker],
+    )
+    assert held_before < 10_000
+    assert [numbers(kafka, name) for name in (compacted, entangled, topic)] == [[1, 2], [1, 2], [1]]
+
+
 @pytest.mark.soak
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("kind", ["keyless", "keyless, learned", "timestamps"])
+@pytest.mark.parametrize(
+    "kind", ["keyless", "learned", "timestamps", "500 transactions", "10000 transactions"]
+)
 def test_a_million_refusals_delay_others_for_seconds(proxied_db, proxy, topic, make_topic, kind):
     db, picky = proxied_db, make_topic(partitions=6, config=COMPACTED)
 
@@ -182,13 +205,17 @@ def test_a_million_refusals_delay_others_for_seconds(proxied_db, proxy, topic, m
         hide_configuration(proxy, picky)
     delay_of_another_topic()
     key, timestamp = ("n", "'2101-01-01'") if kind == "timestamps" else ("NULL::int", "NULL")
-    db.sql(
-        f"""SELECT count(kafka_send(%s, {key}, rpad(n::text, 100), event_time => {timestamp}))
-            FROM generate_series(1, 1000000) AS n""",
-        [picky],
-    )
-    holding = delay_of_another_topic()
-    print(f"{kind}: others waited {holding:.1f} s, and the relay worked {relay_seconds():.1f} s")
+    transactions = {"500 transactions": 500, "10000 transactions": 10_000}.get(kind, 1)
+    for _ in range(transactions):
+        db.sql(
+            f"""SELECT count(kafka_send(%s, {key}, rpad(n::text, 100), event_time => {timestamp}))
+                FROM generate_series(1, %s::int) AS n""",
+            [picky, 1_000_000 // transactions],
+        )
+    holding = [delay_of_another_topic()]
+    while status(db).pending:
+        holding.append(delay_of_another_topic())
+    print(f"{kind}: others waited {max(holding):.1f} s; the relay worked {relay_seconds():.1f} s")
     assert status(db).held == 1_000_000
     assert aborted_rounds(db) <= 1
 
@@ -199,4 +226,4 @@ def test_a_million_refusals_delay_others_for_seconds(proxied_db, proxy, topic, m
     print(f"while they were retried and refused again, others waited up to {max(delays):.1f} s")
     assert max(delays) < 3
     assert memory_mb(db.relay_pid()) < 64
-    assert holding < 8
+    assert max(holding) < (3 if transactions < 1000 else 15)
