@@ -1,10 +1,13 @@
 /* Set operations on cursors, and their text form. */
 #include "format/cursor.h"
 
+#include "base/host.h"
+
 /*
  * The text is the prefix and then numbers, five bits to a digit, low bits first.  The second half
  * of the alphabet marks a digit that is not its number's last.  Gaps are stored as distances down
- * from the high-water mark.  Version 1 lacks the last number, which leads to the stable round.
+ * from the high-water mark.  The last number is the distance back to the stable round, which
+ * version 1 lacks.
  */
 #define TEXT_PREFIX "kproducer/2:"
 #define TEXT_PREFIX_1 "kproducer/1:"
@@ -20,6 +23,7 @@ const Cursor cursor_of_everything = {.high_water = MAX_POSITION};
 void
 cursor_copy(Cursor *to, const Cursor *from)
 {
+	host_assert(from->gap_count >= 0 && from->gap_count <= CURSOR_MAX_GAPS);
 	memmove(to, from, offsetof(Cursor, gaps) + (size_t) from->gap_count * sizeof(int64_t));
 }
 
@@ -94,6 +98,7 @@ insert_gap(Cursor *cursor, int64_t position)
 
 	if (i < cursor->gap_count && cursor->gaps[i] == position)
 		return;
+	host_assert(position > 0 && cursor->gap_count < CURSOR_MAX_GAPS);
 	memmove(&cursor->gaps[i + 1], &cursor->gaps[i], (cursor->gap_count - i) * sizeof(int64_t));
 	cursor->gaps[i] = position;
 	cursor->gap_count++;
@@ -102,6 +107,7 @@ insert_gap(Cursor *cursor, int64_t position)
 bool
 cursor_add_gap(Cursor *cursor, int64_t position)
 {
+	host_assert(position <= cursor->high_water);
 	if (cursor->gap_count >= CURSOR_MAX_GAPS - 1)
 		return false;
 	insert_gap(cursor, position);
@@ -127,6 +133,7 @@ cursor_remove_gap(Cursor *cursor, int64_t position)
 void
 cursor_reopen(Cursor *cursor, int64_t position)
 {
+	host_assert(cursor->partial.position == 0);
 	if (position > cursor->high_water)
 		return;
 	insert_gap(cursor, position);
@@ -170,6 +177,7 @@ cursor_next_span(const Cursor *from, const Cursor *to, int64_t after, Span *span
 void
 cursor_cut(const Cursor *from, Cursor *to, MessageAddress next)
 {
+	host_assert(!cursor_covers(from, next));
 	cursor_clip(to, next.position - 1);
 	if (next.position <= from->high_water)
 	{
@@ -184,8 +192,12 @@ cursor_cut(const Cursor *from, Cursor *to, MessageAddress next)
 	}
 	if (next.ordinal > 0 || next.position == from->partial.position)
 		to->partial = next;
+<<<<<<< ours
 	else if (next.position < from->partial.position)
 		to->partial = from->partial;
+=======
+	host_assert(!cursor_covers(to, next) && to->high_water >= from->high_water);
+>>>>>>> theirs
 }
 
 void
@@ -199,19 +211,24 @@ cursor_encode(const Cursor *cursor, char text[CURSOR_TEXT_SIZE])
 	char *out = text + strlen(TEXT_PREFIX);
 	int64_t above = cursor->high_water + 1;
 
+	host_assert(cursor->hold_round <= cursor->round && cursor->stable_round <= cursor->round);
+	host_assert(cursor->partial.position == 0 ||
+				!cursor_covers_position(cursor, cursor->partial.position));
 	memcpy(text, TEXT_PREFIX, sizeof(TEXT_PREFIX));
 	for (size_t i = 0; i < sizeof(fields) / sizeof(fields[0]); i++)
 		out = put_number(out, fields[i]);
 	for (int i = cursor->gap_count - 1; i >= 0; i--)
 	{
+		host_assert(cursor->gaps[i] > 0 && cursor->gaps[i] < above);
 		out = put_number(out, above - cursor->gaps[i]);
 		above = cursor->gaps[i];
 	}
 	out = put_number(out, cursor->round - cursor->stable_round);
+	host_assert(out - text < CURSOR_TEXT_SIZE);
 	*out = '\0';
 }
 
-/* Text that is short, malformed or out of range makes it null for good. */
+/* A number that is missing, malformed or above max sets *text to null, so later calls fail too. */
 static uint64_t
 take_number(Bytes *text, uint64_t max)
 {
@@ -285,6 +302,6 @@ cursor_decode(Bytes text, Cursor *cursor)
 	if (cursor->partial.position != 0)
 		return !cursor_covers_position(cursor, cursor->partial.position);
 
-	/* Without a partial position, the room for one must still be there. */
+	/* A later cursor_cut() must find room for its gap. */
 	return cursor->gap_count < CURSOR_MAX_GAPS && gaps_fit_in_text(cursor);
 }
