@@ -192,12 +192,8 @@ cursor_cut(const Cursor *from, Cursor *to, MessageAddress next)
 	}
 	if (next.ordinal > 0 || next.position == from->partial.position)
 		to->partial = next;
-<<<<<<< ours
 	else if (next.position < from->partial.position)
 		to->partial = from->partial;
-=======
-	host_assert(!cursor_covers(to, next) && to->high_water >= from->high_water);
->>>>>>> theirs
 }
 
 void
