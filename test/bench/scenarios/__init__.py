@@ -1,6 +1,6 @@
 """Each scenario is a function of a Rig that adds rows to its report."""
 
-from . import capture, features, headline, limits, wide
+from . import capture, features, headline, limits, logins, wide
 
 SCENARIOS = {
     scenario.__name__: scenario
@@ -12,6 +12,7 @@ SCENARIOS = {
         capture.capture,
         features.codecs,
         features.tls,
+        logins.kerberos,
         features.serializers,
         features.tuning,
         wide.values,
@@ -36,6 +37,7 @@ RUN_ONCE = {
     "oltp",
     "delay",
     "capture",
+    "kerberos",
     "reconnecting",
     "rates",
     "partitions",
