@@ -148,7 +148,8 @@ append(Publisher *publisher, Topic *topic, const KafkaRecord *record, Hold *hold
 		case KAFKA_APPEND_NO_PARTITION:
 			return hold_unavailable(publisher, topic, record->partition, hold);
 		case KAFKA_APPEND_NO_LEADER:
-			if (has_patience(publisher))
+			/* A release does not wait, so it would come back to this message for ever. */
+			if (publisher->round.released_lane == NO_LANE && has_patience(publisher))
 				break;
 			return hold_unavailable(publisher, topic, kafka_topic_leaderless(topic->handle), hold);
 		case KAFKA_APPEND_TOO_LARGE:

@@ -114,6 +114,47 @@ only_the_first_failing_partition_takes_the_whole_timeout(void **state)
 	session_destroy(session);
 }
 
+/* How often a batch is sent again if its answer takes 3 s, and another leader is named meanwhile.
+ */
+static int64_t
+retries_if_leader_changes(int32_t epochs_later, bool first_is_unlisted)
+{
+	Session *session = started(session_create(MODEL_KAFKA_4, 3, 1, KAFKA_AT_LEAST_ONCE));
+	Injection injection = {KAFKA_API_PRODUCE, 0, 1, {.delay_us = SECONDS(3)}};
+	ModelPartition *partition = &session->log->partitions[0];
+
+	partition->leader = 2;
+	inject(session, &injection);
+	session_begin(session);
+	session_send(session, 1, 10, 0);
+	kafka_producer_flush(session->producer);
+	session_run(session, 100 * US_PER_MS);
+	partition->leader = 1;
+	partition->leader_epoch += epochs_later;
+	session->model.unlisted[2] = first_is_unlisted;
+	session_run(session, SECONDS(2));
+	session->model.unlisted[2] = false;
+	if (epochs_later == 0)
+		partition->leader = 2;
+	assert_true(session_commit(session));
+	assert_delivered_from(session, 0);
+
+	int64_t retries = kafka_producer_metrics(session->producer).records.records_retried;
+
+	session_destroy(session);
+	return retries;
+}
+
+static void
+a_slow_produce_is_abandoned_only_for_a_higher_leader_epoch(void **state)
+{
+	for (int is_unlisted = 0; is_unlisted <= 1; is_unlisted++)
+	{
+		assert_int_equal(retries_if_leader_changes(0, is_unlisted), 0);
+		assert_int_equal(retries_if_leader_changes(1, is_unlisted), 1);
+	}
+}
+
 int
 main(void)
 {
@@ -123,6 +164,7 @@ main(void)
 		cmocka_unit_test(a_partition_without_a_leader_stays_out_of_the_round),
 		cmocka_unit_test(a_leader_that_is_lost_in_a_round_delays_it_briefly),
 		cmocka_unit_test(only_the_first_failing_partition_takes_the_whole_timeout),
+		cmocka_unit_test(a_slow_produce_is_abandoned_only_for_a_higher_leader_epoch),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -159,7 +159,12 @@ has_drained(KafkaBroker *broker)
 	{
 		KafkaConnection *connection = &broker->connections[traffic];
 
-		if (kafka_connection_is_slow(connection))
+		/* A slow Produce is the sender's to judge, since it knows whether the leader has changed.
+		 */
+		bool awaits_produce = connection->first && connection->first->api == KAFKA_API_PRODUCE &&
+							  connection->first->handler;
+
+		if (!awaits_produce && kafka_connection_is_slow(connection))
 			kafka_connection_fail(connection, "it is silent, and has left the cluster");
 		drained &= connection->state != KAFKA_CONNECTION_READY || connection->first == NULL;
 	}

@@ -106,7 +106,8 @@ answered(void *owner, KafkaConnection *connection, WireReader *reader)
 				 request->key ? request->key : "", request->key ? "\"" : "",
 				 kafka_error_name(error));
 	kafka_append_remote(request->message, request->detail);
-	if (kafka_error_class(error) == KAFKA_CLASS_RETRIABLE && error != request->final_error)
+	if (kafka_error_class(error) == KAFKA_CLASS_RETRIABLE && error != request->final_error &&
+		!(api == KAFKA_API_CREATE_TOPICS && error == KAFKA_POLICY_VIOLATION))
 		retry_later(request, error);
 	else
 		finish(request, error);

@@ -45,6 +45,7 @@ typedef struct KafkaBatch
 	uint64_t serial; /* orders the batches of all partitions by age */
 	int64_t created_at;
 	int attempts;
+	int losses; /* attempts that ended with their connection */
 	bool in_flight;
 
 	char data[];

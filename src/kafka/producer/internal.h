@@ -31,6 +31,7 @@ typedef struct KafkaPartition
 	int queued;
 	int in_flight;
 	KafkaConnection *connection; /* all batches in flight are on this one */
+	int32_t sent_leader_epoch;	 /* the leader's when the last of them was sent */
 
 	/* More than one batch may be in flight only to this leader, until then: see next_to_send(). */
 	int32_t pipelining_leader;
@@ -118,6 +119,8 @@ struct KafkaProducer
 	KafkaPool pool;
 	KafkaCompressor compressor;
 	KafkaWindow window;
+	int32_t lowered_request_size; /* in place of max_request_size, until lowered_until */
+	int64_t lowered_until;
 	int64_t degraded_until; /* some partition has lately been found unavailable */
 
 	/* The round: */
@@ -184,6 +187,9 @@ extern void kafka_sender_note_unavailable(KafkaProducer *producer);
 extern void kafka_produce_send(KafkaProducer *producer, KafkaConnection *connection,
 							   KafkaBatch **batches, int count);
 extern void kafka_produce_abandon_all(KafkaProducer *producer);
+extern int32_t kafka_request_size_limit(const KafkaProducer *producer);
+/* Whether its size may be why the batch keeps losing its connection. */
+extern bool kafka_may_be_too_large(const KafkaBatch *batch, int64_t request_size);
 
 /* outcome.c: what becomes of a batch that has been in flight */
 typedef struct KafkaBatchOutcome

@@ -72,6 +72,7 @@ kafka_batch_lost(KafkaBatch *batch, const KafkaConnection *connection)
 	char text[KAFKA_TEXT_SIZE];
 
 	unmark_in_flight(batch);
+	batch->losses += batch->losses < INT16_MAX;
 	batch->partition->pipelining_until = INT64_MIN;
 	kafka_format(text, "partition %d of topic \"%s\": %s", batch->partition->index,
 				 batch->partition->topic->metadata.name, connection->error);

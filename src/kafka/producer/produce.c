@@ -8,6 +8,10 @@
 #define TAG_CURRENT_LEADER 0
 #define TAG_NODE_ENDPOINTS 0
 
+#define LOSSES_BEFORE_SHRINKING 3
+#define MIN_LOWERED_REQUEST_SIZE (INT64_C(64) * 1024)
+#define LOWERED_US (3600 * US_PER_SECOND)
+
 struct KafkaProduceRequest
 {
 	KafkaProducer *producer;
@@ -158,13 +162,57 @@ answered(void *owner, KafkaConnection *connection, WireReader *reader)
 	free_request(request);
 }
 
+int32_t
+kafka_request_size_limit(const KafkaProducer *producer)
+{
+	return producer->client->now < producer->lowered_until ? producer->lowered_request_size
+														   : producer->config.max_request_size;
+}
+
+bool
+kafka_may_be_too_large(const KafkaBatch *batch, int64_t request_size)
+{
+	return batch->losses >= LOSSES_BEFORE_SHRINKING && request_size > MIN_LOWERED_REQUEST_SIZE;
+}
+
+/*
+ * Event Hubs and some proxies refuse a large request by closing the connection.  It may have been
+ * written all the same, so its batches cannot be split.  The round is rebuilt with smaller ones.
+ */
+static void
+shrink_requests(KafkaProducer *producer, const KafkaConnection *connection, int64_t size)
+{
+	KafkaMetadata *metadata = &producer->client->metadata;
+	char text[KAFKA_TEXT_SIZE];
+
+	producer->lowered_request_size = (int32_t) min64(max64(size / 2, MIN_LOWERED_REQUEST_SIZE),
+													 kafka_request_size_limit(producer));
+	producer->lowered_until = producer->client->now + LOWERED_US;
+	for (int i = 0; i < metadata->topic_count; i++)
+		kafka_topic_reset_limit(kafka_topic_of(metadata->topics[i]));
+	kafka_format(text, "a request of %lld bytes keeps failing, so smaller ones are sent: %s",
+				 (long long) size, connection->error);
+	kafka_producer_fail(producer, KAFKA_FAILURE_ABORTABLE, KAFKA_NETWORK_EXCEPTION, text);
+}
+
 static void
 lost(void *owner, KafkaConnection *connection)
 {
 	KafkaProduceRequest *request = owner;
+	const KafkaBatch *most_lost = request->outcomes[0].batch;
+	int64_t size = 0;
 
 	for (int i = 0; i < request->count; i++)
-		kafka_batch_lost(request->outcomes[i].batch, connection);
+	{
+		KafkaBatch *batch = request->outcomes[i].batch;
+
+		kafka_batch_lost(batch, connection);
+		size += batch->wire.len;
+		most_lost = batch->losses > most_lost->losses ? batch : most_lost;
+	}
+	if (kafka_may_be_too_large(most_lost, size) && (request->count > 1 || most_lost->count > 1) &&
+		request->producer->state != KAFKA_PRODUCER_FAILED)
+		shrink_requests(request->producer, connection, size);
 	free_request(request);
 }
 
@@ -225,6 +273,8 @@ mark_in_flight(KafkaProducer *producer, KafkaBatch *batch)
 													batch->identity.epoch == producer->epoch));
 	batch->in_flight = true;
 	batch->partition->in_flight++;
+	batch->partition->sent_leader_epoch =
+		batch->partition->topic->metadata.leaders[batch->partition->index].epoch;
 	batch->partition->watch.has_sent = true;
 }
 

@@ -117,6 +117,10 @@ give_up(KafkaPartition *partition, KafkaConnection *connection, bool out_of_retr
 	else
 		kafka_format(text, "not delivered within %d ms: %s", timeout_ms_for(partition, connection),
 					 cause);
+	if (kafka_may_be_too_large(partition->first, partition->first->wire.len))
+		kafka_append_remote(
+			text,
+			bytes_of_string("if the record is too large for the broker, lower max.request.size"));
 	kafka_sender_note_unavailable(producer);
 	partition->avoided_until = producer->client->now + AVOID_US;
 	refuse_queue(partition, KAFKA_REFUSED_PARTITION, error, text);
@@ -160,7 +164,9 @@ check_timeouts(KafkaPartition *partition, KafkaConnection *connection)
 	else if (kafka_is_due(client, began + timeout_us) && client->clock_stopped_at == KAFKA_NEVER &&
 			 metadata->answered > partition->lookups_before_waiting)
 		give_up(partition, connection, false);
+	/* WarpStream names any agent as the leader, so only a higher epoch shows a real change. */
 	else if (partition->in_flight > 0 && connection && partition->connection != connection &&
+			 metadata->leaders[partition->index].epoch > partition->sent_leader_epoch &&
 			 kafka_connection_is_slow(partition->connection))
 		kafka_connection_fail(partition->connection, "it is silent, and no longer the leader");
 }
@@ -273,7 +279,7 @@ send_ready(KafkaProducer *producer, int count)
 		{
 			size += ready[end]->wire.len + BATCH_FRAMING +
 					(int64_t) strlen(ready[end]->partition->topic->metadata.name);
-			taken += taken == 0 || size <= producer->config.max_request_size;
+			taken += taken == 0 || size <= kafka_request_size_limit(producer);
 		}
 		if (kafka_connection_acquire(connection))
 			kafka_produce_send(producer, connection, ready + start, taken);

@@ -10,7 +10,8 @@ kafka_topic_reset_limit(KafkaTopic *topic)
 {
 	const KafkaProducerConfig *config = &topic->producer->config;
 	/* Leave the pool room for one batch to fill while others are on their way. */
-	int64_t limit = min64(config->max_request_size - REQUEST_OVERHEAD, config->buffer_memory / 8);
+	int64_t limit = min64(kafka_request_size_limit(topic->producer) - REQUEST_OVERHEAD,
+						  config->buffer_memory / 8);
 
 	topic->batch_limit = (int32_t) min64(topic->config.batch_size, min64(limit, MAX_BATCH_LIMIT));
 	topic->limit_lowered_at = topic->producer->client->metadata.expiries;
