@@ -99,7 +99,7 @@ read_commit(KafkaProbe *probe, WireReader *reader)
 
 /* Unlike InitProducerId, this fences nobody. */
 static void
-write_enlist(const KafkaProbe *probe, WireWriter *writer)
+write_add_partition(const KafkaProbe *probe, WireWriter *writer)
 {
 	wire_put_string(writer, probe->key);
 	wire_put_int64(writer, -1); /* ProducerId */
@@ -113,7 +113,7 @@ write_enlist(const KafkaProbe *probe, WireWriter *writer)
 }
 
 static int
-read_enlist(KafkaProbe *probe, WireReader *reader)
+read_add_partition(KafkaProbe *probe, WireReader *reader)
 {
 	wire_get_throttle(reader);
 
@@ -146,7 +146,8 @@ static const struct
 	[KAFKA_ASK_METADATA] = {KAFKA_API_METADATA, write_metadata, read_metadata},
 	[KAFKA_ASK_MAY_CREATE] = {KAFKA_API_CREATE_TOPICS, write_create, read_create},
 	[KAFKA_ASK_MAY_COMMIT_OFFSET] = {KAFKA_API_OFFSET_COMMIT, write_commit, read_commit},
-	[KAFKA_ASK_MAY_TRANSACT] = {KAFKA_API_ADD_PARTITIONS_TO_TXN, write_enlist, read_enlist},
+	[KAFKA_ASK_MAY_TRANSACT] = {KAFKA_API_ADD_PARTITIONS_TO_TXN, write_add_partition,
+								read_add_partition},
 	[KAFKA_ASK_GROUP_COORDINATOR] = {KAFKA_API_FIND_COORDINATOR, write_find, read_find},
 	[KAFKA_ASK_TRANSACTION_COORDINATOR] = {KAFKA_API_FIND_COORDINATOR, write_find, read_find},
 };

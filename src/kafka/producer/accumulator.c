@@ -319,7 +319,7 @@ kafka_accumulator_clear(KafkaProducer *producer)
 			kafka_partition_remove(partition, partition->first);
 		partition->open = NULL;
 		partition->in_flight = 0;
-		partition->in_round = partition->enlisted = false;
+		partition->in_round = partition->in_transaction = false;
 		kafka_partition_clear_error(partition);
 	}
 	host_assert(producer->queued == 0 && producer->pool.used == 0);

@@ -38,7 +38,7 @@ typedef struct KafkaPartition
 	int64_t pipelining_until;
 
 	bool in_round;
-	bool enlisted;			   /* by AddPartitionsToTxn */
+	bool in_transaction;	   /* by AddPartitionsToTxn */
 	uint32_t topic_id_changes; /* the topic's id_changes when the partition joined the round */
 
 	/* Since the last acknowledgement: */
@@ -95,8 +95,8 @@ typedef struct KafkaTransaction
 	bool offset_unsent;
 	bool offset_accepted; /* some offset of this round, so the transaction is open */
 	bool group_added;
-	int enlisted;  /* so many of the round's partitions are added */
-	int enlisting; /* and so many will be, once the request in progress succeeds */
+	int partitions_added;  /* so many of the round's partitions are added */
+	int partitions_adding; /* and so many will be, once the request in progress succeeds */
 } KafkaTransaction;
 
 typedef struct KafkaProduceRequest KafkaProduceRequest;

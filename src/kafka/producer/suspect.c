@@ -118,7 +118,7 @@ bool
 kafka_markers_are_enlisted(const KafkaProducer *producer)
 {
 	return producer->transaction.offset_accepted &&
-		   producer->transaction.enlisted == producer->partition_count;
+		   producer->transaction.partitions_added == producer->partition_count;
 }
 
 void

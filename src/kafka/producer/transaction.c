@@ -76,7 +76,7 @@ kafka_transaction_admits(const KafkaProducer *producer, const KafkaPartition *pa
 	const KafkaTransaction *transaction = &producer->transaction;
 
 	if (transaction->version == 1)
-		return partition->enlisted;
+		return partition->in_transaction;
 	if (transaction->version == 0 || transaction->offset_accepted)
 		return true;
 	return connection && connection->round_trip_us >= 2 * OFFSET_HEAD_START_US &&
@@ -93,7 +93,7 @@ kafka_transaction_reset(KafkaProducer *producer)
 	host_free(transaction->metadata);
 	transaction->metadata = NULL;
 	transaction->offset_unsent = transaction->offset_accepted = transaction->group_added = false;
-	transaction->enlisted = transaction->enlisting = 0;
+	transaction->partitions_added = transaction->partitions_adding = 0;
 }
 
 static void
@@ -134,8 +134,8 @@ collect(KafkaProducer *producer, KafkaRequest *request)
 	else if (request->type == &kafka_add_offsets_request)
 		transaction->group_added = true;
 	else if (request->type == &kafka_add_partitions_request)
-		while (transaction->enlisted < transaction->enlisting)
-			producer->partitions[transaction->enlisted++]->enlisted = true;
+		while (transaction->partitions_added < transaction->partitions_adding)
+			producer->partitions[transaction->partitions_added++]->in_transaction = true;
 	else if (request->type == &kafka_end_transaction_request)
 		kafka_producer_finish_round(producer);
 	else
@@ -146,16 +146,16 @@ collect(KafkaProducer *producer, KafkaRequest *request)
 }
 
 static void
-enlist_partitions(KafkaProducer *producer)
+add_partitions(KafkaProducer *producer)
 {
 	KafkaTransaction *transaction = &producer->transaction;
 	bool all_admitted = true;
 
-	for (int i = transaction->enlisted; i < producer->partition_count; i++)
+	for (int i = transaction->partitions_added; i < producer->partition_count; i++)
 		all_admitted &= kafka_watch_admits(producer->partitions[i]);
 	if (!all_admitted)
 		return;
-	transaction->enlisting = producer->partition_count;
+	transaction->partitions_adding = producer->partition_count;
 	start(producer, &kafka_add_partitions_request);
 }
 
@@ -172,8 +172,8 @@ start_next_steps(KafkaProducer *producer)
 		return;
 	if (is_v1 && !transaction->group_added)
 		start(producer, &kafka_add_offsets_request);
-	else if (is_v1 && transaction->enlisted < producer->partition_count)
-		enlist_partitions(producer);
+	else if (is_v1 && transaction->partitions_added < producer->partition_count)
+		add_partitions(producer);
 	else if (producer->state == KAFKA_PRODUCER_COMMITTING && producer->queued == 0 &&
 			 transaction->offset_request.state == KAFKA_REQUEST_IDLE)
 	{

@@ -91,8 +91,8 @@ static void
 write_add_partitions(KafkaRequest *request, WireWriter *writer)
 {
 	KafkaProducer *producer = request->owner;
-	KafkaPartition **partitions = producer->partitions + producer->transaction.enlisted;
-	int count = producer->transaction.enlisting - producer->transaction.enlisted;
+	KafkaPartition **partitions = producer->partitions + producer->transaction.partitions_added;
+	int count = producer->transaction.partitions_adding - producer->transaction.partitions_added;
 	int topics = 1;
 
 	qsort(partitions, (size_t) count, sizeof(void *), by_partition);
@@ -160,7 +160,8 @@ read_partition_errors(KafkaRequest *request, WireReader *reader, bool act)
 		}
 		wire_get_end(reader);
 	}
-	if (result == KAFKA_NONE && answered != transaction->enlisting - transaction->enlisted)
+	if (result == KAFKA_NONE &&
+		answered != transaction->partitions_adding - transaction->partitions_added)
 		wire_fail(reader);
 	return result;
 }

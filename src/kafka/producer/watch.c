@@ -174,7 +174,7 @@ has_stayed_online(const KafkaPartition *partition)
 	const KafkaProducer *producer = topic->producer;
 	const KafkaBroker *leader = kafka_leader_of(topic, partition->index);
 
-	/* Version 1 enlists a partition without its leader, so an abort could reach it unseen. */
+	/* Version 1 adds a partition without its leader, so an abort could reach it unseen. */
 	return leader && producer->transaction.version == 2 &&
 		   topic->metadata.leaders[partition->index].epoch == watch->leader_epoch &&
 		   (partition->error_text == NULL || partition->error == KAFKA_CONCURRENT_TRANSACTIONS) &&
