@@ -18,13 +18,13 @@ jsonb_root(Jsonb *jsonb)
 }
 
 /* jsonb_in() holds no lock or pin, so its errors can be caught without a subtransaction. */
-bool
-try_parse_json(Bytes text, JsonbValue *result)
+int
+parse_json_or_sqlstate(Bytes text, JsonbValue *result)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	uint32 holdoff = InterruptHoldoffCount;
 	char *string = pnstrdup(text.data, text.len);
-	volatile bool parsed = true;
+	volatile int sqlstate = ERRCODE_SUCCESSFUL_COMPLETION;
 
 	PG_TRY();
 	{
@@ -33,7 +33,9 @@ try_parse_json(Bytes text, JsonbValue *result)
 	}
 	PG_CATCH();
 	{
-		int category = ERRCODE_TO_CATEGORY(geterrcode());
+		sqlstate = geterrcode();
+
+		int category = ERRCODE_TO_CATEGORY(sqlstate);
 
 		if (category != ERRCODE_DATA_EXCEPTION && category != ERRCODE_PROGRAM_LIMIT_EXCEEDED &&
 			category != ERRCODE_FEATURE_NOT_SUPPORTED)
@@ -42,10 +44,9 @@ try_parse_json(Bytes text, JsonbValue *result)
 		FlushErrorState();
 		InterruptHoldoffCount = holdoff;
 		result->type = jbvNull;
-		parsed = false;
 	}
 	PG_END_TRY();
-	return parsed;
+	return sqlstate;
 }
 
 bool

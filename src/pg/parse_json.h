@@ -8,10 +8,16 @@
 
 /*
  * Parses text in the database's encoding.  If it is not JSON, or is nested too deeply, this returns
- * false with a JSON null as the result, and nothing of the text reaches an error or the log.  It
- * needs no transaction.
+ * the SQLSTATE with a JSON null as the result, and nothing of the text reaches an error or the log.
+ * It needs no transaction.
  */
-extern bool try_parse_json(Bytes text, JsonbValue *result);
+extern int parse_json_or_sqlstate(Bytes text, JsonbValue *result);
+
+static inline bool
+try_parse_json(Bytes text, JsonbValue *result)
+{
+	return parse_json_or_sqlstate(text, result) == ERRCODE_SUCCESSFUL_COMPLETION;
+}
 
 /* The document as a value.  A scalar comes out bare, without the array that jsonb wraps it in. */
 extern JsonbValue jsonb_root(Jsonb *jsonb);

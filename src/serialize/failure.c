@@ -1,7 +1,6 @@
 /* Why a value cannot be encoded. */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 
@@ -40,13 +39,6 @@ fail_to_convert(Failure *failure)
 	return fail(failure, ERRCODE_CHARACTER_NOT_IN_REPERTOIRE,
 				"text in encoding \"%s\" has bytes with no equivalent in UTF-8",
 				GetDatabaseEncodingName());
-}
-
-bool
-fail_not_json(Failure *failure, Datum text)
-{
-	return fail(failure, ERRCODE_INVALID_TEXT_REPRESENTATION, "\"%s\" is not valid JSON",
-				shown_value(sql_type(TEXTOID), text));
 }
 
 bool

@@ -15,7 +15,6 @@ typedef struct Failure
 extern bool fail(Failure *failure, int sqlstate, const char *format, ...) pg_attribute_printf(3, 4);
 extern bool fail_in_field(Failure *failure, const char *name);
 extern bool fail_to_convert(Failure *failure);
-extern bool fail_not_json(Failure *failure, Datum text);
 extern bool fail_dimensions(Failure *failure, int ndim);
 
 /*

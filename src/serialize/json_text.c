@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "mb/pg_wchar.h"
 #include "parser/scansup.h"
 
 #include "serialize/buffer.h"
@@ -73,13 +74,27 @@ with_zeros_restored(JsonbContainer *container)
 	return jsonb_root(JsonbValueToJsonb(copy));
 }
 
-bool
-parse_json_with_zeros(Bytes text, JsonbValue *result)
+static bool
+fail_to_parse(Bytes text, int sqlstate, Failure *failure)
 {
-	if (memmem(text.data, text.len, "\\u0000", ESCAPE_LEN) == NULL)
-		return try_parse_json(text, result);
-	if (!try_parse_json(hide_zeros(text), result))
-		return false;
+	if (ERRCODE_TO_CATEGORY(sqlstate) == ERRCODE_PROGRAM_LIMIT_EXCEEDED)
+		return fail(failure, sqlstate, "the JSON is too large, or nested too deeply");
+	if (sqlstate == ERRCODE_UNTRANSLATABLE_CHARACTER || sqlstate == ERRCODE_FEATURE_NOT_SUPPORTED)
+		return fail(failure, sqlstate, "the JSON has an escape that encoding \"%s\" cannot hold",
+					GetDatabaseEncodingName());
+	return fail(failure, sqlstate, "\"%s\" is not valid JSON", shown_text(text));
+}
+
+bool
+parse_json_with_zeros(Bytes text, JsonbValue *result, Failure *failure)
+{
+	bool has_zeros = memmem(text.data, text.len, "\\u0000", ESCAPE_LEN) != NULL;
+	int sqlstate = parse_json_or_sqlstate(has_zeros ? hide_zeros(text) : text, result);
+
+	if (sqlstate != ERRCODE_SUCCESSFUL_COMPLETION)
+		return fail_to_parse(text, sqlstate, failure);
+	if (!has_zeros)
+		return true;
 	if (result->type == jbvString)
 		restore_zeros(result);
 	else if (result->type == jbvBinary)

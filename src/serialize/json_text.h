@@ -3,9 +3,10 @@
 #define SERIALIZE_JSON_TEXT_H
 
 #include "pg/parse_json.h"
+#include "serialize/failure.h"
 
 /* Like try_parse_json(), but \u0000 is allowed, and puts a zero byte into its string. */
-extern bool parse_json_with_zeros(Bytes text, JsonbValue *result);
+extern bool parse_json_with_zeros(Bytes text, JsonbValue *result, Failure *failure);
 
 /* A copy in which each C or C++ comment is one space.  Java's Avro library allows them. */
 extern char *without_json_comments(const char *text);

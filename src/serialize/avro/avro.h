@@ -76,7 +76,7 @@ extern AvroType *avro_parse(const char *definition, AvroOptions options, Failure
 extern void avro_derive(Derivation *derivation);
 
 /* A key that is a scalar may fill a record of one field. */
-extern bool avro_write(StringInfo out, AvroType *avro, const TypedValue *value, bool is_key,
+extern bool avro_write(StringInfo out, AvroType *avro, const TypedValue *typed, bool is_key,
 					   Failure *failure);
 
 /* The name, if any, is that of the SQL type that the JSON was made from. */

@@ -255,7 +255,8 @@ parse_text(Parser *parser, const char *definition)
 {
 	JsonbValue root;
 
-	if (!parse_json_with_zeros(bytes_of_string(without_json_comments(definition)), &root))
+	if (!parse_json_with_zeros(bytes_of_string(without_json_comments(definition)), &root,
+							   parser->failure))
 		return refuse(parser, "is not valid JSON");
 	return parse_type(parser, &root, "");
 }

@@ -143,8 +143,8 @@ avro_open_document(const AvroType *avro, AvroValue *value, Failure *failure)
 		return true;
 	if (value->type->kind == KIND_JSONB)
 		root = jsonb_root(DatumGetJsonbP(value->datum));
-	else if (!parse_json_with_zeros(bytes_of_varlena(value->datum), &root))
-		return fail_not_json(failure, value->datum);
+	else if (!parse_json_with_zeros(bytes_of_varlena(value->datum), &root, failure))
+		return false;
 	*value = avro_value_of_json(&root);
 	return true;
 }

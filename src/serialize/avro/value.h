@@ -23,6 +23,10 @@ extern int avro_fit(const AvroType *avro, const AvroValue *value);
 /* Parses a json, jsonb or text value as a JSON document, unless the schema takes only a string. */
 extern bool avro_open_document(const AvroType *avro, AvroValue *value, Failure *failure);
 
+/* These two call each other.  The second takes no union, and a value whose fit is above 0. */
+extern bool avro_write_value(StringInfo out, AvroType *avro, AvroValue value, Failure *failure);
+extern bool avro_write_fitting(StringInfo out, AvroType *avro, AvroValue value, Failure *failure);
+
 /* Matching names: match.c */
 
 /* The field that a column or JSON key of this name fills, or -1. */

@@ -139,9 +139,8 @@ write_stored_avro(StringInfo out, AvroType *avro, const Schema *stored, Datum te
 	int start = out->len;
 	JsonbValue json;
 
-	if (!parse_json_with_zeros(bytes_of_varlena(text), &json))
-		return fail_not_json(failure, text);
-	if (!avro_write_json(out, avro, &json, stored->record_name, is_key, failure))
+	if (!parse_json_with_zeros(bytes_of_varlena(text), &json, failure) ||
+		!avro_write_json(out, avro, &json, stored->record_name, is_key, failure))
 		return false;
 
 	/* A captured bytea key under the schema "bytes" has no length, as Confluent's readers expect.

@@ -235,7 +235,8 @@ json_schema_read(const char *definition, JsonSchema *schema, Failure *failure)
 {
 	JsonbValue root;
 
-	if (!parse_json_with_zeros(bytes_of_string(definition), &root) || !json_is_object(&root))
+	if (!parse_json_with_zeros(bytes_of_string(definition), &root, failure) ||
+		!json_is_object(&root))
 		return fail(failure, ERRCODE_INVALID_PARAMETER_VALUE,
 					"the JSON schema is not a valid JSON object");
 
@@ -276,9 +277,9 @@ json_schema_write(StringInfo out, const JsonSchema *schema, const TypedValue *va
 	}
 	else if (!schema->takes_json_text || type->kind != KIND_TEXT)
 		write_json(out, type, value->datum);
-	else if (parse_json_with_zeros(bytes_of_varlena(value->datum), &ignored))
+	else if (parse_json_with_zeros(bytes_of_varlena(value->datum), &ignored, failure))
 		write_text(out, type, value->datum);
 	else
-		return fail_not_json(failure, value->datum);
+		return false;
 	return try_to_utf8_since(out, start) || fail_to_convert(failure);
 }
