@@ -9,7 +9,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from confluent_kafka.schema_registry import SchemaRegistryClient
+from confluent_kafka.schema_registry import Schema, SchemaRegistryClient
 
 from .jars import cached, run_maven
 from .java import QUICK_JVM
@@ -37,6 +37,8 @@ class Registry:
         command = ["java", *QUICK_JVM, "-Xmx256m", *listen, "-jar", runner_jar()]
         self.process = spawn(command, self.folder / "log", cwd=self.folder)
         wait_until(self._started, 120, "the schema registry", 0.1)
+        # Its first registration is so slow that others would overlap with it, and those fail.
+        self.client().register_schema("first", Schema('"null"', "AVRO"))
         return self
 
     def _started(self) -> bool:

@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import random
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -223,6 +224,72 @@ def test_a_given_schema_is_sent_with_its_references_and_normalized(
     kafka.read(topic, 1)
     assert front.paths[-1].endswith(f"/subjects/{topic}-value/versions?normalize=true")
     assert json.loads(front.last_body)["references"] == references
+
+
+def test_the_relay_outlives_what_it_cannot_encode(db, topic, govern, register):
+    register(avro_record("R", next=["null", "R"]))
+    govern()
+    relay = wait_until(lambda: db.value("SELECT pid FROM kproducer.status"))
+    deep = ['{"next":' * depth + "null" + "}" * depth for depth in range(2000, 30000, 2000)]
+    for text in ["", "{", "[]", '{"next": "\\u0000"}', *deep, "{}"]:
+        db.sql("SELECT kafka_send(%s, %s::text)", [topic, text])
+    wait_until(lambda: db.value("SELECT pending = 0 FROM kproducer.status"))
+    reasons = {error for (error,) in db.sql("SELECT error FROM kproducer.held")}
+    assert any("nested too deeply" in reason for reason in reasons)
+    assert all("does not fit schema id" in reason for reason in reasons)
+    assert db.value("SELECT pid FROM kproducer.status") == relay
+
+
+@pytest.mark.parametrize("mangled", [8, pytest.param(80, marks=pytest.mark.soak)])
+def test_mangled_answers_lose_nothing(db, kafka, make_topic, cleanup, mangled):
+    chance, topics = random.Random(19), [make_topic() for _ in range(8)]
+    part = {"id": 2, "schema": json.dumps(avro_record("n.Part", a="int"))}
+    whole = {"id": 1, "schema": json.dumps(avro_record("R", part="n.Part"))}
+    whole["references"] = [{"name": "n.Part", "subject": "part", "version": 1}]
+    endless = {"references": [{"name": "x", "subject": "part", "version": 1}] * 201}
+    odd = [None, -1, 1.5, 2**31, "", "\0", "[" * 50000, [], {}, [{}], [None], "PROTOBUF", '"x"']
+    answers = []
+
+    def answer(request):
+        right = part if "/part/" in request.path else whole
+        answers.append(right)
+        if len(answers) > mangled:
+            return 200, json.dumps(right)
+        if len(answers) % 8 == 0:
+            return 200, json.dumps(right | endless)[: chance.choice([20, None])]
+        name = chance.choice(["schema", "schemaType", "references"])
+        return 200, json.dumps(right | {name: chance.choice(odd)})
+
+    url = f"http://{HOST}:{cleanup.enter_context(WebServer(answer)).port}"
+    db.configure({"schema.registry.url": url, "value.serializer": "avro"} | LATEST)
+    for topic in topics:
+        db.sql("""SELECT kafka_send(%s, '{"part": {"a": 1}}')""", [topic])
+    wait_until(lambda: len(answers) > mangled, 150)
+    assert {kafka.read(topic, 1)[0].value for topic in topics} == {b"\0\0\0\0\1\2"}
+
+
+def test_another_encoding(pg, kafka, registry, topic, register, values, cleanup):
+    db = pg.create_database(options="TEMPLATE template0 ENCODING LATIN1 LOCALE 'C'")
+    cleanup.callback(pg.drop_database, db)
+    register(avro_record("R", name="string"))
+    settings = {"bootstrap.servers": kafka.bootstrap, "schema.registry.url": registry.url}
+    db.configure(settings | LATEST | {"value.serializer": "avro"})
+    db.sql("SELECT kafka_send(%s, r) FROM (SELECT chr(233) AS name) r", [topic])
+    assert values(1) == [{"name": "é"}]
+
+
+def test_an_admin_cannot_send_stored_credentials_elsewhere(db, front):
+    secrets = {"sasl.oauthbearer.client.secret": "a", "bearer.auth.client.secret": "b"}
+    db.configure(secrets | {"bearer.auth.credentials.source": "OAUTHBEARER"})
+    admin = db.connect()
+    admin.execute("SET ROLE kproducer_admin")
+    inherit = {"bearer.auth.credentials.source": "SASL_OAUTHBEARER_INHERIT"}
+    for change, secret in [
+        ({"bearer.auth.issuer.endpoint.url": front.url}, "bearer.auth.client.secret"),
+        (inherit | {"bearer.auth.client.secret": None}, "sasl.oauthbearer.client.secret"),
+    ]:
+        with pytest.raises(psycopg.errors.InsufficientPrivilege, match=secret):
+            admin.execute("SELECT kproducer.configure(%s)", [json.dumps(change)])
 
 
 @pytest.mark.parametrize("source", ["OAUTHBEARER", "SASL_OAUTHBEARER_INHERIT"])

@@ -1,5 +1,11 @@
 """What codecs, TLS, serializers, interceptors and tuning cost or gain."""
 
+import json
+
+from confluent_kafka.schema_registry import Schema
+
+from harness.decoding import avro_record
+
 from ..pipelines import Kproducer
 from ..rig import Meter, Rig
 from ..workloads import MAX_PAYLOADS, Load, backlog, from_memory, latency
@@ -67,6 +73,32 @@ def serializers(rig: Rig) -> None:
             f"{label}, enqueue per message, µs", pipeline.name, 1e6 / result.enqueue_rate
         )
         rig.report.add(f"{label}, drain, messages/s", pipeline.name, result.drain_rate)
+
+
+def governed(rig: Rig) -> None:
+    """rows encoded by the registry's latest schema, beside a derived one"""
+    schemas = {
+        "avro": ("AVRO", avro_record("public.payloads", n="int", body="string")),
+        "json_schema": ("JSON", {"type": "object", "properties": {"n": {}, "body": {}}}),
+    }
+    latest = {"auto.register.schemas": False, "use.latest.version": True}
+    for name, (kind, schema) in schemas.items():
+        costs = []
+        for label, settings in (("derived", {}), ("the registry's", latest)):
+            with Kproducer(rig) as pipeline:
+                for topic in pipeline.topics if settings else ():
+                    rig.registry.client().register_schema(
+                        f"{topic}-value", Schema(json.dumps(schema), kind)
+                    )
+                common = {"value.serializer": name, "schema.registry.url": rig.registry.url}
+                pipeline.db.configure(common | settings)
+                result = backlog(pipeline, Load(rig.scaled(500_000), value="p"))
+            costs.append(1e6 / result.enqueue_rate)
+            rig.report.add(f"{name}, {label}, enqueue per message, µs", pipeline.name, costs[-1])
+            rig.report.add(f"{name}, {label}, drain, messages/s", pipeline.name, result.drain_rate)
+            rig.report.add(f"{name}, {label}, CPU per message, µs", pipeline.name, result.cpu_us)
+        ratio = costs[1] / costs[0]
+        rig.report.add(f"{name}, enqueue, the registry's ÷ derived", pipeline.name, ratio)
 
 
 def tuning(rig: Rig) -> None:
