@@ -658,20 +658,20 @@ $$;
 COMMENT ON FUNCTION kproducer.gateway_prepare_copy IS
     'Makes this transaction read gateway_messages by index and in order, whatever the statistics say';
 
-CREATE OR REPLACE FUNCTION kproducer.gateway_finish(producer text, batches uuid[], held uuid[], errors text[])
+CREATE OR REPLACE FUNCTION kproducer.gateway_finish(producer text, finished uuid[], held uuid[], errors text[])
     RETURNS void LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
     SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 #variable_conflict use_column
 DECLARE
-    claimed CONSTANT uuid[] := ARRAY(SELECT unnest(transactions) FROM kproducer.batches WHERE id = ANY (batches));
+    claimed CONSTANT uuid[] := ARRAY(SELECT unnest(transactions) FROM kproducer.batches WHERE id = ANY (finished));
 BEGIN
     PERFORM kproducer.commit_durably();
     IF held = '{}' THEN
         DELETE FROM kproducer.messages WHERE transaction = ANY (claimed);
-        DELETE FROM kproducer.batches WHERE id = ANY (batches);
+        DELETE FROM kproducer.batches WHERE id = ANY (finished);
     ELSE
         DELETE FROM kproducer.messages WHERE transaction = ANY (claimed) AND id NOT IN (SELECT unnest(held));
-        DELETE FROM kproducer.batches WHERE id = ANY (batches)
+        DELETE FROM kproducer.batches WHERE id = ANY (finished)
             AND NOT EXISTS (SELECT FROM kproducer.messages WHERE transaction = ANY (transactions));
         -- The planner takes each array for ten elements, and would compare all with all.
         PERFORM set_config('enable_nestloop', 'off', true);

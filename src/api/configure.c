@@ -198,6 +198,7 @@ configure(FunctionCallInfo fcinfo, List *properties)
 
 	Changes *changes = changes_from_properties(properties, topic);
 
+	changes_note_source_owner(changes);
 	if (topic_number > 1)
 	{
 		require_argument(fcinfo, 1, "replace");

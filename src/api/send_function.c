@@ -67,6 +67,7 @@ send_and_return_id(SendRequest *request, NullableDatum producer)
 	request->producer =
 		producer_by_name(producer.isnull ? NULL : TextDatumGetCString(producer.value), false);
 	request->captured = false;
+	request->pulled = NULL;
 	send_message(request);
 	memcpy(id->data, request->message.id, UUID_LEN);
 	return UUIDPGetDatum(id);

@@ -10,6 +10,7 @@
 
 #include "settings/producers.h"
 #include "outbox/activation.h"
+#include "outbox/gateway.h"
 #include "outbox/write/backlog.h"
 #include "pg/catalog.h"
 #include "outbox/workers/state.h"
@@ -110,6 +111,35 @@ judge_relay(const Workers *workers, const Backlog *backlog)
 	return verdict;
 }
 
+/* The state is NULL if neither the source nor another gateway is in the way. */
+static Verdict
+judge_gateway(int producer, const Workers *workers)
+{
+	StoredSource source;
+	bool is_identified = stored_source_read(producer, &source);
+
+	if (workers->by_kind[WORKER_RELAY].has_failed)
+		return (Verdict){0};
+	if (workers->by_kind[WORKER_PULLER].has_failed)
+		return (Verdict){
+			"retrying", workers->last_error,
+			"Messages wait at the source meanwhile. kproducer.diagnose() checks each step."};
+	if (source.doubted_at)
+		return (Verdict){
+			"paused", "the source was pulled at another address before, and may be a copy",
+			"If it has moved, call kproducer.resume(). If it is a copy, run this in it: SELECT "
+			"kproducer.purge(undelivered => true); DELETE FROM kproducer.gateways."};
+	if (workers->term_check.state == TERM_CHECK_RIVALLED)
+		return (Verdict){"standby", "another gateway is publishing for this source",
+						 "This one takes over by itself when the other stops."};
+	if (workers->by_kind[WORKER_PULLER].pid == 0 && launcher->is_out_of_workers)
+		return (Verdict){"stopped", "no background worker slot is free",
+						 "Raise max_worker_processes."};
+	if (!is_identified || workers->term_check.state == TERM_CHECK_ASKED)
+		return (Verdict){"connecting", "waiting for the source"};
+	return (Verdict){0};
+}
+
 static Verdict
 judge(int producer, const Workers *workers, const Backlog *backlog)
 {
@@ -128,6 +158,9 @@ judge(int producer, const Workers *workers, const Backlog *backlog)
 
 	if (verdict.state && workers->state != RELAY_RESTING && workers->state != RELAY_STARTING)
 		verdict.state = "pausing";
+	if (verdict.state == NULL &&
+		setting_is_set(producer_by_number(producer)->settings, SETTING_SOURCE_URL))
+		verdict = judge_gateway(producer, workers);
 	if (verdict.state == NULL)
 		verdict = judge_relay(workers, backlog);
 	if (verdict.detail == NULL && workers->by_kind[WORKER_ACKNOWLEDGER].has_failed)

@@ -19,6 +19,7 @@
 #include "outbox/read/replay.h"
 #include "outbox/startup.h"
 #include "outbox/store_server.h"
+#include "outbox/workers/term_check.h"
 
 Store *
 store_create(Slot *slot, bool (*settings_are_current)(void))
@@ -96,6 +97,11 @@ store_commit_durably(Store *store)
 bool
 store_is_durable(Store *store)
 {
+	TermCheckState term = term_check_read(store->slot).state;
+
+	/* Every round waits here before it sends, and at a gateway it also waits for the puller. */
+	if (term != TERM_CHECK_NEEDLESS && term != TERM_CHECK_PASSED)
+		return false;
 	if (store->needs_all_wal)
 		store->needed_lsn = end_of_inserted_wal();
 	store->needs_all_wal = false;

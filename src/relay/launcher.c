@@ -44,7 +44,8 @@ typedef struct Child
 
 static const char *const roles[WORKER_KINDS] = {[WORKER_RELAY] = "relay",
 												[WORKER_ACKNOWLEDGER] = "acknowledger",
-												[WORKER_LEASE_KEEPER] = "lease_keeper"};
+												[WORKER_LEASE_KEEPER] = "lease_keeper",
+												[WORKER_PULLER] = "puller"};
 
 static Child (*children)[WORKER_KINDS];
 static Child discovery;

@@ -10,6 +10,7 @@ extern PGDLLEXPORT void kproducer_discovery_main(Datum database);
 extern PGDLLEXPORT void kproducer_relay_main(Datum slot);
 extern PGDLLEXPORT void kproducer_acknowledger_main(Datum slot);
 extern PGDLLEXPORT void kproducer_lease_keeper_main(Datum slot);
+extern PGDLLEXPORT void kproducer_puller_main(Datum slot);
 
 #ifdef KPRODUCER_TESTING
 /* The relay kills itself when the publisher comes to this PublisherStep, unless it is -1. */

@@ -18,6 +18,7 @@
 #include "pg/compat.h"
 #include "outbox/read/acknowledged.h"
 #include "outbox/activation.h"
+#include "outbox/gateway.h"
 #include "outbox/retention.h"
 #include "outbox/store_server.h"
 #include "relay/launcher.h"
@@ -63,6 +64,7 @@ prepare(Slot *relay_slot)
 {
 	slot = relay_slot;
 	store = store_create(slot, settings_are_current);
+	term_check_set(slot, TERM_CHECK_WITHDRAWN, false);
 	report_init(slot, producer_by_number(slot->producer)->name);
 }
 
@@ -98,7 +100,12 @@ reconfigure(void)
 	if (may_write())
 		acknowledged_set_wanted(slot->producer, has_acknowledger);
 
-	bool should_publish = publishing_enabled && !ShutdownRequestPending;
+	/* A gateway's transactional.id comes from its source. */
+	bool is_gateway = setting_is_set(producer->settings, SETTING_SOURCE_URL);
+	StoredSource source;
+	bool should_publish =
+		publishing_enabled && !ShutdownRequestPending &&
+		(!is_gateway || (stored_source_read(slot->producer, &source) && !source.doubted_at));
 
 	if (session && !(should_publish && session_adapt(session, producer, &activation)))
 		session_stop(session);
@@ -108,6 +115,9 @@ reconfigure(void)
 
 	if ((has_acknowledger && may_write()) || worker_state(slot, WORKER_ACKNOWLEDGER).pid != 0)
 		worker_request(slot, WORKER_ACKNOWLEDGER);
+	if (is_gateway || worker_state(slot, WORKER_PULLER).has_failed ||
+		worker_state(slot, WORKER_PULLER).pid != 0)
+		worker_request(slot, WORKER_PULLER);
 }
 
 /*

@@ -21,6 +21,7 @@
 #include "relay/worker.h"
 
 #define STOP_GRACE_US 2000000
+#define STANDBY_RECHECK_US 2000000
 
 struct Session
 {
@@ -31,7 +32,11 @@ struct Session
 	Publisher *publisher;
 	uint64 connection_hash;
 	int64 linger_ms;
+	pg_uuid_t identity;
+	bool is_gateway;
+	bool pulls_anew; /* resume(force => true) was called, and the puller has yet to act on it */
 	Activation activation; /* as stored, with what this session has learned since */
+	int64 retry_at;		   /* when a gateway that has lost the lease looks at it again */
 	int64 stop_by;		   /* KAFKA_NEVER until it is told to stop */
 	int64 delivered;	   /* messages, in this poll */
 };
@@ -129,7 +134,7 @@ session_open(Store *store, const Producer *producer, const Activation *activatio
 	session->store = store;
 	session->connection_hash = settings_connection_hash(producer->settings);
 	session->linger_ms = config.linger_ms;
-	session->stop_by = KAFKA_NEVER;
+	session->stop_by = session->retry_at = KAFKA_NEVER;
 
 	/* A user who changes bootstrap.servers means to use the cluster there, so forget the old id. */
 	session->activation = (Activation){.token = activation->token,
@@ -141,7 +146,18 @@ session_open(Store *store, const Producer *producer, const Activation *activatio
 		session->activation.cluster_id = MemoryContextStrdup(context, activation->cluster_id);
 
 	config.lease.force = activation->is_forced;
-	guard_against_clones(session, &config);
+	session->identity = producer->identity;
+	session->is_gateway = setting_is_set(producer->settings, SETTING_SOURCE_URL);
+	session->pulls_anew = activation->is_forced;
+
+	/* A new gateway has none of what was published, and the source tells whether it may go on. */
+	if (!session->is_gateway)
+	{
+		term_check_set(store->slot, TERM_CHECK_NEEDLESS, false);
+		guard_against_clones(session, &config);
+	}
+	else if (term_check_read(store->slot).state != TERM_CHECK_RIVALLED || activation->is_paused)
+		term_check_set(store->slot, TERM_CHECK_WITHDRAWN, false);
 	session->link = link_open(producer);
 	session->registry = registry_create(session->link, producer->number);
 	session->publisher = publisher_create(&config, &host, store, link_client(session->link));
@@ -158,6 +174,7 @@ session_adapt(Session *session, const Producer *producer, const Activation *acti
 	publisher_reconfigure_topics(session->publisher);
 	return session->connection_hash == settings_connection_hash(producer->settings) &&
 		   session->linger_ms == setting_int(producer->settings, SETTING_LINGER_MS) &&
+		   memcmp(&session->identity, &producer->identity, UUID_LEN) == 0 &&
 		   session->activation.token == activation->token &&
 		   session->activation.is_paused == activation->is_paused;
 }
@@ -172,6 +189,8 @@ session_stop(Session *session)
 void
 session_close(Session *session)
 {
+	if (session->is_gateway && term_check_read(session->store->slot).state != TERM_CHECK_RIVALLED)
+		term_check_set(session->store->slot, TERM_CHECK_WITHDRAWN, false);
 	metrics_publish(session->store->slot, NULL, NULL);
 	publisher_destroy(session->publisher);
 	registry_destroy(session->registry);
@@ -190,6 +209,36 @@ pause_producer(Session *session, char *reason)
 }
 
 /*
+ * Keeps a gateway's term check in step with its publisher.  False if the session must start over.
+ * One that has lost the lease starts over too, after a while, and so takes over when its rival
+ * stops.
+ */
+static bool
+follow_term_check(Session *session, int64 now)
+{
+	const Slot *slot = session->store->slot;
+	PublisherStep step = publisher_step(session->publisher);
+	LeaseState lease = publisher_lease_state(session->publisher);
+	TermCheckState state = term_check_read(slot).state;
+	bool has_epoch = step != STEP_BACK_OFF && step != STEP_AWAIT_LEASE &&
+					 step != STEP_AWAIT_PRODUCER && step != STEP_AWAIT_CURSOR &&
+					 step != STEP_STOPPED;
+	bool has_asked = state != TERM_CHECK_WITHDRAWN && state != TERM_CHECK_RIVALLED;
+
+	session->pulls_anew &= state != TERM_CHECK_PASSED && state != TERM_CHECK_FAILED;
+	if (lease == LEASE_LOST)
+	{
+		if (state != TERM_CHECK_RIVALLED)
+			term_check_set(slot, TERM_CHECK_RIVALLED, false);
+		session->retry_at = Min(session->retry_at, now + STANDBY_RECHECK_US);
+	}
+	else if (has_epoch != has_asked || (lease == LEASE_HELD && state == TERM_CHECK_RIVALLED))
+		term_check_set(slot, has_epoch ? TERM_CHECK_ASKED : TERM_CHECK_WITHDRAWN,
+					   session->pulls_anew);
+	return state != TERM_CHECK_FAILED && now < session->retry_at;
+}
+
+/*
  * Stores what has been learned about the right to publish.  Returns false after pausing the
  * producer, if it must not publish here until a user calls resume().
  */
@@ -200,7 +249,7 @@ check_right_to_publish(Session *session)
 	const char *cluster_id = kafka_client_cluster_id(link_client(session->link));
 	LeaseState lease = publisher_lease_state(session->publisher);
 
-	if (lease == LEASE_LOST)
+	if (lease == LEASE_LOST && !session->is_gateway)
 		return pause_producer(session, PAUSED_FOR_RIVAL);
 	if (lease == LEASE_REFUSED)
 		return pause_producer(session, PAUSED_FOR_HISTORY);
@@ -264,6 +313,10 @@ session_poll(Session *session, int64 *deadline_us)
 	session->delivered = 0;
 	if (before == STEP_WRITE_RECEIPT || publisher_is_idle(session->publisher))
 		worker_succeeded();
+
+	if (session->is_gateway && !follow_term_check(session, now))
+		return false;
+	*deadline_us = Min(*deadline_us, session->retry_at);
 
 	bool has_stopped =
 		session->stop_by != KAFKA_NEVER && publisher_step(session->publisher) == STEP_STOPPED;

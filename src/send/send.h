@@ -14,6 +14,8 @@ typedef struct SendRequest
 	TypedValue value;
 	/* A captured change needs no right to the topic, and is held where kafka_send would raise. */
 	bool captured;
+	/* Not NULL at a gateway.  Such a message counts as captured, and keeps its id. */
+	const struct PulledMessage *pulled;
 } SendRequest;
 
 /*

@@ -268,6 +268,16 @@ changes_from_properties(List *properties, const char *topic)
 }
 
 void
+changes_note_source_owner(Changes *changes)
+{
+	const StoredSetting *url = changes->of[SETTING_SOURCE_URL];
+	SettingId id = SETTING_SOURCE_PASSWORD_REQUIRED;
+
+	if (url != NULL && changes->of[id] == NULL)
+		add_change(changes, id, setting_name(id), url->text && superuser() ? "false" : NULL);
+}
+
+void
 changes_reset_the_rest(Changes *changes)
 {
 	bool is_for_topic = strcmp(changes->topic, NO_TOPIC) != 0;

@@ -15,6 +15,9 @@ typedef struct Changes
 /* Checks each of the Properties by itself, and gives notice of those that it skips. */
 extern Changes *changes_from_properties(List *properties, const char *topic);
 
+/* If they set source.url, adds whether it needs a password, which depends on who sets it. */
+extern void changes_note_source_owner(Changes *changes);
+
 /* Adds a reset of every setting, of the producer or of the one topic, that they leave alone. */
 extern void changes_reset_the_rest(Changes *changes);
 

@@ -1,6 +1,8 @@
 #include "postgres.h"
 
 #include "settings/check.h"
+#include "settings/references.h"
+#include "settings/source_url.h"
 #include "kafka/producer/producer.h"
 
 /* A broker remembers this many batches of an idempotent producer. */
@@ -59,6 +61,10 @@ check_order(const Settings *settings, SettingId low, SettingId high)
 void
 check_producer_settings(const Settings *settings)
 {
+	const char *source = setting_text(settings, SETTING_SOURCE_URL);
+
+	if (source != NULL && source[0] != '\0' && find_reference(source) == NULL)
+		parse_source_url(source, setting_bool(settings, SETTING_SOURCE_PASSWORD_REQUIRED));
 	check_guarantee(settings);
 	check_order(settings, SETTING_REQUEST_TIMEOUT_MS, SETTING_DELIVERY_TIMEOUT_MS);
 	check_order(settings, SETTING_RETRY_BACKOFF_MS, SETTING_RETRY_BACKOFF_MAX_MS);

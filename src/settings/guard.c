@@ -121,6 +121,8 @@ goes_to(const Settings *settings, SettingId id, bool registry)
 		id == SETTING_SASL_JAAS_CONFIG ||
 		strncmp(setting_name(id), "sasl.oauthbearer.", strlen("sasl.oauthbearer.")) == 0;
 
+	if (id == SETTING_SOURCE_URL)
+		return false;
 	return setting_has(id, FLAG_REGISTRY) == registry ||
 		   (buys_token && setting_enum(settings, SETTING_BEARER_AUTH_CREDENTIALS_SOURCE) ==
 							  BEARER_SASL_INHERIT) ||
@@ -161,6 +163,17 @@ guard_redirection(Transition step, const Changes *changes, bool of_registry)
 				errhint("In the same call, set or reset %s.", missing.data));
 }
 
+static void
+guard_source(const Settings *after)
+{
+	if (!setting_bool(after, SETTING_SOURCE_PASSWORD_REQUIRED))
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("permission denied to turn off source.password.required"),
+			errhint(
+				"Without it the source could be reached as the server, so it takes a superuser."));
+}
+
 void
 guard_changes(const Settings *before, const Settings *after, const Changes *changes)
 {
@@ -168,6 +181,8 @@ guard_changes(const Settings *before, const Settings *after, const Changes *chan
 
 	if (superuser())
 		return;
+	if (has_changed(step, SETTING_SOURCE_PASSWORD_REQUIRED) || changes->of[SETTING_SOURCE_URL])
+		guard_source(after);
 	guard_server_resources(step);
 	guard_redirection(step, changes, false);
 	guard_redirection(step, changes, true);

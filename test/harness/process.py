@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 HOST = "127.0.0.1"
@@ -29,6 +30,14 @@ def free_port() -> int:
             continue
         _reservations.append(reservation)
         return port
+
+
+@contextmanager
+def held_port():
+    """A port that refuses connections, and that nothing else can take meanwhile."""
+    with socket.socket() as holder:
+        holder.bind((HOST, 0))
+        yield holder.getsockname()[1]
 
 
 def spawn(command: Sequence, log: Path, death_signal: str = "KILL", **options) -> subprocess.Popen:

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from harness import KafkaCluster, drivers, free_port, wait_until
-from harness.postgres import server_account
-from harness.process import HOST, spawn
+from harness.pgbouncer import start_pgbouncer
+from harness.process import HOST
 
 TOP = Path(__file__).parents[2]
 
@@ -70,32 +70,11 @@ def run_node(_):
     drivers.run_node(blocks("docs/recipes.md", "javascript")[0])
 
 
-def start_pgbouncer(pg, db, cleanup):
-    port, settings = free_port(), pg.folder / f"pgbouncer-{db.name}.ini"
-    settings.write_text(f"""\
-[databases]
-{db.name} = {db.dsn}
-[pgbouncer]
-listen_addr = {HOST}
-listen_port = {port}
-unix_socket_dir =
-auth_type = any
-pool_mode = transaction
-ignore_startup_parameters = extra_float_digits
-""")
-    log = settings.with_suffix(".log")
-    process = spawn(["/usr/sbin/pgbouncer", settings], log, **server_account())
-    cleanup.callback(process.wait)
-    cleanup.callback(process.kill)
-    wait_until(lambda: "process up" in log.read_text(), what="PgBouncer")
-    return port
-
-
 @pytest.mark.timeout(600)  # the first run downloads and compiles the drivers
 @pytest.mark.parametrize("route", ["direct", "pgbouncer"])
 @pytest.mark.parametrize("run", [run_psycopg, run_jdbc, run_pgx, run_node])
 def test_driver(pg, db, kafka, cleanup, monkeypatch, run, route):
-    port = pg.port if route == "direct" else start_pgbouncer(pg, db, cleanup)
+    port = pg.port if route == "direct" else start_pgbouncer(db, cleanup)
     monkeypatch.setenv("DATABASE_URL", f"postgresql://postgres@{HOST}:{port}/{db.name}")
     db.sql("CREATE TABLE orders (id bigint PRIMARY KEY, state text NOT NULL)")
     run(monkeypatch)

@@ -1,6 +1,7 @@
 /* kproducer.diagnose(): the entry point, and what its steps share. */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "funcapi.h"
@@ -15,6 +16,7 @@
 #include "pg/compat.h"
 #include "connect/credentials/answer.h"
 #include "connect/link_transport.h"
+#include "connect/source.h"
 #include "settings/address.h"
 #include "settings/functions/lookup.h"
 
@@ -138,6 +140,44 @@ diagnose_publications(Diagnosis *diagnosis)
 					PUBLICATION_REMEDY);
 }
 
+static void
+diagnose_source(Diagnosis *diagnosis)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	MemoryContext connection =
+		AllocSetContextCreate(caller, "kproducer source", ALLOCSET_SMALL_SIZES);
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(connection);
+	PG_TRY();
+	{
+		source_open(diagnosis->producer);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		if (geterrcode() == ERRCODE_QUERY_CANCELED)
+			PG_RE_THROW();
+		MemoryContextSwitchTo(caller);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(caller);
+	CurrentResourceOwner = owner;
+	MemoryContextDelete(connection);
+	if (error)
+		step_failed(diagnosis, "source", error->message,
+					error->hint ? error->hint
+								: "Check source.url, and that this server can reach it.");
+	else
+		step_passed(diagnosis, "source",
+					"it has the SQL edition, and the role has the gateway's grants");
+}
+
 Datum
 kproducer_diagnose(PG_FUNCTION_ARGS)
 {
@@ -154,6 +194,8 @@ kproducer_diagnose(PG_FUNCTION_ARGS)
 	diagnosis->result = (ReturnSetInfo *) fcinfo->resultinfo;
 	diagnose_settings(diagnosis);
 	diagnose_publications(diagnosis);
+	if (setting_is_set(diagnosis->producer->settings, SETTING_SOURCE_URL))
+		diagnose_source(diagnosis);
 	if (resolve_bootstrap_servers(diagnosis->producer->settings, &error) == NULL)
 	{
 		step_failed(diagnosis, "settings", error, "Provide what bootstrap.servers refers to.");

@@ -4,6 +4,7 @@
 #include "base/host.h"
 #include "outbox/read/id_index.h"
 #include "format/message_id.h"
+#include "outbox/gateway.h"
 #include "outbox/read/reader.h"
 
 static void
@@ -119,6 +120,14 @@ reader_find(Reader *reader, Ring *ring, Snapshot snapshot, const uint8 *id)
 
 	for (int segment = 0; segment < RING_SIZE && stored == NULL; segment++)
 		stored = find_in_segment(reader, ring, snapshot, segment, id);
+	if (stored || !stored_source_read(ring->producer, &(StoredSource){0}))
+		return stored;
+
+	/* The ids that a gateway pulls are random, so the index is of no help. */
+	reader_seek(reader, ring, snapshot, &(Span){{FIRST_WRITER_POSITION}, MAX_POSITION, INT64_MAX});
+	do
+		stored = reader_next(reader);
+	while (stored && memcmp(stored->message.id, id, MESSAGE_ID_SIZE) != 0);
 	return stored;
 }
 

@@ -2,13 +2,14 @@
 #ifndef OUTBOX_WORKERS_STATE_H
 #define OUTBOX_WORKERS_STATE_H
 
-#include "outbox/shared.h"
+#include "outbox/workers/term_check.h"
 
 typedef enum WorkerKind
 {
 	WORKER_RELAY,
 	WORKER_ACKNOWLEDGER,
 	WORKER_LEASE_KEEPER,
+	WORKER_PULLER,
 	WORKER_KINDS
 } WorkerKind;
 
@@ -47,6 +48,7 @@ typedef struct Workers
 	WorkerState by_kind[WORKER_KINDS];
 	bool hurry;			 /* somebody waits in flush() */
 	bool has_held_lease; /* so this server is the original, and not a physical copy */
+	TermCheck term_check;
 	RelayState state;
 	double recent_messages; /* delivered, fading with time */
 	TimestampTz last_delivery_at;

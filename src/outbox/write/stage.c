@@ -87,8 +87,8 @@ prepare_for_rollback(Stage *stage)
 	stage->savepoint = savepoint;
 }
 
-void
-stage_message(int producer_number, Message *message)
+static inline Spool *
+spool_for(int producer_number)
 {
 	Stage *stage = &stages[producer_number];
 
@@ -96,7 +96,19 @@ stage_message(int producer_number, Message *message)
 	if (stage->spool == NULL)
 		open_stage(stage, producer_number);
 	prepare_for_rollback(stage);
-	spool_append(stage->spool, message);
+	return stage->spool;
+}
+
+void
+stage_message(int producer_number, Message *message)
+{
+	spool_append(spool_for(producer_number), message);
+}
+
+void
+stage_copy(int producer_number, const Message *message)
+{
+	spool_append_copy(spool_for(producer_number), message);
 }
 
 Spool *
@@ -158,11 +170,13 @@ on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId pare
 		end_subtransaction(&stages[producer], event == SUBXACT_EVENT_COMMIT_SUB, id, parent);
 }
 
-static void
+/* Returns the position, or 0 if there is nothing to write. */
+static int64
 write_to_outbox(Stage *stage, int producer, bool prepared)
 {
 	SpoolSize size = spool_size(stage->spool);
 	ChunkHeader header = {.prepared = prepared, .messages = size.messages, .bytes = size.bytes};
+	int64 position = 0;
 	int segment;
 
 	host_assert(stage->slot == NULL && (size.messages > 0) == (size.bytes > 0));
@@ -179,12 +193,23 @@ write_to_outbox(Stage *stage, int producer, bool prepared)
 		if (!activation_was_seen(producer, stage->ring))
 			slot_reseed(slot);
 
-		int64 position = slot_take_position(slot, &header, &segment);
-
+		position = slot_take_position(slot, &header, &segment);
 		stage->slot = slot;
 		stage->last_indexed = last_indexed[producer];
 		spool_store(stage->spool, producer, segment, position, header, &stage->last_indexed);
 	}
+	return position;
+}
+
+int64
+stage_write_now(int producer)
+{
+	Stage *stage = &stages[producer];
+	int64 position = stage->spool ? write_to_outbox(stage, producer, false) : 0;
+
+	is_committing = true;
+	stage->spool = NULL;
+	return position;
 }
 
 /*

@@ -10,6 +10,12 @@
  */
 extern void stage_message(int producer_number, Message *message);
 
+/* The same, for a message that has its id. */
+extern void stage_copy(int producer_number, const Message *message);
+
+/* Does ahead of time what the commit would.  Returns the position, or 0 if nothing was staged. */
+extern int64 stage_write_now(int producer);
+
 /* Whether the id is one that the current transaction has staged. */
 extern bool stage_contains(const uint8 *id);
 
