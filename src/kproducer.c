@@ -8,6 +8,7 @@
 #include "storage/shmem.h"
 #include "utils/guc.h"
 
+#include "send/commit_check.h"
 #include "settings/ddl.h"
 #include "settings/redact.h"
 #include "capture/nesting.h"
@@ -82,6 +83,7 @@ _PG_init(void)
 	shmem_request_hook = request_shared_memory;
 	next_startup_hook = shmem_startup_hook;
 	shmem_startup_hook = attach_shared_memory;
+	commit_check_init();
 	stage_init();
 	outbox_hooks_init();
 	control_init();

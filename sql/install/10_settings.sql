@@ -121,6 +121,12 @@ CREATE FUNCTION kproducer.configure(settings jsonb, replace boolean, topic text 
 COMMENT ON FUNCTION kproducer.configure(jsonb, boolean, text, text) IS
     'With replace, also resets the settings of the producer or of the topic that are not given';
 
+CREATE FUNCTION kproducer.drop_producer(producer text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_drop_producer';
+COMMENT ON FUNCTION kproducer.drop_producer(text) IS
+    'Removes a producer, its settings and its history, unless it has undelivered messages or captures';
+GRANT EXECUTE ON FUNCTION kproducer.drop_producer(text) TO kproducer_admin;
+
 CREATE FUNCTION kproducer.setting_rows()
     RETURNS TABLE (producer text, topic text, name text, value text, default_value text,
         description text)

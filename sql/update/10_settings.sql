@@ -116,3 +116,9 @@ SELECT shown.*,
         WHEN shown.value IS DISTINCT FROM shown.default_value THEN 'derived'
         ELSE 'default' END AS source
 FROM kproducer.setting_rows() AS shown;
+
+CREATE FUNCTION kproducer.drop_producer(producer text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_drop_producer';
+COMMENT ON FUNCTION kproducer.drop_producer(text) IS
+    'Removes a producer, its settings and its history, unless it has undelivered messages or captures';
+GRANT EXECUTE ON FUNCTION kproducer.drop_producer(text) TO kproducer_admin;

@@ -4,6 +4,7 @@
 #include "base/host.h"
 #include "send/send.h"
 #include "send/callbacks.h"
+#include "send/commit_check.h"
 #include "send/topic_info.h"
 #include "kafka/producer/batch.h"
 #include "outbox/write/backlog.h"
@@ -192,6 +193,7 @@ send_message(SendRequest *request)
 		prepare_message(request, info);
 	host_assert(request->captured || bytes_is_null(request->message.defect));
 	host_assert(info != NULL || !bytes_is_null(request->message.defect));
+	commit_check_note(request->producer);
 	stage_message(request->producer->number, &request->message);
 }
 

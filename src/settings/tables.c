@@ -209,6 +209,26 @@ tables_add_producer(const Producer *producer)
 	table_close(table, NoLock);
 }
 
+void
+tables_delete_producer(int number)
+{
+	RowScan scan = scan_table("producers", RowExclusiveLock, NULL, 0);
+	ListCell *cell;
+
+	while (rows_next(&scan))
+		if (DatumGetInt16(scan.row.values[PRODUCERS_NUMBER]) == number)
+			rows_delete_current(&scan);
+	finish_scan(&scan, NoLock);
+	foreach (cell, tables_read_settings(number, NULL))
+	{
+		StoredSetting *setting = lfirst(cell);
+
+		setting->text = NULL;
+		setting->is_missing = false;
+		tables_write_setting(number, setting);
+	}
+}
+
 static RowScan
 scan_settings(LOCKMODE lock, int producer, const char *topic, const char *name)
 {

@@ -43,6 +43,7 @@ extern void tables_end(void);
 /* Producers without their settings, in the order of their numbers. */
 extern List *tables_read_producers(void);
 extern void tables_add_producer(const Producer *producer);
+extern void tables_delete_producer(int number); /* with its settings and secrets */
 
 /* StoredSettings of one topic, or with NULL of all, in the order of their topics. */
 extern List *tables_read_settings(int producer, const char *topic);

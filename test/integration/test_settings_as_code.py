@@ -1,8 +1,9 @@
-"""Settings that a migration states whole: replace, source and references."""
+"""Settings that a migration states whole: replace, source, references and drop_producer."""
 
 import psycopg
 import pytest
 
+from harness import wait_until
 from harness.outbox import await_status, send, values
 from harness.postgres import give_to_server
 
@@ -87,3 +88,94 @@ def test_a_reference_takes_the_right_to_read_server_files(db):
         db.sql(as_admin.format("bootstrap.servers=${env:UNSET}"))
     db.configure("bootstrap.servers=${env:UNSET}")
     db.sql(as_admin.format("enable.ssl.certificate.verification=false"))
+
+
+@pytest.fixture
+def audited(db, kafka):
+    """Has a second producer, "audit"."""
+    db.configure({"bootstrap.servers": kafka.bootstrap, "ssl.key.password": "a"}, producer="audit")
+    return db
+
+
+DROP = "SELECT kproducer.drop_producer('audit')"
+RELAYS = """SELECT count(*) FROM pg_stat_activity
+            WHERE backend_type = 'kproducer relay' AND datname = current_database()"""
+
+
+def audit(on, topic, value):
+    run = getattr(on, "sql", None) or on.execute
+    run("SELECT kafka_send(%s, NULL, %s, producer => 'audit')", [topic, value])
+
+
+def test_dropped_producer_leaves_nothing_to_its_successor(audited, kafka, topic):
+    db = audited
+    db.configure({"compression.type": "lz4"}, topic=topic, producer="audit")
+    audit(db, topic, "first")
+    db.flush()
+    db.sql("SELECT kproducer.pause('audit')")
+    db.sql(f"SET LOCAL ROLE kproducer_admin; {DROP}")
+    assert db.sql("SELECT producer FROM kproducer.status") == [("default",)]
+    assert db.value("SELECT umoptions FROM pg_user_mappings") is None
+    wait_until(lambda: db.value(RELAYS) == 1, what="its relay to stop")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="not configured"):
+        audit(db, topic, "nowhere")
+
+    db.configure({"bootstrap.servers": kafka.bootstrap}, producer="audit")
+    assert db.sql(STORED) == db.sql("TABLE kproducer.outbox") == []
+    audit(db, topic, "second")
+    db.flush()
+    assert values(kafka, topic) == ["first", "second"]
+
+
+@pytest.mark.parametrize(
+    ("obstacle", "error"),
+    [
+        ("SELECT kafka_send('no.such.topic', NULL, 'x', producer => 'audit')", "undelivered"),
+        ("CREATE TABLE t (id int PRIMARY KEY); SELECT kproducer.capture('t', producer => 'audit')",
+         "captures"),
+    ],
+)  # fmt: skip
+def test_drop_is_refused(audited, obstacle, error):
+    refused = pytest.raises(psycopg.errors.DependentObjectsStillExist, match=error)
+    with refused:
+        audited.sql(f"{obstacle}; {DROP}")
+
+    # Also if the obstacle is committed after the snapshot of the transaction that drops.
+    session = audited.connect()
+    session.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    audited.sql(obstacle)
+    with refused:
+        session.execute(DROP)
+
+
+def test_drop_of_an_unknown_producer_and_a_rollback(audited, kafka, topic):
+    with pytest.raises(psycopg.errors.UndefinedObject, match='"adit" does not exist'):
+        audited.sql("SELECT kproducer.drop_producer('adit')")
+    with pytest.raises(psycopg.errors.NullValueNotAllowed):
+        audited.sql("SELECT kproducer.drop_producer(NULL)")
+    audited.sql(f"BEGIN; {DROP}; ROLLBACK")
+    audit(audited, topic, "goes on")
+    assert values(kafka, topic, 1) == ["goes on"]
+
+
+@pytest.mark.parametrize("end", ["COMMIT", "PREPARE TRANSACTION 'late'"])
+def test_open_transaction_cannot_commit_to_a_successor(audited, kafka, topic, end):
+    session = audited.connect()
+    session.execute("BEGIN")
+    audit(session, topic, "for the old one")
+    successor = f"SELECT kproducer.configure('bootstrap.servers={kafka.bootstrap}', NULL, 'audit')"
+    audited.sql(f"{DROP}; {successor}")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="has been dropped"):
+        session.execute(end)
+    audit(session, topic, "for the new one")
+    audited.flush()
+    assert values(kafka, topic) == ["for the new one"]
+
+
+def test_drop_waits_for_a_prepared_transaction(audited, topic):
+    session = audited.connect()
+    session.execute("BEGIN")
+    audit(session, topic, "prepared")
+    session.execute("PREPARE TRANSACTION 'in doubt'")
+    with pytest.raises(psycopg.errors.LockNotAvailable):
+        audited.sql(f"SET LOCAL lock_timeout = 50; {DROP}")
