@@ -1,5 +1,5 @@
 /*
- * kproducer.outbox is a foreign table, because a view could not search its conditions on to the
+ * kproducer.outbox is a foreign table, because a view could not pass its conditions on to the
  * code that unpacks chunks.  Each producer's stored messages come first, and then the caller's own.
  */
 #include "postgres.h"

@@ -12,7 +12,6 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 
 #include "outbox/activation.h"
 #include "pg/rows.h"
@@ -64,19 +63,6 @@ names_this_directory(const Row *row, int column)
 		   DatumGetInt64(row->values[column]) == DatumGetInt64(this_directory());
 }
 
-static char *
-get_text(const Row *row, int column)
-{
-	return row->nulls[column] ? NULL : TextDatumGetCString(row->values[column]);
-}
-
-static void
-set_text(Row *row, int column, const char *value)
-{
-	row->nulls[column] = value == NULL;
-	row->values[column] = value ? CStringGetTextDatum(value) : (Datum) 0;
-}
-
 void
 activation_read(int producer, Activation *activation)
 {
@@ -95,9 +81,9 @@ activation_read(int producer, Activation *activation)
 		return;
 	activation->is_forced = DatumGetBool(scan.row.values[RELAY_FORCED]);
 	activation->is_successor = names_this_directory(&scan.row, RELAY_DIRECTORY);
-	activation->bootstrap_servers = get_text(&scan.row, RELAY_BOOTSTRAP_SERVERS);
-	activation->cluster_id = get_text(&scan.row, RELAY_CLUSTER_ID);
-	activation->pause_reason = get_text(&scan.row, RELAY_PAUSE_REASON);
+	activation->bootstrap_servers = row_text(&scan.row, RELAY_BOOTSTRAP_SERVERS);
+	activation->cluster_id = row_text(&scan.row, RELAY_CLUSTER_ID);
+	activation->pause_reason = row_text(&scan.row, RELAY_PAUSE_REASON);
 }
 
 bool
@@ -149,8 +135,8 @@ activation_save(int producer, const Activation *activation)
 				   BoolGetDatum(activation->is_forced), [RELAY_DIRECTORY] = this_directory()},
 		.nulls = {[RELAY_DIRECTORY] = !activation->is_successor}};
 
-	set_text(&row, RELAY_BOOTSTRAP_SERVERS, activation->bootstrap_servers);
-	set_text(&row, RELAY_CLUSTER_ID, activation->cluster_id);
-	set_text(&row, RELAY_PAUSE_REASON, activation->pause_reason);
+	row_set_text(&row, RELAY_BOOTSTRAP_SERVERS, activation->bootstrap_servers);
+	row_set_text(&row, RELAY_CLUSTER_ID, activation->cluster_id);
+	row_set_text(&row, RELAY_PAUSE_REASON, activation->pause_reason);
 	rows_replace_for_producer("relay_notes", &row);
 }
