@@ -84,7 +84,7 @@ extern bool store_copy_replay(Store *store, const Cursor *delivered, int64_t pos
 /*
  * Held messages
  *
- * The store only keeps them and finds them.  The rules are in publisher/chains.c.
+ * The store only keeps them and finds them.  The rules are in publisher/holds/.
  *
  * They queue in lanes, by what they wait for.  Those of one topic and non-null key form a chain,
  * which lies in one lane.  A refused message and the rest of its chain are parked: they are not
@@ -140,11 +140,10 @@ extern DecisionTotals store_decisions(Store *store);
 extern bool store_next_lane(Store *store, Lane *lane);
 
 /*
- * Two scans can be open at once: one of a lane or of a single message, and one of a chain.  An
- * entry is valid until its scan moves on.  The first scan skips what has left its lane meanwhile.
+ * Two scans can be open at once: one of a lane, and one of a chain.  An entry is valid until its
+ * scan moves on.  The scan of a lane skips what has been parked or moved meanwhile.
  */
 extern void store_seek_lane(Store *store, const Lane *lane);
-extern void store_seek_number(Store *store, int64_t number);
 extern HeldEntry *store_next_held(Store *store);
 
 /* The message of the entry that store_next_held() last returned. */

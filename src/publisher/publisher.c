@@ -22,7 +22,7 @@ refused(void *context, const KafkaRefusal *refusal)
 	Publisher *publisher = context;
 
 	if (publisher->round.settlement == SETTLE_NOTHING)
-		refusal_record(publisher, refusal);
+		holds_note_refusal(publisher, refusal);
 	else
 		publisher->host.warn(publisher->host.context, refusal->message);
 }
@@ -36,11 +36,10 @@ create_producer(Publisher *publisher)
 	publisher->producer = kafka_producer_create(publisher->client, &publisher->config, &callbacks);
 }
 
-/* Its topic handles go with it. */
 static void
 destroy_producer(Publisher *publisher)
 {
-	topics_drop_handles(publisher);
+	topics_close_handles(publisher);
 	kafka_producer_destroy(publisher->producer);
 }
 
@@ -63,6 +62,7 @@ publisher_create(const PublisherConfig *config, const PublisherHost *host, Store
 	publisher->pace.linger_ms = config->linger_ms;
 	publisher->pace.transactional = config->producer.guarantee == KAFKA_EXACTLY_ONCE;
 	publisher->round_bytes = publisher->max_round_bytes = config->round_bytes;
+	publisher->holds = holds_create();
 	publisher->is_release_turn = true;
 	create_producer(publisher);
 	return publisher;
@@ -74,9 +74,7 @@ publisher_destroy(Publisher *publisher)
 	recovery_cancel(publisher);
 	destroy_producer(publisher);
 	topics_forget(publisher, INT64_MAX);
-	limits_cancel(publisher);
-	refusals_forget(&publisher->refused_new, NULL);
-	refusals_forget(&publisher->refused_held, NULL);
+	holds_destroy(publisher->holds);
 	lease_destroy(publisher->lease);
 	host_free((char *) publisher->config.transactional_id);
 	host_free((char *) publisher->config.offset_group);

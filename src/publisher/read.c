@@ -57,39 +57,6 @@ must_end_before(const Publisher *publisher, MessageAddress address)
 					   address.position == publisher->cursor.partial.position);
 }
 
-static void
-hold_message(Publisher *publisher, Topic *topic, const StoredMessage *stored, const Hold *hold)
-{
-	Round *round = &publisher->round;
-	Block *block = topic_find_block(topic, hold->lane);
-
-	if (round->extent.end.holds == publisher->cursor.holds)
-		warn_of_hold(publisher, topic, hold->error);
-	store_hold(publisher->store, ++round->extent.end.holds, stored, hold);
-	topic_note_chain(topic, stored->message.key);
-	round->last_held_position = stored->address.position;
-	round->last_held_topic = topic;
-	if (block)
-		block->pass = publisher->pass;
-}
-
-static Dispatch
-route(Publisher *publisher, Topic *topic, const StoredMessage *stored, Hold *hold)
-{
-	const Message *message = &stored->message;
-
-	if (topic_may_have_chain(publisher, topic, message->key) &&
-		chain_join(publisher->store, message, hold, publisher->hold_error))
-		return DISPATCH_HOLD;
-
-	const RefusedRecord *refused = publisher->refused_new.count > 0
-									   ? refusal_find(&publisher->refused_new, stored->address)
-									   : NULL;
-
-	return refused ? hold_refused(refused->error_code, refused->error, hold)
-				   : dispatch(publisher, topic, message, hold);
-}
-
 static int64_t
 size_of(const Message *message)
 {
@@ -103,16 +70,16 @@ look_ahead_for_topics(Publisher *publisher, const StoredMessage *waiting)
 	Topic *topic = topic_named(publisher, waiting->message.topic);
 	int64_t bytes = 0;
 
-	if (topic->is_announced)
+	if (topic->is_requested)
 		return;
 	for (const StoredMessage *stored = waiting;
 		 stored && bytes < LOOK_AHEAD_BYTES && publisher->topic_count < MAX_OPEN_TOPICS / 2;
 		 stored = store_next_message(publisher->store))
 	{
 		topic = topic_named(publisher, stored->message.topic);
-		if (!topic->is_announced && bytes_is_null(stored->message.defect))
+		if (!topic->is_requested && bytes_is_null(stored->message.defect))
 			kafka_topic_unavailable(topic_handle(publisher, topic), LANE_TOPIC);
-		topic->is_announced = true;
+		topic->is_requested = true;
 		bytes += size_of(&stored->message);
 	}
 }
@@ -123,7 +90,6 @@ take_message(Publisher *publisher, const StoredMessage *stored)
 {
 	const Message *message = &stored->message;
 	int64_t size = size_of(message);
-	Hold hold;
 
 	if (ledger_is_full(&publisher->ledger))
 	{
@@ -131,8 +97,7 @@ take_message(Publisher *publisher, const StoredMessage *stored)
 		return 0;
 	}
 
-	Topic *topic = topic_named(publisher, message->topic);
-	Dispatch result = route(publisher, topic, stored, &hold);
+	Dispatch result = holds_send_or_hold(publisher, topic_named(publisher, message->topic), stored);
 
 	if (result == DISPATCH_WAIT)
 		return 0;
@@ -145,7 +110,7 @@ take_message(Publisher *publisher, const StoredMessage *stored)
 		commit_times_add(&publisher->round.commit_times, stored->committed_us);
 		return size;
 	}
-	hold_message(publisher, topic, stored, &hold);
+	publisher->round.last_held_position = stored->address.position;
 	return size + HOLD_COST_IN_BYTES;
 }
 
@@ -158,7 +123,7 @@ end_before(Publisher *publisher, MessageAddress next)
 	round->extent.is_full = true;
 	if (!round->is_overtaking && has_held_enough(publisher))
 	{
-		overtaking_make_due(&publisher->overtaking, round->last_held_topic->name);
+		holds_note_long_run(publisher->holds);
 		/* The next round will probably end as soon, so planning a long one would be wasted. */
 		if (round->bytes < publisher->round_bytes)
 			publisher->round_bytes = round->bytes;

@@ -34,7 +34,7 @@ round_abandon(Publisher *publisher)
 	if (publisher->step == STEP_AWAIT_COMMIT)
 		ledger_finish(&publisher->ledger, publisher->store, publisher->round.extent.end.round);
 	recovery_cancel(publisher);
-	blocks_set_pass(publisher, PASS_PENDING);
+	holds_round_abandoned(publisher);
 	publisher->is_idle = false;
 }
 
@@ -141,8 +141,8 @@ recover(Publisher *publisher, const KafkaCallResult *kafka_cursor)
 		suspects_watch_rounds(publisher, receipt_round);
 	store_commit_durably(publisher->store);
 
-	publisher->chains_version++;
-	publisher->next_round_at = publisher->release_at = publisher->now;
+	holds_rolled_back(publisher);
+	publisher->next_round_at = publisher->now;
 	go_to(publisher, STEP_BETWEEN_ROUNDS);
 }
 

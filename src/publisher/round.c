@@ -125,9 +125,7 @@ plan_if_due(Publisher *publisher)
 	}
 	if (start_replay(publisher))
 		return true;
-	round->is_overtaking =
-		overtaking_plan(&publisher->overtaking, publisher->store, &publisher->cursor,
-						publisher->round_bytes, &round->extent);
+	round->is_overtaking = holds_plan_overtaking(publisher);
 	if (round->is_overtaking)
 	{
 		go_to(publisher, STEP_AWAIT_DURABLE_MESSAGES);
@@ -140,7 +138,7 @@ plan_if_due(Publisher *publisher)
 	{
 		publisher->problem[0] = '\0';
 		advance_stable_round(publisher);
-		blocks_set_pass(publisher, publisher->pass);
+		holds_note_idle(publisher);
 		return false;
 	}
 	publisher->next_round_at =
@@ -177,12 +175,12 @@ choose_round(Publisher *publisher)
 	bool releases_first = publisher->is_release_turn;
 
 	publisher->is_release_turn = false;
-	if (releases_first && release_if_due(publisher))
+	if (releases_first && holds_release_if_due(publisher))
 		return;
 	if (plan_if_due(publisher))
 		publisher->is_release_turn = true;
 	else if (!releases_first)
-		release_if_due(publisher);
+		holds_release_if_due(publisher);
 }
 
 static void
@@ -224,14 +222,10 @@ write_receipt(Publisher *publisher)
 		publisher->host.delivered(publisher->host.context, times->groups[i].committed_us,
 								  times->groups[i].messages);
 
-	if (round->extent.end.holds > publisher->cursor.holds && publisher->release_at == KAFKA_NEVER)
-		publisher->release_at = publisher->now;
-	if (round->released_lane != NO_LANE)
-		release_committed(publisher);
-	else if (round->extent.is_full)
+	holds_round_committed(publisher);
+	if (round->released_lane == NO_LANE && round->extent.is_full)
 		publisher->next_round_at = publisher->now;
 	cursor_copy(&publisher->cursor, &round->extent.end);
-	refusals_forget(&publisher->refused_new, &publisher->cursor);
 
 	publisher->round_bytes = doubled(publisher->round_bytes, 1, publisher->max_round_bytes);
 	if (publisher->cursor.partial.position == 0)

@@ -132,12 +132,6 @@ store_seek_lane(Store *store, const Lane *lane)
 }
 
 void
-store_seek_number(Store *store, int64_t number)
-{
-	store_seek_lane(store, &(Lane){.after_number = number - 1});
-}
-
-void
 store_seek_chain(Store *store, const HeldEntry *member, int64_t number, bool backward)
 {
 	HeldScan *scan = &store->chain;

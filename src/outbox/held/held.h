@@ -1,5 +1,5 @@
 /*
- * The tables of held and of released messages.  store.h explains lanes, chains and parking.
+ * The tables of held and of released messages.  format/store.h explains their terms.
  *
  * Releasing moves a row from one table to the other, so the indexes that the relay searches hold
  * only what is still waiting.  Everything here reads with the active snapshot.

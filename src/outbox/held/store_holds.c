@@ -180,17 +180,6 @@ store_seek_lane(Store *store, const Lane *lane)
 }
 
 void
-store_seek_number(Store *store, int64 number)
-{
-	MemoryContext outer = restart_scan(store, &store->open.lane);
-
-	rows_begin(&store->open.lane.chain.rows, store->open.held, "pkey", ForwardScanDirection,
-			   GetActiveSnapshot(), EQ(HELD_PRODUCER, Int32GetDatum(store->producer)),
-			   EQ(HELD_NUMBER, Int64GetDatum(number)));
-	MemoryContextSwitchTo(outer);
-}
-
-void
 store_seek_chain(Store *store, const HeldEntry *member, int64 number, bool backward)
 {
 	MemoryContext outer = restart_scan(store, &store->open.chain);

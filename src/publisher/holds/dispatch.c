@@ -1,43 +1,34 @@
 /* Turns one message into a Kafka record, or finds the reason to hold it. */
-#include "publisher/internal.h"
+#include "publisher/holds/internal.h"
 
-#include <stdio.h>
-
-#include "base/host.h"
 #include "format/message_id.h"
-#include "kafka/protocol/errors.h"
 
 /*
- * A new topic usually needs only a moment, and waiting keeps its transaction whole.  But
- * everybody waits, so once patience has run out there is none for a while.
+ * A new topic, or a partition's new leader, usually needs only a moment, and waiting for it keeps
+ * the transaction whole.  But all other messages wait too.  So after one wait has been in vain,
+ * messages are held at once for a while.
  */
-#define PATIENCE MILLISECONDS(1000)
-#define TIME_TO_REGAIN_PATIENCE MILLISECONDS(10000)
+#define LONGEST_WAIT MILLISECONDS(1000)
+#define PAUSE_BETWEEN_WAITS MILLISECONDS(10000)
 
 #define SPREAD_ATTEMPTS 1024
 
 static Dispatch
-hold_in(const Block *block, Hold *hold)
+hold_in(const ClosedLane *closed, Hold *hold)
 {
-	*hold = (Hold){.lane = block->lane, .error = block->error};
+	*hold = (Hold){.lane = closed->lane, .error = closed->error};
 	return DISPATCH_HOLD;
 }
 
-static Dispatch
-block_and_hold(Publisher *publisher, Topic *topic, int32_t lane, const char *error, Hold *hold)
-{
-	return hold_in(topic_block(publisher, topic, lane, error), hold);
-}
-
 static bool
-has_patience(Publisher *publisher)
+may_wait(Publisher *publisher)
 {
-	if (publisher->patience_until == 0 ||
-		publisher->now >= publisher->patience_until + TIME_TO_REGAIN_PATIENCE)
-		publisher->patience_until = publisher->now + PATIENCE;
-	if (publisher->now >= publisher->patience_until)
+	if (publisher->holds->wait_until == 0 ||
+		publisher->now >= publisher->holds->wait_until + PAUSE_BETWEEN_WAITS)
+		publisher->holds->wait_until = publisher->now + LONGEST_WAIT;
+	if (publisher->now >= publisher->holds->wait_until)
 		return false;
-	wake_by(publisher, publisher->patience_until);
+	wake_by(publisher, publisher->holds->wait_until);
 	return true;
 }
 
@@ -60,7 +51,7 @@ add_schema_id(Publisher *publisher, Topic *topic, bool is_key, int64_t schema, B
 	if (answer == REGISTRY_REFUSED)
 		return hold_refused(KAFKA_NONE, reason, hold);
 	if (answer != REGISTRY_KNOWN)
-		return block_and_hold(publisher, topic, LANE_TOPIC, reason, hold);
+		return hold_in(lane_close(publisher->holds, topic, LANE_TOPIC, reason), hold);
 
 	size_t size = SCHEMA_PREFIX_SIZE + (size_t) bytes->len;
 
@@ -80,20 +71,22 @@ add_schema_id(Publisher *publisher, Topic *topic, bool is_key, int64_t schema, B
 	return DISPATCH_SENT;
 }
 
-static Block *
+/* The lane that is being released is open to its own messages. */
+static ClosedLane *
 find_closed_lane(const Publisher *publisher, const Topic *topic, int32_t lane)
 {
-	return lane == publisher->round.released_lane ? NULL : topic_find_block(topic, lane);
+	return lane == publisher->round.released_lane ? NULL : lane_find_closed(topic, lane);
 }
 
-/* The block on the record's partition.  A record that may go anywhere is steered around them. */
-static Block *
-find_partition_block(Publisher *publisher, Topic *topic, KafkaRecord *record)
+/* The record's partition, if that is closed.  One that may go anywhere is steered to an open one.
+ */
+static ClosedLane *
+find_closed_partition(Publisher *publisher, Topic *topic, KafkaRecord *record)
 {
 	KafkaTopic *handle = topic_handle(publisher, topic);
 	int32_t partition =
 		record->partition >= 0 ? record->partition : kafka_topic_partition_for(handle, record);
-	Block *block = NULL;
+	ClosedLane *closed = NULL;
 
 	if (partition >= 0)
 		return find_closed_lane(publisher, topic, partition);
@@ -102,18 +95,18 @@ find_partition_block(Publisher *publisher, Topic *topic, KafkaRecord *record)
 	{
 		KafkaRecord steered = *record;
 
-		steered.hash = publisher->spread++;
+		steered.hash = publisher->holds->spread++;
 		partition = kafka_topic_partition_for(handle, &steered);
 		if (partition < 0)
 			return NULL;
-		block = find_closed_lane(publisher, topic, partition);
-		if (block == NULL)
+		closed = find_closed_lane(publisher, topic, partition);
+		if (closed == NULL)
 		{
 			record->partition = partition;
 			break;
 		}
 	}
-	return block;
+	return closed;
 }
 
 static Dispatch
@@ -121,7 +114,8 @@ hold_unavailable(Publisher *publisher, Topic *topic, int32_t lane, Hold *hold)
 {
 	const char *reason = kafka_topic_unavailable(topic->handle, lane);
 
-	return block_and_hold(publisher, topic, lane, reason ? reason : "it is not available", hold);
+	return hold_in(
+		lane_close(publisher->holds, topic, lane, reason ? reason : "it is not available"), hold);
 }
 
 static Dispatch
@@ -133,14 +127,14 @@ append(Publisher *publisher, Topic *topic, const KafkaRecord *record, Hold *hold
 			/* No batch may stay open for so long that the ledger fills behind its first record. */
 			if ((record->tag + 1) % (LEDGER_SIZE / 2) == 0)
 				kafka_producer_flush(publisher->producer);
-			if (publisher->now < publisher->patience_until)
-				publisher->patience_until = 0;
+			if (publisher->now < publisher->holds->wait_until)
+				publisher->holds->wait_until = 0;
 			return DISPATCH_SENT;
 		case KAFKA_APPEND_FULL:
 		case KAFKA_APPEND_NO_METADATA:
 			break;
 		case KAFKA_APPEND_NO_TOPIC:
-			if (has_patience(publisher))
+			if (may_wait(publisher))
 				break;
 			return hold_unavailable(publisher, topic, LANE_TOPIC, hold);
 		case KAFKA_APPEND_TOPIC_DENIED:
@@ -149,7 +143,7 @@ append(Publisher *publisher, Topic *topic, const KafkaRecord *record, Hold *hold
 			return hold_unavailable(publisher, topic, record->partition, hold);
 		case KAFKA_APPEND_NO_LEADER:
 			/* A release does not wait, so it would come back to this message for ever. */
-			if (publisher->round.released_lane == NO_LANE && has_patience(publisher))
+			if (publisher->round.released_lane == NO_LANE && may_wait(publisher))
 				break;
 			return hold_unavailable(publisher, topic, kafka_topic_leaderless(topic->handle), hold);
 		case KAFKA_APPEND_TOO_LARGE:
@@ -175,16 +169,17 @@ dispatch(Publisher *publisher, Topic *topic, const Message *message, Hold *hold)
 		.partition = message->partition,
 		.hash = message->hash,
 		.tag = ledger_next_tag(&publisher->ledger)};
-	Block *block;
+	ClosedLane *closed;
 
 	if (!bytes_is_null(message->defect))
 	{
-		snprintf(publisher->hold_error, sizeof(publisher->hold_error), "%.*s", message->defect.len,
-				 message->defect.data);
-		return hold_refused(KAFKA_NONE, publisher->hold_error, hold);
+		snprintf(publisher->holds->error, sizeof(publisher->holds->error), "%.*s",
+				 message->defect.len, message->defect.data);
+		return hold_refused(KAFKA_NONE, publisher->holds->error, hold);
 	}
-	if (topic->block_count > 0 && (block = find_closed_lane(publisher, topic, LANE_TOPIC)))
-		return hold_in(block, hold);
+	if (topic->holds.closed_lane_count > 0 &&
+		(closed = find_closed_lane(publisher, topic, LANE_TOPIC)))
+		return hold_in(closed, hold);
 	if (message->key_schema || message->value_schema)
 	{
 		Dispatch result =
@@ -196,14 +191,15 @@ dispatch(Publisher *publisher, Topic *topic, const Message *message, Hold *hold)
 		if (result != DISPATCH_SENT)
 			return result;
 	}
-	if (topic->block_count > 0 && (block = find_partition_block(publisher, topic, &record)))
-		return hold_in(block, hold);
+	if (topic->holds.closed_lane_count > 0 &&
+		(closed = find_closed_partition(publisher, topic, &record)))
+		return hold_in(closed, hold);
 
 	message_id_format(message->id, id_header + 4);
 	if ((int64_t) record.key.len + record.value.len + message->headers.len +
 				record.headers[0].len >=
-			topic->limits.safe_size ||
-		publisher->now >= topic->limits.expires_at)
+			topic->holds.limits.safe_size ||
+		publisher->now >= topic->holds.limits.expires_at)
 	{
 		Dispatch result = limits_check(publisher, topic, &record, hold);
 

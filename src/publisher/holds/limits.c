@@ -10,12 +10,9 @@
  * anything.  A learned one cannot be checked: it is dropped when the configuration changes, when
  * the user calls retry, and after five minutes.
  */
-#include "publisher/internal.h"
+#include "publisher/holds/internal.h"
 
 #include <stdlib.h>
-
-#include "kafka/protocol/errors.h"
-#include "kafka/protocol/util.h"
 
 #define MAX_AGE MILLISECONDS(300000)
 
@@ -50,7 +47,7 @@ static void
 drop_learned_if_old(const Publisher *publisher, Limits *limits)
 {
 	if (limits->learned.at > 0 &&
-		limits->learned.at <= max64(publisher->retried_at, publisher->now - MAX_AGE))
+		limits->learned.at <= max64(publisher->holds->retried_at, publisher->now - MAX_AGE))
 	{
 		limits->learned = (LearnedLimits){0};
 		update_safe_size(limits);
@@ -85,7 +82,7 @@ learn_time_range(LearnedLimits *learned, const char *error, int64_t now)
 void
 limits_learn(Publisher *publisher, Topic *topic, const KafkaRefusal *refusal)
 {
-	Limits *limits = &topic->limits;
+	Limits *limits = &topic->holds.limits;
 	LearnedLimits *learned = &limits->learned;
 
 	drop_learned_if_old(publisher, limits);
@@ -121,10 +118,11 @@ describe(Publisher *publisher, const Topic *first)
 	for_each_topic (topic, publisher)
 		if (count < MAX_TOPICS_PER_CALL && topic != first && topic->handle &&
 			kafka_topic_partition_count(topic->handle) > 0 &&
-			(topic->limits.is_wanted || topic->limits.expires_at < publisher->now + MAX_AGE / 2))
+			(topic->holds.limits.is_wanted ||
+			 topic->holds.limits.expires_at < publisher->now + MAX_AGE / 2))
 			names[count++] = topic->name_data;
-	publisher->configs_call = kafka_describe_topics(publisher->client, names, count);
-	publisher->configs_asked_at = publisher->now;
+	publisher->holds->configs_call = kafka_describe_topics(publisher->client, names, count);
+	publisher->holds->configs_asked_at = publisher->now;
 }
 
 /* A broker that does not answer is treated like one that may not. */
@@ -133,40 +131,35 @@ take_descriptions(Publisher *publisher)
 {
 	int count;
 
-	if (publisher->configs_call == NULL ||
-		(!kafka_configs_call_is_done(publisher->configs_call) &&
-		 publisher->now < publisher->configs_asked_at + DESCRIBE_TIMEOUT))
+	if (publisher->holds->configs_call == NULL ||
+		(!kafka_configs_call_is_done(publisher->holds->configs_call) &&
+		 publisher->now < publisher->holds->configs_asked_at + DESCRIBE_TIMEOUT))
 		return;
 
-	const KafkaDescribedTopic *topics = kafka_described_topics(publisher->configs_call, &count);
+	const KafkaDescribedTopic *topics =
+		kafka_described_topics(publisher->holds->configs_call, &count);
 
 	for (int i = 0; i < count; i++)
 	{
-		Limits *limits = &topic_named(publisher, bytes_of_string(topics[i].name))->limits;
+		Limits *limits = &topic_named(publisher, bytes_of_string(topics[i].name))->holds.limits;
 
 		if (limits->described.checksum != topics[i].limits.checksum)
 			limits->learned = (LearnedLimits){0};
 		limits->described = topics[i].limits;
-		limits->asked_at = publisher->configs_asked_at;
+		limits->asked_at = publisher->holds->configs_asked_at;
 		limits->expires_at = limits->asked_at + MAX_AGE;
 		limits->is_wanted = false;
 		update_safe_size(limits);
 	}
-	limits_cancel(publisher);
-}
-
-void
-limits_cancel(Publisher *publisher)
-{
-	kafka_configs_call_free(publisher->configs_call);
-	publisher->configs_call = NULL;
+	kafka_configs_call_free(publisher->holds->configs_call);
+	publisher->holds->configs_call = NULL;
 }
 
 static int16_t
 predict_too_large(Topic *topic, const KafkaRecord *record, char *text)
 {
-	const LearnedLimits *learned = &topic->limits.learned;
-	int64_t limit = topic->limits.described.max_message_bytes;
+	const LearnedLimits *learned = &topic->holds.limits.learned;
+	int64_t limit = topic->holds.limits.described.max_message_bytes;
 	int64_t plain_size = kafka_record_size(topic->handle, record, false);
 	bool exceeds_learned = learned->size > 0 && plain_size >= learned->plain_size;
 
@@ -202,7 +195,7 @@ is_out_of_time_range(const LearnedLimits *learned, int64_t timestamp_ms, int64_t
 static int16_t
 predict(const Publisher *publisher, Topic *topic, const KafkaRecord *record, char *text)
 {
-	const Limits *limits = &topic->limits;
+	const Limits *limits = &topic->holds.limits;
 	int16_t error = predict_too_large(topic, record, text);
 
 	if (error != KAFKA_NONE)
@@ -224,13 +217,14 @@ is_current(const Publisher *publisher, const Limits *limits)
 {
 	if (publisher->round.released_lane == NO_LANE)
 		return limits->asked_at >= publisher->round.started_at;
-	return limits->asked_at >= max64(publisher->decided_at, publisher->now - MAX_AGE_IN_RELEASE);
+	return limits->asked_at >=
+		   max64(publisher->holds->decided_at, publisher->now - MAX_AGE_IN_RELEASE);
 }
 
 Dispatch
 limits_check(Publisher *publisher, Topic *topic, const KafkaRecord *record, Hold *hold)
 {
-	Limits *limits = &topic->limits;
+	Limits *limits = &topic->holds.limits;
 	char cause[KAFKA_TEXT_SIZE];
 
 	/* Appending will tell why the topic is not there. */
@@ -246,14 +240,14 @@ limits_check(Publisher *publisher, Topic *topic, const KafkaRecord *record, Hold
 		(error != KAFKA_NONE && limits->described.is_described && !is_current(publisher, limits)))
 	{
 		limits->is_wanted = true;
-		if (publisher->configs_call == NULL)
+		if (publisher->holds->configs_call == NULL)
 			describe(publisher, topic);
 		return DISPATCH_WAIT;
 	}
 	if (error == KAFKA_NONE)
 		return DISPATCH_SENT;
 	kafka_topic_count_refusal(topic->handle);
-	snprintf(publisher->hold_error, sizeof(publisher->hold_error),
+	snprintf(publisher->holds->error, sizeof(publisher->holds->error),
 			 "topic \"%s\" would answer %s: %s", topic->name_data, kafka_error_name(error), cause);
-	return hold_refused(error, publisher->hold_error, hold);
+	return hold_refused(error, publisher->holds->error, hold);
 }

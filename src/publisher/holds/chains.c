@@ -4,11 +4,8 @@
  * A chain lies in one lane, and its parked messages are its last ones.  So a scan of a lane meets
  * each key's messages oldest first, and never one whose predecessor must stay.
  */
-#include "publisher/internal.h"
+#include "publisher/holds/internal.h"
 
-#include <stdio.h>
-
-#include "base/host.h"
 #include "format/message_id.h"
 
 static const char *

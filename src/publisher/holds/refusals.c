@@ -6,14 +6,9 @@
  * short all the same: a round ends after a few thousand holds, so once it has that many to make, it
  * sends nothing that lies beyond them.
  */
-#include "publisher/internal.h"
+#include "publisher/holds/internal.h"
 
 #include <stdlib.h>
-
-#include "kafka/protocol/util.h"
-
-#define LEAST_BLOCK_BACKOFF MILLISECONDS(200)
-#define MOST_BLOCK_BACKOFF MILLISECONDS(5000)
 
 /* The latest first, so that the next one to be parked can be taken off the end. */
 static int
@@ -89,17 +84,8 @@ refusals_forget(Refusals *refusals, const Cursor *covered)
 }
 
 void
-block_back_off(Publisher *publisher, Block *block)
+holds_note_refusal(Publisher *publisher, const KafkaRefusal *refusal)
 {
-	if (block->retry_at <= publisher->now)
-		block->backoff_us = doubled(block->backoff_us, LEAST_BLOCK_BACKOFF, MOST_BLOCK_BACKOFF);
-	block->retry_at = publisher->now + block->backoff_us;
-}
-
-void
-refusal_record(void *context, const KafkaRefusal *refusal)
-{
-	Publisher *publisher = context;
 	Topic *topic = topic_named(publisher, bytes_of_string(kafka_topic_name(refusal->topic)));
 
 	if (refusal->scope == KAFKA_REFUSED_RECORD)
@@ -107,26 +93,18 @@ refusal_record(void *context, const KafkaRefusal *refusal)
 		const LedgerEntry *sent = &publisher->ledger.entries[refusal->tag];
 
 		if (sent->position == RELEASE_POSITION)
-			refusal_add(&publisher->refused_held, (MessageAddress){.ordinal = sent->identity},
-						refusal->error, refusal->message);
+			refusal_add(&publisher->holds->refused_held,
+						(MessageAddress){.ordinal = sent->identity}, refusal->error,
+						refusal->message);
 		else
-			refusal_add(&publisher->refused_new, (MessageAddress){sent->position, sent->ordinal},
-						refusal->error, refusal->message);
+			refusal_add(&publisher->holds->refused_new,
+						(MessageAddress){sent->position, sent->ordinal}, refusal->error,
+						refusal->message);
 		limits_learn(publisher, topic, refusal);
 		return;
 	}
 
 	int32_t lane = refusal->scope == KAFKA_REFUSED_TOPIC ? LANE_TOPIC : refusal->partition;
 
-	block_back_off(publisher, topic_block(publisher, topic, lane, refusal->message));
-}
-
-void
-warn_of_hold(Publisher *publisher, const Topic *topic, const char *error)
-{
-	char warning[sizeof(publisher->problem)];
-
-	snprintf(warning, sizeof(warning), "holding messages for topic \"%s\": %.*s", topic->name_data,
-			 (int) strcspn(error, QUOTES_PAYLOAD), error);
-	publisher->host.warn(publisher->host.context, warning);
+	lane_back_off(lane_close(publisher->holds, topic, lane, refusal->message), publisher->now);
 }

@@ -1,9 +1,5 @@
-/* Sorts pending transactions into those that must wait for a run of holds, and those that need not.
- */
-#include "publisher/overtaking.h"
-
-#include "base/host.h"
-#include "publisher/ledger.h"
+/* Finds the pending transactions that need not wait for a run of holds. */
+#include "publisher/holds/internal.h"
 
 #define MESSAGES_PER_TURN (2 * LEDGER_SIZE)
 #define MAX_OVERTAKER_BYTES ((int64_t) 4 * 1024 * 1024)
@@ -23,11 +19,11 @@ add_topic(TopicSet *set, Bytes topic)
 }
 
 void
-overtaking_make_due(Overtaking *overtaking, Bytes topic)
+holds_note_long_run(Holds *holds)
 {
-	overtaking->is_due = true;
-	overtaking->held_topic = (TopicSet){0};
-	add_topic(&overtaking->held_topic, topic);
+	holds->overtaking.is_due = true;
+	holds->overtaking.held_topic = (TopicSet){0};
+	add_topic(&holds->overtaking.held_topic, holds->topic->name);
 }
 
 static bool
@@ -160,10 +156,11 @@ copy_gaps(Cursor *end, const Cursor *other, int64_t after, int64_t last)
 }
 
 bool
-overtaking_plan(Overtaking *overtaking, Store *store, const Cursor *from, int64_t max_bytes,
-				Extent *extent)
+holds_plan_overtaking(Publisher *publisher)
 {
-	Cursor *end = &extent->end;
+	Overtaking *overtaking = &publisher->holds->overtaking;
+	const Cursor *from = &publisher->cursor;
+	Cursor *end = &publisher->round.extent.end;
 
 	if (!overtaking->is_due)
 		return false;
@@ -172,12 +169,12 @@ overtaking_plan(Overtaking *overtaking, Store *store, const Cursor *from, int64_
 	if (overtaking->last_deferred == 0 || cursor_covers_position(from, overtaking->last_deferred) ||
 		is_outdated(overtaking, from))
 		start_over(overtaking, from);
-	sort_pending(overtaking, store, from, max_bytes);
+	sort_pending(overtaking, publisher->store, from, publisher->round_bytes);
 	if (overtaking->last_overtaker == 0 || !may_overtake(overtaking, overtaking->last_overtaker) ||
 		cursor_covers_position(from, overtaking->last_overtaker) || is_outdated(overtaking, from))
 		return false;
 
-	*extent = (Extent){.is_full = true};
+	publisher->round.extent = (Extent){.is_full = true};
 	cursor_copy(end, from);
 	end->round++;
 	for (int i = 0; i < from->gap_count; i++)

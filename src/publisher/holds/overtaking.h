@@ -10,8 +10,8 @@
  * A cursor has room for only one partly sent transaction, and the run may be using that.  Such a
  * round therefore never splits a transaction, and large ones are deferred too.
  */
-#ifndef PUBLISHER_OVERTAKING_H
-#define PUBLISHER_OVERTAKING_H
+#ifndef PUBLISHER_HOLDS_OVERTAKING_H
+#define PUBLISHER_HOLDS_OVERTAKING_H
 
 #include "publisher/extent.h"
 
@@ -41,15 +41,5 @@ typedef struct Overtaking
 	int64_t bytes;
 	TopicSet topics;
 } Overtaking;
-
-/* A round has ended early because it held so many messages, the last of them for this topic. */
-extern void overtaking_make_due(Overtaking *overtaking, Bytes topic);
-
-/*
- * If it is due, reads ahead for a bounded time, max_bytes at once.  True if it has planned the
- * round after `from`.
- */
-extern bool overtaking_plan(Overtaking *overtaking, Store *store, const Cursor *from,
-							int64_t max_bytes, Extent *extent);
 
 #endif
