@@ -276,7 +276,7 @@ tcp_read(Tcp *tcp, void *buffer, size_t size)
 	ssize_t received = recv(tcp->connection->socket, buffer, size, 0);
 
 	if (received == 0)
-		return fail(tcp, "the broker closed the connection");
+		return fail(tcp, "the server closed the connection");
 	if (received < 0 && errno != EAGAIN && errno != EINTR)
 		return fail(tcp, strerror(errno));
 	tcp->connection->ready &= ~WL_SOCKET_READABLE;

@@ -93,7 +93,7 @@ exchange(Tls *tls, int returned)
 	int need = SSL_get_error(tls->ssl, returned);
 
 	if (need == SSL_ERROR_ZERO_RETURN)
-		return fail(tls, "the broker closed the connection");
+		return fail(tls, "the server closed the connection");
 	if (need != SSL_ERROR_WANT_READ && need != SSL_ERROR_WANT_WRITE)
 		return fail(tls, NULL);
 
