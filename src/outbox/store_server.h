@@ -47,7 +47,7 @@ struct Store
 		HeldScan lane;
 		HeldScan chain;
 		bool has_unseen_holds; /* changes that the snapshot does not show yet */
-		HeldMessage held_message;
+		StoredMessage held_message;
 		struct DeliveredWalk *delivered_walk;
 		DeliveredMessage delivered;
 		MemoryContext suspect_scratch;

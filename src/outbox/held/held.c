@@ -7,6 +7,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "base/host.h"
 #include "outbox/held/held.h"
 #include "outbox/read/acknowledged.h"
 
@@ -18,14 +19,14 @@ held_see_own_changes(void)
 }
 
 void
-held_decode(const Row *row, HeldMessage *held)
+held_decode(const Row *row, StoredMessage *stored)
 {
-	held->number = DatumGetInt64(row->values[HELD_NUMBER]);
-	held->stored.address = (MessageAddress){.position = DatumGetInt64(row->values[HELD_POSITION])};
-	held->stored.committed_us = DatumGetInt64(row->values[HELD_COMMITTED_US]);
-	if (!message_decode(bytes_of_varlena(row->values[HELD_MESSAGE]), &held->stored.message))
+	stored->address = (MessageAddress){.position = DatumGetInt64(row->values[HELD_POSITION])};
+	stored->committed_us = DatumGetInt64(row->values[HELD_COMMITTED_US]);
+	if (!message_decode(bytes_of_varlena(row->values[HELD_MESSAGE]), &stored->message))
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-				errmsg("held message number " INT64_FORMAT " is corrupt", held->number),
+				errmsg("held message number " INT64_FORMAT " is corrupt",
+					   DatumGetInt64(row->values[HELD_NUMBER])),
 				errhint("Restore or delete that row of kproducer." HELD_TABLE "."));
 }
 
@@ -92,6 +93,7 @@ held_insert(Relation table, int producer, int64 number, const StoredMessage *sto
 						  [HELD_MESSAGE] = held_encode_message(message)},
 			   .nulls = {[HELD_KEY_HASH] = !has_key, [HELD_KEY] = !has_key}};
 
+	host_assert(number > 0 && hold->error != NULL);
 	if (has_key)
 	{
 		row.values[HELD_KEY_HASH] = chain_hash(message->key);
@@ -118,10 +120,28 @@ held_again_note(int producer, int64 number)
 void
 held_release(RowScan *held, Relation released, int64 release_number)
 {
+	host_assert(!DatumGetBool(held->row.values[HELD_PARKED]));
 	held->row.values[RELEASED_NUMBER] = Int64GetDatum(release_number);
 	held->row.nulls[RELEASED_NUMBER] = false;
 	rows_insert(released, &held->row);
 	rows_delete_current(held);
+}
+
+/* Deletes some of a producer's rows, and inserts them into another table if one is given. */
+static void
+remove_rows(Relation table, int producer, Condition numbers, Relation destination)
+{
+	RowScan scan;
+
+	rows_begin(&scan, table, "pkey", ForwardScanDirection, GetActiveSnapshot(),
+			   EQ(HELD_PRODUCER, Int32GetDatum(producer)), numbers);
+	while (rows_next(&scan))
+	{
+		if (destination)
+			rows_insert(destination, &scan.row);
+		rows_delete_current(&scan);
+	}
+	rows_end(&scan);
 }
 
 void
@@ -129,25 +149,9 @@ held_roll_back(int producer, const Cursor *cursor)
 {
 	Relation held = rows_open(HELD_TABLE, RowExclusiveLock);
 	Relation released = rows_open(RELEASED_TABLE, RowExclusiveLock);
-	RowScan scan;
 
-	rows_begin(&scan, released, "pkey", ForwardScanDirection, GetActiveSnapshot(),
-			   EQ(HELD_PRODUCER, Int32GetDatum(producer)),
-			   GT(RELEASED_NUMBER, Int64GetDatum(cursor->releases)));
-	while (rows_next(&scan))
-	{
-		rows_insert(held, &scan.row);
-		rows_delete_current(&scan);
-	}
-	rows_end(&scan);
-
-	rows_begin(&scan, held, "pkey", ForwardScanDirection, GetActiveSnapshot(),
-			   EQ(HELD_PRODUCER, Int32GetDatum(producer)),
-			   GT(HELD_NUMBER, Int64GetDatum(cursor->holds)));
-	while (rows_next(&scan))
-		rows_delete_current(&scan);
-	rows_end(&scan);
-
+	remove_rows(released, producer, GT(RELEASED_NUMBER, Int64GetDatum(cursor->releases)), held);
+	remove_rows(held, producer, GT(HELD_NUMBER, Int64GetDatum(cursor->holds)), NULL);
 	table_close(released, NoLock);
 	table_close(held, NoLock);
 }
@@ -156,14 +160,8 @@ void
 released_delete_through(int producer, int64 release_number)
 {
 	Relation released = rows_open(RELEASED_TABLE, RowExclusiveLock);
-	RowScan scan;
 
-	rows_begin(&scan, released, "pkey", ForwardScanDirection, GetActiveSnapshot(),
-			   EQ(HELD_PRODUCER, Int32GetDatum(producer)),
-			   LE(RELEASED_NUMBER, Int64GetDatum(release_number)));
-	while (rows_next(&scan))
-		rows_delete_current(&scan);
-	rows_end(&scan);
+	remove_rows(released, producer, LE(RELEASED_NUMBER, Int64GetDatum(release_number)), NULL);
 	table_close(released, NoLock);
 }
 

@@ -28,19 +28,13 @@ enum HeldColumn
 	HELD_REFUSED,
 	HELD_TOPIC,
 	HELD_KEY,
-	HELD_ERROR, /* null once the user has let it go */
+	HELD_ERROR, /* null while it is pending again, after a retry or a discard */
 	HELD_MESSAGE,
 	RELEASED_NUMBER /* only in the released table */
 };
 
-typedef struct HeldMessage
-{
-	int64 number;
-	StoredMessage stored;
-} HeldMessage;
-
 /* Of a row of either table.  Points into the row, or into the current memory context. */
-extern void held_decode(const Row *row, HeldMessage *held);
+extern void held_decode(const Row *row, StoredMessage *stored);
 extern HeldEntry held_entry(const Row *row);
 extern Datum held_encode_message(const Message *message);
 

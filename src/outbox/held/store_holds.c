@@ -5,6 +5,7 @@
 #include "utils/memutils.h"
 
 #include "outbox/disk.h"
+#include "base/host.h"
 #include "outbox/held/decisions.h"
 #include "outbox/store_server.h"
 
@@ -92,6 +93,8 @@ store_update_held(Store *store, const HeldEntry *entry)
 	HeldScan *scan = entry == &store->open.lane.entry ? &store->open.lane : &store->open.chain;
 	Datum *values = scan->chain.rows.row.values;
 	MemoryContext outer = enter_scratch(store);
+
+	host_assert(entry == &scan->entry && (entry->hold.parked || !entry->hold.refused));
 
 	/* Receipts tell the acknowledger only of the first time that a message is held. */
 	if ((entry->hold.error && scan->chain.rows.row.nulls[HELD_ERROR]) ||
@@ -225,5 +228,5 @@ store_read_held(Store *store)
 
 	held_decode(&store->open.lane.chain.rows.row, &store->open.held_message);
 	MemoryContextSwitchTo(outer);
-	return &store->open.held_message.stored;
+	return &store->open.held_message;
 }

@@ -43,7 +43,7 @@ struct History
 	Reader *reader;
 	RowScan rows;
 	PlacementFinder placements;
-	HeldMessage held_message;
+	StoredMessage held_message;
 	HistoryEntry entry;
 };
 
@@ -167,7 +167,7 @@ describe_row(History *history, const RowScan *scan)
 
 	held_decode(row, &history->held_message);
 	MemoryContextSwitchTo(outer);
-	describe_pending(history, &history->held_message.stored.message);
+	describe_pending(history, &history->held_message.message);
 
 	/* Until a receipt covers its hold or release, a message is pending. */
 	if (scan->table == history->ring->released)
@@ -177,7 +177,8 @@ describe_row(History *history, const RowScan *scan)
 		if (number <= history->receipt.releases)
 			describe_delivery(history, (MessageAddress){RELEASE_POSITION, number});
 	}
-	else if (!row->nulls[HELD_ERROR] && history->held_message.number <= history->receipt.holds)
+	else if (!row->nulls[HELD_ERROR] &&
+			 DatumGetInt64(row->values[HELD_NUMBER]) <= history->receipt.holds)
 	{
 		history->entry.state = MESSAGE_HELD;
 		history->entry.error = row->values[HELD_ERROR];
