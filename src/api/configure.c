@@ -5,6 +5,7 @@
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
+#include "utils/snapmgr.h"
 
 #include "api/arguments.h"
 #include "settings/build.h"
@@ -145,8 +146,10 @@ check_changes(const Producer *producer, const Changes *changes, List *producers)
 }
 
 static void
-store_changes(const char *name, const Changes *changes)
+store_changes(const char *name, Changes *changes, bool replace)
 {
+	ListCell *cell;
+
 	tables_lock();
 	tables_begin();
 
@@ -156,12 +159,21 @@ store_changes(const char *name, const Changes *changes)
 
 	if (is_new)
 		producer = new_producer(producers, name);
+	if (replace)
+		changes_reset_the_rest(changes, tables_read_settings(producer->number, changes->topic));
 	check_changes(producer, changes, producers);
 	if (is_new)
 		tables_add_producer(producer);
 	for (SettingId id = 0; id < SETTING_COUNT; id++)
 		if (changes->of[id] != NULL)
 			tables_write_setting(producer->number, changes->of[id]);
+	foreach (cell, changes->topic_configs)
+	{
+		/* A name may come twice, so each write must see the one before it. */
+		tables_write_setting(producer->number, lfirst(cell));
+		CommandCounterIncrement();
+		UpdateActiveSnapshotCommandId();
+	}
 	tables_end();
 	tables_announce_change();
 	CommandCounterIncrement();
@@ -195,17 +207,13 @@ configure(FunctionCallInfo fcinfo, List *properties)
 
 	if (!PG_ARGISNULL(topic_number))
 		check_topic_name(bytes_of_string(topic));
+	if (topic_number > 1)
+		require_argument(fcinfo, 1, "replace");
 
 	Changes *changes = changes_from_properties(properties, topic);
 
 	changes_note_source_owner(changes);
-	if (topic_number > 1)
-	{
-		require_argument(fcinfo, 1, "replace");
-		if (PG_GETARG_BOOL(1))
-			changes_reset_the_rest(changes);
-	}
-	store_changes(producer, changes);
+	store_changes(producer, changes, topic_number > 1 && PG_GETARG_BOOL(1));
 	PG_RETURN_VOID();
 }
 

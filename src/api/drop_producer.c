@@ -137,6 +137,8 @@ kproducer_drop_producer(PG_FUNCTION_ARGS)
 	tables_delete_producer(producer->number);
 	tables_end();
 	delete_rows("suspect_partitions", producer->number);
+	delete_rows("sources", producer->number);
+	delete_rows("batches", producer->number);
 	delete_rows("activations", producer->number);
 	delete_rows("pauses", producer->number);
 	tables_announce_change();

@@ -30,14 +30,15 @@ put_row(FunctionCallInfo fcinfo, const char *const *texts)
 }
 
 static void
-put_setting(FunctionCallInfo fcinfo, const char *producer, const char *topic, SettingId id,
+put_setting(FunctionCallInfo fcinfo, const char *producer, const char *topic, const char *name,
 			const char *value)
 {
+	SettingId id = setting_by_name(name);
 	const SettingDefinition *definition = &setting_definitions[id];
 
 	if (value != NULL && setting_has(id, FLAG_SECRET))
 		value = *value != '\0' ? MASK : MISSING;
-	put_row(fcinfo, (const char *[MAX_COLUMNS]){producer, topic, definition->name, value,
+	put_row(fcinfo, (const char *[MAX_COLUMNS]){producer, topic, name, value,
 												definition->default_text, definition->description});
 }
 
@@ -48,16 +49,19 @@ put_producer(FunctionCallInfo fcinfo, Producer *producer)
 
 	producer->settings = build_producer_settings(tables_read_settings(producer->number, NO_TOPIC));
 	for (SettingId id = 0; id < SETTING_COUNT; id++)
-		put_setting(fcinfo, producer->name, NULL, id,
-					id == SETTING_TRANSACTIONAL_ID && !setting_is_set(producer->settings, id)
-						? producer_transactional_id(producer)
-						: setting_text(producer->settings, id));
+		if (id != SETTING_TOPIC_CREATION_CONFIG)
+			put_setting(fcinfo, producer->name, NULL, setting_name(id),
+						id == SETTING_TRANSACTIONAL_ID && !setting_is_set(producer->settings, id)
+							? producer_transactional_id(producer)
+							: setting_text(producer->settings, id));
 	foreach (cell, tables_read_settings(producer->number, NULL))
 	{
 		const StoredSetting *setting = lfirst(cell);
+		bool is_override = strcmp(setting->topic, NO_TOPIC) != 0;
 
-		if (strcmp(setting->topic, NO_TOPIC) != 0)
-			put_setting(fcinfo, producer->name, setting->topic, setting->id, setting->text);
+		if (is_override || setting->id == SETTING_TOPIC_CREATION_CONFIG)
+			put_setting(fcinfo, producer->name, is_override ? setting->topic : NULL, setting->name,
+						setting->text);
 	}
 }
 
@@ -76,7 +80,9 @@ kproducer_setting_rows(PG_FUNCTION_ARGS)
 		put_producer(fcinfo, lfirst(cell));
 	tables_end();
 	for (SettingId id = 0; id < SETTING_COUNT && producers == NIL; id++)
-		put_setting(fcinfo, DEFAULT_PRODUCER, NULL, id, setting_definitions[id].default_text);
+		if (id != SETTING_TOPIC_CREATION_CONFIG)
+			put_setting(fcinfo, DEFAULT_PRODUCER, NULL, setting_name(id),
+						setting_definitions[id].default_text);
 	return (Datum) 0;
 }
 

@@ -97,7 +97,15 @@ publisher_options(const Producer *producer)
 KafkaTopicConfig
 topic_options(const Settings *settings)
 {
+	const char *configs = setting_text(settings, SETTING_TOPIC_CREATION_CONFIG);
+	KafkaNewTopic creation = {
+		(int32) setting_int(settings, SETTING_TOPIC_CREATION_PARTITIONS),
+		(int16) setting_int(settings, SETTING_TOPIC_CREATION_REPLICATION_FACTOR), configs};
+
+	if (configs == NULL && settings_create_topics(settings))
+		creation.configs = "";
 	return (KafkaTopicConfig){
+		.creation = creation,
 		.batch_size = (int32) setting_int(settings, SETTING_BATCH_SIZE),
 		.codec = setting_enum(settings, SETTING_COMPRESSION_TYPE),
 		.compression_level = settings_compression_level(settings),

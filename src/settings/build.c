@@ -145,6 +145,20 @@ add_interceptors(const SettingValue *inherited, SettingValue *own)
 	return own;
 }
 
+/* Adds a line to those of the earlier configurations, in place of any that has the same name. */
+static SettingValue *
+add_topic_config(const SettingValue *earlier, const char *name, SettingValue *own)
+{
+	const char *start = psprintf("%s=", name + strlen(TOPIC_CREATION_PREFIX));
+	const char *lines = psprintf("\n%s", earlier->utf8 != NULL ? earlier->utf8 : "");
+	const char *old = strstr(lines, psprintf("\n%s", start));
+
+	if (old != NULL)
+		lines = psprintf("%.*s%s", (int) (old - lines), lines, strchr(old + 1, '\n'));
+	own->text = own->utf8 = psprintf("%s%s%s\n", lines + 1, start, own->utf8);
+	return own;
+}
+
 static const SettingValue *
 value_of(const StoredSetting *setting, const SettingValue *inherited)
 {
@@ -156,6 +170,8 @@ value_of(const StoredSetting *setting, const SettingValue *inherited)
 
 	SettingValue *value = parse_value(setting->id, setting->text, setting->owners);
 
+	if (setting->id == SETTING_TOPIC_CREATION_CONFIG)
+		return add_topic_config(inherited, setting->name, value);
 	return setting_definitions[setting->id].kind == TAKES_FUNCTIONS
 			   ? add_interceptors(inherited, value)
 			   : value;
@@ -172,7 +188,7 @@ override(const Settings *base, List *stored)
 	{
 		const StoredSetting *setting = lfirst(cell);
 
-		settings->values[setting->id] = value_of(setting, base->values[setting->id]);
+		settings->values[setting->id] = value_of(setting, settings->values[setting->id]);
 	}
 
 	const char *encoding = setting_text(settings, SETTING_SERIALIZER_ENCODING);

@@ -37,6 +37,20 @@ report_disagreement(const char *first, const char *second)
 			errhint("Remove one of them."));
 }
 
+static const char *
+check_topic_config_name(const char *name)
+{
+	const char *config = name + strlen(TOPIC_CREATION_PREFIX);
+	size_t length = strspn(config, "abcdefghijklmnopqrstuvwxyz0123456789._-");
+
+	if (length == 0 || length > 200 || config[length] != '\0')
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_NAME),
+			errmsg("invalid name of a topic's configuration after \"%s\"", TOPIC_CREATION_PREFIX),
+			errhint("Write it like %scleanup.policy=compact.", TOPIC_CREATION_PREFIX));
+	return name;
+}
+
 /* An empty value resets a setting, as a null does. */
 static void
 add_change(Changes *changes, SettingId id, const char *name, const char *text)
@@ -48,12 +62,19 @@ add_change(Changes *changes, SettingId id, const char *name, const char *text)
 				errmsg("setting \"%s\" cannot be set for one topic", name),
 				errhint("Set it without a topic, or add a producer that has it."));
 	*change = (StoredSetting){changes->topic, id, text != NULL && *text != '\0' ? text : NULL};
+	change->name =
+		id == SETTING_TOPIC_CREATION_CONFIG ? check_topic_config_name(name) : setting_name(id);
 	if (change->text != NULL && setting_definitions[id].function != FUNCTION_NONE &&
 		!find_choice(id, change->text))
 		qualify_functions(change);
 	if (change->text != NULL)
 		change->text = parse_value(id, change->text, NIL)->text;
 
+	if (id == SETTING_TOPIC_CREATION_CONFIG)
+	{
+		changes->topic_configs = lappend(changes->topic_configs, change);
+		return;
+	}
 	if (changes->of[id] != NULL && !same_text(changes->of[id]->text, change->text))
 	{
 		if (strcmp(changes->given_as[id], name) != 0)
@@ -160,6 +181,8 @@ read_property(Reading *reading, const Property *property)
 	SettingId id = find_setting(name);
 	const IgnoredName *ignored = find_ignored_name(name);
 
+	if (id == SETTING_TOPIC_CREATION_CONFIG && ignored != NULL)
+		id = NO_SETTING;
 	if (value != NULL && (id != NO_SETTING || ignored != NULL))
 		check_stands_alone(id, name, value);
 	if (id != NO_SETTING)
@@ -278,13 +301,21 @@ changes_note_source_owner(Changes *changes)
 }
 
 void
-changes_reset_the_rest(Changes *changes)
+changes_reset_the_rest(Changes *changes, List *stored)
 {
-	bool is_for_topic = strcmp(changes->topic, NO_TOPIC) != 0;
+	List *given = changes->topic_configs;
+	ListCell *cell;
 
-	for (SettingId id = 0; id < SETTING_COUNT; id++)
-		if (changes->of[id] == NULL && (!is_for_topic || setting_has(id, FLAG_PER_TOPIC)))
-			add_change(changes, id, setting_name(id), NULL);
+	/* The resets go first, so that those that are also given are stored again. */
+	changes->topic_configs = NIL;
+	foreach (cell, stored)
+	{
+		const StoredSetting *setting = lfirst(cell);
+
+		if (changes->of[setting->id] == NULL)
+			add_change(changes, setting->id, setting->name, NULL);
+	}
+	changes->topic_configs = list_concat(changes->topic_configs, given);
 }
 
 List *

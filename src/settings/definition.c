@@ -65,6 +65,9 @@ setting_by_name(const char *name)
 
 	while (id < SETTING_COUNT && strcmp(setting_definitions[id].name, name) != 0)
 		id++;
+	if (id == NO_SETTING &&
+		strncmp(name, TOPIC_CREATION_PREFIX, strlen(TOPIC_CREATION_PREFIX)) == 0)
+		return SETTING_TOPIC_CREATION_CONFIG;
 	return id;
 }
 

@@ -67,6 +67,12 @@ extern const char *setting_section(SettingId id);
 
 #define NO_SETTING SETTING_COUNT
 
+/*
+ * SETTING_TOPIC_CREATION_CONFIG stands for all other names with this prefix.  Each is stored by
+ * itself, and the setting's value is all of them, as lines of name=value without the prefix.
+ */
+#define TOPIC_CREATION_PREFIX "topic.creation.default."
+
 /* By its exact name; aliases are in names.h. */
 extern SettingId setting_by_name(const char *name);
 

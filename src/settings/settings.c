@@ -59,6 +59,14 @@ settings_missing_secrets(const Settings *settings)
 	return names;
 }
 
+bool
+settings_create_topics(const Settings *settings)
+{
+	return setting_is_set(settings, SETTING_TOPIC_CREATION_PARTITIONS) ||
+		   setting_is_set(settings, SETTING_TOPIC_CREATION_REPLICATION_FACTOR) ||
+		   setting_is_set(settings, SETTING_TOPIC_CREATION_CONFIG);
+}
+
 int
 settings_compression_level(const Settings *settings)
 {

@@ -127,6 +127,9 @@ extern const char *setting_name(SettingId id);
 /* The names of the secrets that were lost on the way through a dump or a publication, or NULL. */
 extern char *settings_missing_secrets(const Settings *settings);
 
+/* Whether any topic.creation.default.* is set. */
+extern bool settings_create_topics(const Settings *settings);
+
 /* The level of the codec that compression.type names. */
 extern int settings_compression_level(const Settings *settings);
 

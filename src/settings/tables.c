@@ -254,6 +254,7 @@ tables_read_settings(int producer, const char *topic)
 		char *name = TextDatumGetCString(scan.row.values[STORED_NAME]);
 
 		setting->topic = TextDatumGetCString(scan.row.values[STORED_TOPIC]);
+		setting->name = name;
 		setting->id = setting_by_name(name);
 		setting->text = TextDatumGetCString(scan.row.values[STORED_VALUE]);
 		if (!scan.row.nulls[STORED_OWNERS])
@@ -269,7 +270,6 @@ tables_read_settings(int producer, const char *topic)
 			setting->is_missing = secret == NULL;
 			setting->text = secret != NULL ? secret : "";
 		}
-		pfree(name);
 		settings = lappend(settings, setting);
 	}
 	finish_scan(&scan, AccessShareLock);
@@ -279,7 +279,7 @@ tables_read_settings(int producer, const char *topic)
 void
 tables_write_setting(int producer, const StoredSetting *setting)
 {
-	const char *name = setting_name(setting->id);
+	const char *name = setting->name;
 	host_assert(!setting->is_missing && (setting->text == NULL || *setting->text != '\0'));
 
 	const char *value = set_secret_aside(producer, setting->id, setting->text);

@@ -18,6 +18,7 @@ typedef struct StoredSetting
 	const char *text; /* NULL, in a change, resets the setting */
 	List *owners;	  /* who owned its functions when they were named; NIL if a superuser did */
 	bool is_missing;  /* a secret that a dump or a publication has left out; its text is empty */
+	const char *name; /* differs from the id's only for SETTING_TOPIC_CREATION_CONFIG */
 } StoredSetting;
 
 typedef struct TopicLimit

@@ -45,6 +45,8 @@ def test_sql(pg, make_db, kafka, page):
     pg.run("psql", "-Xv", "ON_ERROR_STOP=1", "-d", db.name, input=script)
     if "schema.registry.url" not in script:
         db.flush()
+    if "topic.creation" in script:  # which must be quicker than the broker's own creation
+        assert len(kafka.leaders("customers")) == 6
     if "mark_published" in script:
         wait_until(lambda: db.value("SELECT published_at FROM shipments"))
     for role in re.findall(r"CREATE ROLE (\w+)", script):

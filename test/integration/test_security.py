@@ -10,6 +10,7 @@ from urllib.parse import parse_qs
 import pytest
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 
+from harness import wait_until
 from harness.certificates import issue
 from harness.checks import QUICK_RETRIES, diagnose, failures, server_file
 from harness.mocks import WebServer
@@ -416,6 +417,21 @@ def test_each_documented_acl_is_needed_and_may_be_revoked(db, kafka, topic, clea
         wait_for_error(db, f"{acl[1]}_AUTHORIZATION_FAILED")
         kafka.allow(*acl)
         assert_arrives_once(db, kafka, topic, number)
+
+
+def test_topic_is_created_once_the_acl_allows_it(db, kafka, topic, cleanup):
+    new = f"{topic}.new"
+    cleanup.callback(kafka.revoke)
+    kafka.allow("CREATE", "TOPIC", "kproducer.cursor")
+    for acl in documented_acls(new):
+        kafka.allow(*acl)
+    connect(db, kafka, "SASL", password("limited") | {"topic.creation.default.partitions": 1})
+    send_numbers(db, new)
+    error = wait_until(lambda: db.value("SELECT error FROM kproducer.held WHERE error ~ 'created'"))
+    assert "TOPIC_AUTHORIZATION_FAILED" in error
+    assert "may not create it" in str(failures(db, new))
+    kafka.allow("CREATE", "TOPIC", new)
+    assert_arrives_once(db, kafka, new)
 
 
 def test_the_commands_from_diagnose_are_enough(db, kafka, topic, cleanup):

@@ -97,6 +97,21 @@ is_denied(const KafkaAnswer *answer, int32 operation)
 	return allowed > 0 && !(allowed & operation);
 }
 
+static void
+check_may_create(Diagnosis *diagnosis, const char *step, const char *topic, const char *options)
+{
+	const KafkaAnswer *answer = ask(diagnosis, diagnosis->probe, KAFKA_ASK_MAY_CREATE, NULL, topic);
+
+	if (answer->error == KAFKA_NONE || answer->error == KAFKA_TOPIC_ALREADY_EXISTS)
+		step_passed(diagnosis, step,
+					psprintf("\"%s\" may be created, which the relay does", topic));
+	else
+		step_failed(diagnosis, step,
+					psprintf("\"%s\" does not exist, and the relay may not create it: %s", topic,
+							 answer->message),
+					psprintf("%s%s", create_command(diagnosis, topic), options));
+}
+
 /* False if it reports that the topic may not be read. */
 static bool
 check_cursor_topic(Diagnosis *diagnosis, const char *topic)
@@ -115,16 +130,8 @@ check_cursor_topic(Diagnosis *diagnosis, const char *topic)
 		step_passed(diagnosis, step, psprintf("\"%s\" exists", topic));
 	else if (answer->error != KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
 		step_refused(diagnosis, step, topic, answer, NULL);
-	else if ((answer = ask(diagnosis, diagnosis->probe, KAFKA_ASK_MAY_CREATE, NULL, topic))
-					 ->error == KAFKA_NONE ||
-			 answer->error == KAFKA_TOPIC_ALREADY_EXISTS)
-		step_passed(diagnosis, step,
-					psprintf("\"%s\" may be created, which the relay does", topic));
 	else
-		step_failed(diagnosis, step,
-					psprintf("\"%s\" does not exist, and the relay may not create it: %s", topic,
-							 answer->message),
-					psprintf("%s --partitions 1", create_command(diagnosis, topic)));
+		check_may_create(diagnosis, step, topic, " --partitions 1");
 	return true;
 }
 
@@ -217,6 +224,9 @@ check_topic(Diagnosis *diagnosis, const char *topic)
 
 	if (is_denied(answer, MAY_WRITE))
 		step_denied(diagnosis, step, "Write", "topic", topic);
+	else if (answer->error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION &&
+			 settings_create_topics(topic_settings(diagnosis->producer, bytes_of_string(topic))))
+		check_may_create(diagnosis, step, topic, "");
 	else if (answer->error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION)
 		step_failed(
 			diagnosis, step,

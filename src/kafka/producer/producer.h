@@ -61,6 +61,7 @@ typedef struct KafkaTopicConfig
 	bool ignore_keys;
 	bool adaptive_partitioning;
 	int32_t availability_timeout_ms;
+	KafkaNewTopic creation; /* if its configs are not NULL, a missing topic is created so */
 } KafkaTopicConfig;
 
 typedef struct KafkaRecord

@@ -34,6 +34,7 @@ kafka_topic_open(KafkaProducer *producer, const char *name, const KafkaTopicConf
 		producer->closed_topics--;
 	topic->handles++;
 	topic->config = *config;
+	kafka_creation_configure(&topic->metadata.creation, &config->creation);
 	kafka_topic_reset_limit(topic);
 	return topic;
 }
@@ -196,6 +197,7 @@ kafka_topic_check(KafkaTopic *topic, int32_t partition)
 	kafka_metadata_await(topic->producer->client, metadata);
 	if (!metadata->known)
 		return KAFKA_APPEND_NO_METADATA;
+	kafka_create_if_missing(topic->producer->client, metadata);
 	if (kafka_error_class(metadata->error) == KAFKA_CLASS_BAD_TOPIC)
 		return KAFKA_APPEND_TOPIC_DENIED;
 	return KAFKA_APPEND_NO_TOPIC;
@@ -204,8 +206,15 @@ kafka_topic_check(KafkaTopic *topic, int32_t partition)
 void
 kafka_topic_describe_error(const KafkaTopic *topic, char *text)
 {
+	const KafkaTopicCreation *creation = &topic->metadata.creation;
 	int error = topic->metadata.error;
 
+	if (error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION && creation->configs && creation->error)
+	{
+		kafka_format(text, "topic \"%s\" does not exist (%s), and could not be created: %s",
+					 topic->metadata.name, kafka_error_name(error), creation->error);
+		return;
+	}
 	kafka_format(text, "topic \"%s\" %s (%s)", topic->metadata.name,
 				 error == KAFKA_UNKNOWN_TOPIC_OR_PARTITION	 ? "does not exist"
 				 : error == KAFKA_TOPIC_AUTHORIZATION_FAILED ? "is not open to this user"
