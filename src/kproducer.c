@@ -17,7 +17,7 @@
 #include "outbox/startup.h"
 #include "outbox/hooks.h"
 #include "outbox/write/stage.h"
-#include "relay/control.h"
+#include "outbox/workers/control.h"
 #include "relay/launcher.h"
 #include "outbox/workers/metrics.h"
 #include "outbox/workers/state.h"

@@ -14,7 +14,7 @@
 #include "settings/import/input.h"
 #include "settings/redact.h"
 #include "pg/catalog.h"
-#include "relay/control.h"
+#include "outbox/workers/control.h"
 #include "serialize/schema/options.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"

@@ -10,7 +10,7 @@
 #include "outbox/purge.h"
 #include "outbox/read/replay.h"
 #include "pg/unix_time.h"
-#include "relay/control.h"
+#include "outbox/workers/control.h"
 
 static Datum
 decide(FunctionCallInfo fcinfo, const char *command, Decision decision, bool by_topic)

@@ -18,7 +18,7 @@
 #include "settings/tables.h"
 #include "pg/catalog.h"
 #include "pg/rows.h"
-#include "relay/control.h"
+#include "outbox/workers/control.h"
 
 /* The value in the row of a secret.  No other row has it, since an empty value resets a setting. */
 #define SECRET_PLACEHOLDER ""

@@ -1,6 +1,6 @@
 /* How backends tell relays that something has changed, and keep them out of the way of DDL. */
-#ifndef RELAY_CONTROL_H
-#define RELAY_CONTROL_H
+#ifndef OUTBOX_WORKERS_CONTROL_H
+#define OUTBOX_WORKERS_CONTROL_H
 
 /* Activates a new producer, and has its relay started at commit. */
 extern void control_producer_created(int number);

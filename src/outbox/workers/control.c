@@ -21,7 +21,7 @@
 #include "outbox/startup.h"
 #include "outbox/store_server.h"
 #include "pg/catalog.h"
-#include "relay/control.h"
+#include "outbox/workers/control.h"
 #include "outbox/workers/state.h"
 
 #define STOP_POLL_MS 10
