@@ -27,7 +27,7 @@ decide(FunctionCallInfo fcinfo, const char *command, Decision decision, bool by_
 		count += by_topic ? decide_topic(producer, decision, datum_bytes(PG_GETARG_DATUM(0)))
 						  : decide_message(producer, decision, PG_GETARG_UUID_P(0)->data);
 	}
-	control_settings_changed();
+	wake_relays_at_commit();
 	PG_RETURN_INT64(count);
 }
 
@@ -93,7 +93,7 @@ kproducer_replay(PG_FUNCTION_ARGS)
 				errmsg("\"until\" must not be earlier than \"since\""));
 	foreach (cell, producers_argument(fcinfo, PG_NARGS() - 1))
 		count += replay_request(((Producer *) lfirst(cell))->number, &replay);
-	control_settings_changed();
+	wake_relays_at_commit();
 	PG_RETURN_INT64(count);
 }
 
@@ -113,6 +113,6 @@ kproducer_purge(PG_FUNCTION_ARGS)
 
 		count += purge(producer->number, producer->name, PG_GETARG_BOOL(0));
 	}
-	control_settings_changed();
+	wake_relays_at_commit();
 	PG_RETURN_INT64(count);
 }

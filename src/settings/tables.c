@@ -75,7 +75,7 @@ void
 tables_announce_change(void)
 {
 	CacheInvalidateRelcacheByRelid(extension_relation("producers"));
-	control_settings_changed();
+	wake_relays_at_commit();
 }
 
 /* Notices the writes that go through SQL: a restore, logical replication and limit_topics. */

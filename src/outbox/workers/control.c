@@ -38,11 +38,11 @@ control_producer_created(int number)
 
 	activation_resume(number, false);
 	workers_clear(slot);
-	control_settings_changed();
+	wake_relays_at_commit();
 }
 
 void
-control_settings_changed(void)
+wake_relays_at_commit(void)
 {
 	store_note_settings_change();
 	has_changed = true;

@@ -6,7 +6,7 @@
 extern void control_producer_created(int number);
 
 /* Once the transaction has committed, has this database's relays look for whatever it changed. */
-extern void control_settings_changed(void);
+extern void wake_relays_at_commit(void);
 
 extern void control_init(void);
 
