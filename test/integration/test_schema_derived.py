@@ -55,6 +55,11 @@ def encoder(bare_db):
     return Encoder(bare_db)
 
 
+@pytest.fixture(params=[60, pytest.param(1000, marks=pytest.mark.soak)])
+def tables(request):
+    return request.param
+
+
 def quoted(*names: str) -> str:
     return Identifier(*names).as_string()
 
@@ -93,7 +98,7 @@ class RandomTable:
 
 def random_messages(encoder: Encoder, format: str, tables: int):
     """Yields (schema, body).  A value may be refused, as the manual lists, but not a table."""
-    chance, made, db = random.Random(47), [], encoder.db
+    chance, made, db = random.Random(tables), [], encoder.db
     db.configure({"value.serializer": format})
     while len(made) < tables:
         try:
@@ -101,7 +106,7 @@ def random_messages(encoder: Encoder, format: str, tables: int):
         except (psycopg.errors.DuplicateTable, psycopg.errors.DuplicateObject):
             continue
         nulls = f"ROW({', '.join(['NULL'] * len(table.columns))})"
-        topic = chance.choice(TOPICS) + "_" * (len(made) if chance.random() < 0.5 else 0)
+        topic = chance.choice(TOPICS) + chance.choice(["", f".{len(made)}"])
         argument = chance.choice(["v", "v", "r"])  # the table's row, or an anonymous one like it
         db.sql("TRUNCATE kproducer.schemas")  # so that the newest schema is this table's
         db.configure({"max.block.ms": len(made)})  # and the backend forgets that it stored it
@@ -116,16 +121,16 @@ def random_messages(encoder: Encoder, format: str, tables: int):
                 yield encoder.newest_schema(), body
 
 
-def test_java_reads_every_avro_message(encoder):
-    messages = list(random_messages(encoder, "avro", 60))
+def test_java_reads_every_avro_message(encoder, tables):
+    messages = list(random_messages(encoder, "avro", tables))
     answers = ask_avro(*[("recode", schema, body.hex()) for schema, body in messages])
     assert len(messages) > 200
     for (schema, body), answer in zip(messages, answers, strict=True):
         assert answer == body.hex(), schema
 
 
-def test_protoc_compiles_every_schema_and_knows_every_field(encoder):
-    messages = list(random_messages(encoder, "protobuf", 60))
+def test_protoc_compiles_every_schema_and_knows_every_field(encoder, tables):
+    messages = list(random_messages(encoder, "protobuf", tables))
     assert len(messages) > 200
     for schema, body in messages:
         message = protobuf_class(schema).FromString(body[1:])
@@ -133,12 +138,12 @@ def test_protoc_compiles_every_schema_and_knows_every_field(encoder):
         assert b"\0" + message.SerializeToString() == body, schema
 
 
-def test_every_json_message_is_valid_by_its_schema(encoder):
+def test_every_json_message_is_valid_by_its_schema(encoder, tables):
     def without_repeats(pairs):
         assert len(dict(pairs)) == len(pairs)
         return dict(pairs)
 
-    messages = list(random_messages(encoder, "json_schema", 60))
+    messages = list(random_messages(encoder, "json_schema", tables))
     body = encoder.body("SELECT kafka_send('t', r) FROM (SELECT 1 a, 'x' a) r")
     messages.append((encoder.newest_schema(), body))
     formats = jsonschema.FormatChecker(["date", "date-time", "uuid"])

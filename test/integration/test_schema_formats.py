@@ -72,6 +72,19 @@ def test_avro_of_every_type(db, topic, use, decoded):
     }
 
 
+@pytest.mark.parametrize("format", ["avro", "json_schema"])
+@pytest.mark.parametrize("precision", ["microseconds", "milliseconds"])
+def test_the_relay_encodes_every_type_as_the_sender_does(db, kafka, topic, use, format, precision):
+    send = f"SELECT kafka_send('{topic}', e) FROM everything e"
+    use(format, avro_time_precision=precision)
+    db.sql(f"{EVERYTHING}; ALTER TABLE everything DROP odd_name; {send}")
+    db.flush()
+    use(format, auto_register_schemas=False, use_latest_version=True)
+    db.sql(send)
+    values = [record.value for record in kafka.read(topic, 4)]
+    assert values[:2] == values[2:]
+
+
 def test_protobuf_of_every_type(db, topic, use, decoded):
     use("protobuf")
     db.sql(f"{EVERYTHING}; SELECT kafka_send('{topic}', e) FROM everything e")

@@ -14,6 +14,7 @@ SCENARIOS = {
         features.tls,
         logins.kerberos,
         features.serializers,
+        features.governed,
         features.tuning,
         wide.values,
         wide.transactions,
