@@ -70,7 +70,7 @@ broker:
 dist deb:
 	@./support/package.sh $@ $(or $(OUTPUT),$(top))
 
-# Programs made from the sources that need no server, under ASan and UBSan.  A small ledger wraps.
+# Programs made from the sources that need no server, under ASan and UBSan.  A small ring of acks wraps.
 PORTABLE := $(shell cd $(top) && find src/base src/kafka src/format src/publisher -name '*.c')
 # Parsers from higher layers that need no server either, so that they can be fuzzed.
 PARSERS := src/settings/import/jaas.c src/settings/import/properties.c
@@ -78,7 +78,7 @@ SUPPORT := $(patsubst %,test/%,$(filter-out %_test.c %_fuzz.c,$(wildcard support
 INCLUDES := -I$(top)/src -I$(top)/test -D_GNU_SOURCE -DKPRODUCER_VERSION='"$(EXTVERSION)"' \
 	-DKPRODUCER_TESTING $(shell pkg-config --cflags $(LIBRARIES))
 SANITIZED = clang -g -O1 -Wall -Werror -fsanitize=address,undefined -fno-sanitize-recover=all \
-	-fno-omit-frame-pointer -DLEDGER_SIZE=64 $(INCLUDES)
+	-fno-omit-frame-pointer -DMAX_PENDING_ACKS=64 $(INCLUDES)
 LIBS := $(shell pkg-config --libs $(LIBRARIES)) -lsnappy -lm
 chosen = $(if $(TEST),$(TEST:=_$(2)),$(basename $(notdir $(wildcard $(1)/*_$(2).c))))
 UNIT_TESTS := $(addprefix $(BUILD)/unit/,$(call chosen,unit,test))

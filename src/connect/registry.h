@@ -2,17 +2,9 @@
 #ifndef CONNECT_REGISTRY_H
 #define CONNECT_REGISTRY_H
 
-#include "base/bytes.h"
+#include "publisher/publisher.h"
 
 typedef struct Registry Registry;
-
-typedef enum RegistryAnswer
-{
-	REGISTRY_KNOWN,
-	REGISTRY_ASKING,	  /* for at most a second: try again after the next wait */
-	REGISTRY_UNAVAILABLE, /* *reason says why; later calls ask again, with back-off */
-	REGISTRY_REFUSED	  /* the message does not fit the registry's schema; *reason says how */
-} RegistryAnswer;
 
 /*
  * Called inside a transaction, once per message, so a known id must be quick to find.  If the

@@ -73,8 +73,7 @@ store_next_delivered(Store *store)
 		if (walk->is_at_replays)
 			break;
 
-		/* The copies of a replay lie below all writers, at the number of the round that made them.
-		 */
+		/* A replay's copies have the number of their round as position, below all writers'. */
 		cursor_clip(&walk->from, walk->from.round);
 		cursor_clip(&walk->to, walk->to.round);
 		history_seek_replays(walk->history, &walk->from, &walk->to);

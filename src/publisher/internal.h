@@ -4,9 +4,9 @@
 
 #include "format/suspects.h"
 #include "kafka/producer/markers.h"
-#include "publisher/extent.h"
+#include "publisher/plan.h"
 #include "publisher/holds/holds.h"
-#include "publisher/ledger.h"
+#include "publisher/acks.h"
 #include "publisher/pace.h"
 #include "publisher/publisher.h"
 
@@ -38,7 +38,7 @@ typedef enum Settlement
 
 typedef struct Round
 {
-	Extent extent;
+	RoundPlan plan;
 	Span span; /* being read; its start moves along */
 	bool is_begun;
 	int64_t started_at;
@@ -78,7 +78,7 @@ struct Publisher
 
 	Cursor cursor; /* as of the last receipt */
 	Round round;
-	Ledger ledger;
+	PendingAcks acks;
 	Pace pace;
 	int64_t next_round_at;
 	int64_t max_round_bytes;
@@ -117,6 +117,9 @@ doubled(int64_t value, int64_t least, int64_t most)
 /* publisher.c */
 extern void go_to(Publisher *publisher, PublisherStep step);
 
+/* stop.c */
+extern bool stop_take_step(Publisher *publisher); /* false if the usual step must be taken first */
+
 /* recovery.c */
 extern void round_abandon(Publisher *publisher);
 extern void recovery_begin(Publisher *publisher, KafkaFailureKind kind, const char *message);
@@ -130,7 +133,11 @@ extern void round_begin(Publisher *publisher);
 extern void round_end(Publisher *publisher);
 extern bool await_durability(Publisher *publisher);
 extern void advance_stable_round(Publisher *publisher);
-extern void round_take_step(Publisher *publisher);
+extern void round_choose(Publisher *publisher);
+extern void round_start_reading(Publisher *publisher);
+extern void round_seal(Publisher *publisher);
+extern void round_commit(Publisher *publisher);
+extern void round_write_receipt(Publisher *publisher);
 
 /* suspects.c */
 extern void suspects_load(Publisher *publisher);

@@ -1,9 +1,7 @@
-/* The publisher's life, from step to step, and stopping it. */
+/* Creating the publisher, and taking it from step to step. */
 #include "publisher/internal.h"
 
 #include "kafka/protocol/util.h"
-
-#define STABLE_ROUND_WAIT MILLISECONDS(500)
 
 static void
 acknowledged(void *context, int32_t partition, int64_t base_offset, const uint32_t *tags,
@@ -11,7 +9,7 @@ acknowledged(void *context, int32_t partition, int64_t base_offset, const uint32
 {
 	Publisher *publisher = context;
 
-	ledger_settle(&publisher->ledger, partition, base_offset, tags, count);
+	acks_receive(&publisher->acks, partition, base_offset, tags, count);
 	publisher->has_progressed = true;
 }
 
@@ -58,7 +56,7 @@ publisher_create(const PublisherConfig *config, const PublisherHost *host, Store
 	publisher->client = client;
 	publisher->lease = lease_create(client, &config->lease);
 	publisher->step = STEP_AWAIT_LEASE;
-	publisher->ledger.entries = host_alloc(LEDGER_SIZE * sizeof(LedgerEntry));
+	publisher->acks.entries = host_alloc(MAX_PENDING_ACKS * sizeof(PendingAck));
 	publisher->pace.linger_ms = config->linger_ms;
 	publisher->pace.transactional = config->producer.guarantee == KAFKA_EXACTLY_ONCE;
 	publisher->round_bytes = publisher->max_round_bytes = config->round_bytes;
@@ -79,7 +77,7 @@ publisher_destroy(Publisher *publisher)
 	host_free((char *) publisher->config.transactional_id);
 	host_free((char *) publisher->config.offset_group);
 	host_free((char *) publisher->config.offset_topic);
-	host_free(publisher->ledger.entries);
+	host_free(publisher->acks.entries);
 	host_free(publisher->prefixed[0]);
 	host_free(publisher->prefixed[1]);
 	host_free(publisher);
@@ -88,55 +86,11 @@ publisher_destroy(Publisher *publisher)
 void
 go_to(Publisher *publisher, PublisherStep step)
 {
+	host_assert(publisher->step != STEP_STOPPED);
+	host_assert(!publisher->must_abort || step_is_recovery(step) || step == STEP_STOPPED);
 	publisher->step = step;
 	publisher->step_since = publisher->now;
 	publisher->has_progressed = true;
-}
-
-/* Retention and purge() spare the rounds after the stable one, so it should not stay behind. */
-static void
-stop_once_stable(Publisher *publisher)
-{
-	int64_t deadline = publisher->stopping_since + STABLE_ROUND_WAIT;
-
-	advance_stable_round(publisher);
-	if (publisher->cursor.stable_round == publisher->cursor.round || publisher->now >= deadline)
-		go_to(publisher, STEP_STOPPED);
-	else
-	{
-		kafka_markers_hurry(publisher->producer);
-		wake_by(publisher, deadline);
-	}
-}
-
-/* True if the step was to stop, or to get on with stopping. */
-static bool
-take_stopping_step(Publisher *publisher)
-{
-	KafkaProducerState state = kafka_producer_state(publisher->producer);
-	bool is_transactional = publisher->config.guarantee == KAFKA_EXACTLY_ONCE;
-
-	if (publisher->step == STEP_AWAIT_ABORT)
-	{
-		if (state != KAFKA_PRODUCER_STARTING)
-			go_to(publisher, STEP_STOPPED);
-	}
-	else if (publisher->step == STEP_READ && is_transactional)
-		recovery_restart(publisher);
-	else if (publisher->step == STEP_AWAIT_PRODUCER && state == KAFKA_PRODUCER_STARTING)
-		go_to(publisher, STEP_AWAIT_ABORT);
-	else if (publisher->step < STEP_AWAIT_PRODUCER && publisher->must_abort)
-		return false;
-	else if (publisher->step == STEP_BETWEEN_ROUNDS ||
-			 (publisher->step == STEP_AWAIT_DURABLE_MESSAGES &&
-			  publisher->round.settlement == SETTLE_NOTHING))
-		stop_once_stable(publisher);
-	else if (publisher->step < STEP_READ ||
-			 (publisher->step == STEP_READ && publisher->ledger.added == 0))
-		go_to(publisher, STEP_STOPPED);
-	else
-		return publisher->step == STEP_STOPPED;
-	return true;
 }
 
 /* A new epoch aborts, so whatever is known to be open on a suspect partition is stored first. */
@@ -155,44 +109,93 @@ start_producer(Publisher *publisher)
 }
 
 static void
+take_usual_step(Publisher *publisher)
+{
+	KafkaProducerState producer = kafka_producer_state(publisher->producer);
+
+	switch (publisher->step)
+	{
+		case STEP_BACK_OFF:
+			wake_by(publisher, publisher->step_since + publisher->backoff_us);
+			if (publisher->now < publisher->wake_at)
+				break;
+			lease_verify(publisher->lease);
+			go_to(publisher, STEP_AWAIT_LEASE);
+			break;
+		case STEP_AWAIT_LEASE:
+			if (lease_state(publisher->lease) == LEASE_HELD)
+				start_producer(publisher);
+			break;
+		case STEP_AWAIT_PRODUCER:
+			if (producer == KAFKA_PRODUCER_READY)
+				go_to(publisher, STEP_AWAIT_CURSOR);
+			break;
+		case STEP_AWAIT_CURSOR:
+			recovery_await_cursor(publisher);
+			break;
+		case STEP_BETWEEN_ROUNDS:
+			round_choose(publisher);
+			break;
+		case STEP_AWAIT_DURABLE_MESSAGES:
+			if (await_durability(publisher))
+				round_start_reading(publisher);
+			break;
+		case STEP_READ:
+			if (publisher->round.settlement == SETTLE_NOTHING)
+				read_messages(publisher);
+			else
+				settle_take_step(publisher);
+			break;
+		case STEP_AWAIT_ACKS:
+			round_seal(publisher);
+			break;
+		case STEP_AWAIT_DURABLE_SEAL:
+			if (await_durability(publisher))
+				round_commit(publisher);
+			break;
+		case STEP_AWAIT_COMMIT:
+			if (producer == KAFKA_PRODUCER_READY)
+				go_to(publisher, STEP_WRITE_RECEIPT);
+			break;
+		case STEP_WRITE_RECEIPT:
+			round_write_receipt(publisher);
+			break;
+		case STEP_AWAIT_ABORT:
+			if (producer != KAFKA_PRODUCER_STARTING)
+				go_to(publisher, STEP_STOPPED);
+			break;
+		case STEP_STOPPED:
+			break;
+	}
+}
+
+/* These steps need the lease and a working producer.  A receipt is written whatever becomes of
+ * them. */
+static bool
+step_needs_producer(PublisherStep step)
+{
+	return step == STEP_AWAIT_PRODUCER || step == STEP_AWAIT_CURSOR ||
+		   step == STEP_BETWEEN_ROUNDS || step == STEP_AWAIT_DURABLE_MESSAGES ||
+		   step_is_in_transaction(step);
+}
+
+static void
 take_step(Publisher *publisher)
 {
-	LeaseState lease = lease_state(publisher->lease);
-	bool is_live = publisher->step >= STEP_AWAIT_PRODUCER && publisher->step <= STEP_AWAIT_COMMIT;
+	const KafkaFailure *failure = kafka_producer_failure(publisher->producer);
 
-	if (is_live && lease != LEASE_HELD)
+	if (step_needs_producer(publisher->step) && lease_state(publisher->lease) != LEASE_HELD)
 	{
-		/* Even an abort would fence the other server. */
+		/* Another server may be publishing by now.  An abort would fence it, so just let go. */
 		round_abandon(publisher);
 		destroy_producer(publisher);
 		create_producer(publisher);
 		go_to(publisher, STEP_AWAIT_LEASE);
 	}
-	else if (is_live && kafka_producer_state(publisher->producer) == KAFKA_PRODUCER_FAILED)
-	{
-		const KafkaFailure *failure = kafka_producer_failure(publisher->producer);
-
+	else if (step_needs_producer(publisher->step) && failure)
 		recovery_begin(publisher, failure->kind, failure->message);
-	}
-	else if (publisher->is_stopping && take_stopping_step(publisher))
-		return;
-	else if (publisher->step == STEP_BACK_OFF)
-	{
-		wake_by(publisher, publisher->step_since + publisher->backoff_us);
-		if (publisher->now < publisher->wake_at)
-			return;
-		lease_verify(publisher->lease);
-		go_to(publisher, STEP_AWAIT_LEASE);
-	}
-	else if (publisher->step == STEP_AWAIT_LEASE && lease == LEASE_HELD)
-		start_producer(publisher);
-	else if (publisher->step == STEP_AWAIT_PRODUCER &&
-			 kafka_producer_state(publisher->producer) == KAFKA_PRODUCER_READY)
-		go_to(publisher, STEP_AWAIT_CURSOR);
-	else if (publisher->step == STEP_AWAIT_CURSOR)
-		recovery_await_cursor(publisher);
-	else
-		round_take_step(publisher);
+	else if (!publisher->is_stopping || !stop_take_step(publisher))
+		take_usual_step(publisher);
 }
 
 int64_t
@@ -210,9 +213,8 @@ publisher_poll(Publisher *publisher, int64_t now_us)
 	take_step(publisher);
 	store_commit(publisher->store);
 
-	/* This sends what the step queued, and may bring news that no stream will announce again. */
+	/* Poll again to send what the step queued.  If that reads an answer, no socket will wake us. */
 	bool awaits_cursor = publisher->cursor_call && !kafka_call_result(publisher->cursor_call);
-
 	uint64_t marker_news = kafka_markers_news(publisher->producer);
 
 	wake_by(publisher, kafka_client_poll(publisher->client, now_us));

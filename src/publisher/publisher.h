@@ -10,7 +10,6 @@
 #include "kafka/producer/producer.h"
 #include "format/store.h"
 #include "publisher/lease.h"
-#include "connect/registry.h"
 
 #define LINGER_AUTO (-1)
 
@@ -23,6 +22,14 @@ typedef struct PublisherConfig
 	int32_t linger_ms;
 	int64_t round_bytes; /* a round takes no more transactions once it has this much */
 } PublisherConfig;
+
+typedef enum RegistryAnswer
+{
+	REGISTRY_KNOWN,
+	REGISTRY_ASKING,	  /* for at most a second: try again after the next wait */
+	REGISTRY_UNAVAILABLE, /* *reason says why; later calls ask again, with back-off */
+	REGISTRY_REFUSED	  /* the message does not fit the registry's schema; *reason says how */
+} RegistryAnswer;
 
 typedef struct PublisherHost
 {
@@ -39,12 +46,15 @@ typedef struct PublisherHost
 	double (*machine_load)(int64_t now_us);
 } PublisherHost;
 
+/* docs/architecture.md has a diagram. */
 typedef enum PublisherStep
 {
+	/* Recovery */
 	STEP_BACK_OFF,
 	STEP_AWAIT_LEASE,
-	STEP_AWAIT_PRODUCER,
+	STEP_AWAIT_PRODUCER, /* a new epoch, which ends the last Kafka transaction */
 	STEP_AWAIT_CURSOR,
+	/* A round */
 	STEP_BETWEEN_ROUNDS,
 	STEP_AWAIT_DURABLE_MESSAGES,
 	STEP_READ,
@@ -52,9 +62,24 @@ typedef enum PublisherStep
 	STEP_AWAIT_DURABLE_SEAL,
 	STEP_AWAIT_COMMIT,
 	STEP_WRITE_RECEIPT,
+	/* Stopping */
 	STEP_AWAIT_ABORT,
 	STEP_STOPPED
 } PublisherStep;
+
+static inline bool
+step_is_recovery(PublisherStep step)
+{
+	return step == STEP_BACK_OFF || step == STEP_AWAIT_LEASE || step == STEP_AWAIT_PRODUCER ||
+		   step == STEP_AWAIT_CURSOR;
+}
+
+static inline bool
+step_is_in_transaction(PublisherStep step)
+{
+	return step == STEP_READ || step == STEP_AWAIT_ACKS || step == STEP_AWAIT_DURABLE_SEAL ||
+		   step == STEP_AWAIT_COMMIT;
+}
 
 /* Copies config and host.  The store and the client must outlive the publisher. */
 extern Publisher *publisher_create(const PublisherConfig *config, const PublisherHost *host,

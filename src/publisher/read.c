@@ -1,13 +1,13 @@
 /* Streams a round's new messages out of the store, into batches or into the held messages. */
 #include "publisher/internal.h"
 
-/* The client is polled, and the snapshot let go, after this much. */
+/* After this much, a step ends, so that the client is polled and the snapshot released. */
 #define STEP_BYTES ((int64_t) 1024 * 1024)
 #define RECORD_OVERHEAD 64
 #define HOLD_COST_IN_BYTES 1024
 
 /* Half of what one round releases, so that a lane drains even while new messages join it. */
-#define MAX_HOLDS_PER_ROUND (LEDGER_SIZE / 32)
+#define MAX_HOLDS_PER_ROUND (MAX_PENDING_ACKS / 32)
 
 /* On a slow link, commit what there is so that consumers see progress. */
 #define SLOW_ROUND MILLISECONDS(1000)
@@ -16,7 +16,7 @@
 
 #define RECHECK_INTERVAL MILLISECONDS(50)
 
-/* What is left of the timeout is for the last batches, which a quota can delay by ten seconds. */
+/* Leaves part of the timeout for the last batches.  A quota can delay those by ten seconds. */
 static int64_t
 longest_reading_us(const Publisher *publisher)
 {
@@ -28,7 +28,7 @@ longest_reading_us(const Publisher *publisher)
 static bool
 has_held_enough(const Publisher *publisher)
 {
-	return publisher->round.extent.end.holds - publisher->cursor.holds >= MAX_HOLDS_PER_ROUND;
+	return publisher->round.plan.end.holds - publisher->cursor.holds >= MAX_HOLDS_PER_ROUND;
 }
 
 static bool
@@ -38,7 +38,7 @@ must_end_before(const Publisher *publisher, MessageAddress address)
 	int64_t elapsed = publisher->now - round->started_at;
 	bool is_transactional = publisher->config.guarantee == KAFKA_EXACTLY_ONCE;
 
-	if (publisher->ledger.added == 0 || (round->is_overtaking && address.ordinal > 0))
+	if (publisher->acks.added == 0 || (round->is_overtaking && address.ordinal > 0))
 		return false;
 	if (publisher->is_stopping || publisher->topic_count >= MAX_OPEN_TOPICS ||
 		(is_transactional && elapsed > MILLISECONDS(publisher->config.transaction_timeout_ms) / 2 &&
@@ -63,7 +63,7 @@ size_of(const Message *message)
 	return (int64_t) RECORD_OVERHEAD + message->key.len + message->value.len + message->headers.len;
 }
 
-/* One new topic seldom comes alone, and the client can ask for many in one round trip. */
+/* While we wait for one new topic, ask about those that follow, to save their round trips. */
 static void
 look_ahead_for_topics(Publisher *publisher, const StoredMessage *waiting)
 {
@@ -91,7 +91,7 @@ take_message(Publisher *publisher, const StoredMessage *stored)
 	const Message *message = &stored->message;
 	int64_t size = size_of(message);
 
-	if (ledger_is_full(&publisher->ledger))
+	if (acks_is_full(&publisher->acks))
 	{
 		kafka_producer_flush(publisher->producer);
 		return 0;
@@ -101,8 +101,8 @@ take_message(Publisher *publisher, const StoredMessage *stored)
 
 	if (result == DISPATCH_WAIT)
 		return 0;
-	ledger_add(&publisher->ledger, stored->address, 0,
-			   result == DISPATCH_SENT ? LEDGER_UNSETTLED : PLACEMENT_HELD);
+	acks_add(&publisher->acks, stored->address, 0,
+			 result == DISPATCH_SENT ? NOT_ACKNOWLEDGED : PLACEMENT_HELD);
 	publisher->round.bytes += size;
 	publisher->has_progressed = true;
 	if (result == DISPATCH_SENT)
@@ -119,8 +119,8 @@ end_before(Publisher *publisher, MessageAddress next)
 {
 	Round *round = &publisher->round;
 
-	cursor_cut(&publisher->cursor, &round->extent.end, next);
-	round->extent.is_full = true;
+	cursor_cut(&publisher->cursor, &round->plan.end, next);
+	round->plan.is_full = true;
 	if (!round->is_overtaking && has_held_enough(publisher))
 	{
 		holds_note_long_run(publisher->holds);
@@ -137,7 +137,7 @@ read_messages(Publisher *publisher)
 	Round *round = &publisher->round;
 	int64_t step_bytes = 0;
 
-	ledger_write_settled(&publisher->ledger, publisher->store, round->extent.end.round);
+	acks_write_pages(&publisher->acks, publisher->store, round->plan.end.round);
 	do
 	{
 		const StoredMessage *stored;
@@ -162,8 +162,8 @@ read_messages(Publisher *publisher)
 			}
 			step_bytes += work;
 		}
-		publisher->ledger.at_span_start = true;
-	} while (cursor_next_span(&publisher->cursor, &round->extent.end, round->span.last_position,
+		publisher->acks.at_span_start = true;
+	} while (cursor_next_span(&publisher->cursor, &round->plan.end, round->span.last_position,
 							  &round->span));
 	round_end(publisher);
 }

@@ -1,6 +1,6 @@
 /*
  * There is one way to recover, whether from a crash, a lost response or a refusal: make sure of the
- * lease, get a new epoch so that the last Kafka transaction is settled, ask Kafka how far that got,
+ * lease, get a new epoch so that the last Kafka transaction has ended, ask Kafka how far that got,
  * and undo in the store whatever lies beyond.
  */
 #include "publisher/internal.h"
@@ -16,15 +16,8 @@
 void
 recovery_cancel(Publisher *publisher)
 {
-	if (publisher->cursor_call)
-		kafka_call_free(publisher->cursor_call);
+	kafka_call_free(publisher->cursor_call);
 	publisher->cursor_call = NULL;
-}
-
-static bool
-is_in_kafka_transaction(const Publisher *publisher)
-{
-	return publisher->step >= STEP_READ && publisher->step <= STEP_AWAIT_COMMIT;
 }
 
 void
@@ -32,7 +25,7 @@ round_abandon(Publisher *publisher)
 {
 	/* If the commit went through after all, these are the offsets that it has. */
 	if (publisher->step == STEP_AWAIT_COMMIT)
-		ledger_finish(&publisher->ledger, publisher->store, publisher->round.extent.end.round);
+		acks_finish(&publisher->acks, publisher->store, publisher->round.plan.end.round);
 	recovery_cancel(publisher);
 	holds_round_abandoned(publisher);
 	publisher->is_idle = false;
@@ -41,11 +34,12 @@ round_abandon(Publisher *publisher)
 void
 recovery_begin(Publisher *publisher, KafkaFailureKind kind, const char *message)
 {
-	if (is_in_kafka_transaction(publisher))
+	if (step_is_in_transaction(publisher->step))
 	{
 		int64_t elapsed = publisher->now - publisher->round.started_at;
 
 		publisher->must_abort = publisher->config.guarantee == KAFKA_EXACTLY_ONCE;
+		/* The round may have failed for its size, and a smaller one loses less work. */
 		if (publisher->round_bytes > LEAST_ROUND_BYTES)
 			publisher->round_bytes /= 4;
 		if (elapsed >= MILLISECONDS(publisher->config.transaction_timeout_ms))
@@ -66,12 +60,11 @@ recovery_begin(Publisher *publisher, KafkaFailureKind kind, const char *message)
 	go_to(publisher, STEP_BACK_OFF);
 }
 
-/* A recovery with no failure.  It aborts the open transaction, and waits out the last one's
- * markers. */
+/* Recovers without a failure, to abort the open transaction or await the markers of the last. */
 void
 recovery_restart(Publisher *publisher)
 {
-	publisher->must_abort = is_in_kafka_transaction(publisher);
+	publisher->must_abort = step_is_in_transaction(publisher->step);
 	round_abandon(publisher);
 	go_to(publisher, STEP_AWAIT_LEASE);
 }
@@ -80,7 +73,7 @@ recovery_restart(Publisher *publisher)
 static bool
 adopt_kafka_cursor(Publisher *publisher, const KafkaCallResult *result)
 {
-	Cursor *kafka = &publisher->round.extent.end;
+	Cursor *kafka = &publisher->round.plan.end;
 	const char *warning = NULL;
 
 	if (result->offset < 0)
@@ -94,7 +87,7 @@ adopt_kafka_cursor(Publisher *publisher, const KafkaCallResult *result)
 				  "the last receipt";
 	else
 	{
-		Adoption adoption = extent_adopt(publisher->store, &publisher->cursor, kafka);
+		Adoption adoption = adopt_cursor(publisher->store, &publisher->cursor, kafka);
 
 		if (adoption == ADOPTION_NOT_NOW)
 			return false;
@@ -112,6 +105,7 @@ recover(Publisher *publisher, const KafkaCallResult *kafka_cursor)
 {
 	Cursor *cursor = &publisher->cursor;
 
+	host_assert(kafka_producer_state(publisher->producer) == KAFKA_PRODUCER_READY);
 	store_last_receipt(publisher->store, cursor);
 
 	int64_t receipt_round = cursor->round;
@@ -122,6 +116,7 @@ recover(Publisher *publisher, const KafkaCallResult *kafka_cursor)
 		wake_by(publisher, publisher->now + ADOPTION_RETRY);
 		return;
 	}
+	host_assert(cursor->round >= receipt_round);
 	recovery_cancel(publisher);
 	store_roll_back(publisher->store, cursor);
 	suspects_resolve_attempts(publisher);
@@ -129,8 +124,9 @@ recover(Publisher *publisher, const KafkaCallResult *kafka_cursor)
 	bool has_adopted = cursor->round > receipt_round;
 
 	/*
-	 * This receipt uses up the number of the round that may have been attempted.  Waiting for it
-	 * keeps a crash from reviving what was rolled back, and a deposed primary from publishing.
+	 * This receipt takes the number of the round that may have failed, so no later round has it
+	 * too. The next round waits until it is durable.  A crash then cannot bring back what was just
+	 * rolled back, and an old primary that has lost its synchronous standby cannot publish.
 	 */
 	cursor->round++;
 	cursor->incarnation = store_incarnation(publisher->store, &cursor->first_position);

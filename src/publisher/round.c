@@ -1,6 +1,6 @@
 /*
- * The steps of a round: fix its extent, wait until that is durable, send it with the cursor that
- * covers it, commit, and store the receipt.
+ * The steps of a round: plan it, wait until its messages are durable, send them with the cursor
+ * that covers them, commit, and store the receipt.
  */
 #include "publisher/internal.h"
 
@@ -21,7 +21,7 @@ round_prepare(Publisher *publisher)
 	round->last_held_position = 0;
 	round->released_lane = NO_LANE;
 	commit_times_reset(&round->commit_times);
-	ledger_reset(&publisher->ledger);
+	acks_reset(&publisher->acks);
 }
 
 void
@@ -30,18 +30,24 @@ round_begin(Publisher *publisher)
 	Round *round = &publisher->round;
 	char text[CURSOR_TEXT_SIZE];
 
-	cursor_encode(&round->extent.end, text);
+	host_assert(!round->is_begun);
+	host_assert(round->plan.end.round == publisher->cursor.round + 1 ||
+				round->settlement == SETTLE_CURSOR);
+	cursor_encode(&round->plan.end, text);
 	kafka_producer_begin(publisher->producer, CURSOR_OFFSET, text);
-	kafka_markers_number_round(publisher->producer, round->extent.end.round);
+	kafka_markers_number_round(publisher->producer, round->plan.end.round);
 	round->is_begun = true;
 }
 
-static void
-commit(Publisher *publisher)
+void
+round_commit(Publisher *publisher)
 {
-	const Cursor *end = &publisher->round.extent.end;
+	const Cursor *end = &publisher->round.plan.end;
 	char text[CURSOR_TEXT_SIZE];
 
+	host_assert(publisher->round.is_begun && end->high_water >= publisher->cursor.high_water);
+	host_assert(end->holds >= publisher->cursor.holds &&
+				end->releases >= publisher->cursor.releases);
 	cursor_encode(end, text);
 	kafka_producer_commit(publisher->producer, CURSOR_OFFSET, text);
 	go_to(publisher, STEP_AWAIT_COMMIT);
@@ -50,17 +56,17 @@ commit(Publisher *publisher)
 void
 round_end(Publisher *publisher)
 {
-	Cursor *end = &publisher->round.extent.end;
+	Cursor *end = &publisher->round.plan.end;
 
 	if (!publisher->round.is_begun)
 		round_begin(publisher);
 	if (end->holds == publisher->cursor.holds && end->releases == publisher->cursor.releases)
 	{
-		/* Even a release that came to nothing may not commit a cursor that a crash could undo. */
+		/* A release skips the wait at the start, so its last receipt may not be durable yet. */
 		if (publisher->round.released_lane != NO_LANE)
 			go_to(publisher, STEP_AWAIT_DURABLE_SEAL);
 		else
-			commit(publisher);
+			round_commit(publisher);
 		return;
 	}
 	end->hold_round = end->round;
@@ -68,7 +74,7 @@ round_end(Publisher *publisher)
 	go_to(publisher, STEP_AWAIT_ACKS);
 }
 
-/* A standby's progress wakes nobody but waiting commits, so this polls. */
+/* PostgreSQL does not wake us when a standby has caught up, so this polls. */
 bool
 await_durability(Publisher *publisher)
 {
@@ -83,7 +89,7 @@ await_durability(Publisher *publisher)
 static bool
 start_replay(Publisher *publisher)
 {
-	Cursor *next = &publisher->round.extent.end;
+	Cursor *next = &publisher->round.plan.end;
 	int64_t position = publisher->cursor.round + 1;
 
 	if (publisher->cursor.partial.position != 0 ||
@@ -133,7 +139,7 @@ plan_if_due(Publisher *publisher)
 	}
 
 	publisher->is_idle =
-		!extent_plan(publisher->store, &publisher->cursor, publisher->round_bytes, &round->extent);
+		!plan_round(publisher->store, &publisher->cursor, publisher->round_bytes, &round->plan);
 	if (publisher->is_idle)
 	{
 		publisher->problem[0] = '\0';
@@ -142,19 +148,19 @@ plan_if_due(Publisher *publisher)
 		return false;
 	}
 	publisher->next_round_at =
-		pace_round(&publisher->pace, round->extent.messages, round->extent.bytes,
+		pace_round(&publisher->pace, round->plan.messages, round->plan.bytes,
 				   publisher->host.machine_load(publisher->now), publisher->now);
 	go_to(publisher, STEP_AWAIT_DURABLE_MESSAGES);
 	return true;
 }
 
 /* Releases and new messages take turns, so that neither starves the other. */
-static void
-choose_round(Publisher *publisher)
+void
+round_choose(Publisher *publisher)
 {
 	int64_t throttled_until = kafka_client_throttled_until(publisher->client);
 
-	/* A quota's pause is better spent with no transaction open. */
+	/* An open transaction would hide other producers' messages during a quota's pause. */
 	if (publisher->now < throttled_until)
 	{
 		wake_by(publisher, throttled_until);
@@ -183,49 +189,55 @@ choose_round(Publisher *publisher)
 		holds_release_if_due(publisher);
 }
 
-static void
-start_reading(Publisher *publisher)
+void
+round_start_reading(Publisher *publisher)
 {
 	Round *round = &publisher->round;
 
 	round_prepare(publisher);
 	round_begin(publisher);
-	cursor_next_span(&publisher->cursor, &round->extent.end, 0, &round->span);
+	cursor_next_span(&publisher->cursor, &round->plan.end, 0, &round->span);
 	go_to(publisher, STEP_READ);
 }
 
-/* Kafka's cursor must not pass a held message, or count a release, that a crash could undo. */
-static void
-seal(Publisher *publisher)
+/*
+ * If Kafka committed a cursor past a held message and a crash then lost its row, the message would
+ * be gone.  So holds and releases are made durable first, with a seal to prove it.
+ */
+void
+round_seal(Publisher *publisher)
 {
-	int64_t round = publisher->round.extent.end.round;
+	int64_t round = publisher->round.plan.end.round;
 
-	if (!ledger_write_settled(&publisher->ledger, publisher->store, round))
+	if (!acks_write_pages(&publisher->acks, publisher->store, round))
 		return;
-	ledger_finish(&publisher->ledger, publisher->store, round);
+	acks_finish(&publisher->acks, publisher->store, round);
+	host_assert(publisher->round.plan.end.hold_round == round);
 	store_write_seal(publisher->store, round);
 	store_commit_durably(publisher->store);
 	go_to(publisher, STEP_AWAIT_DURABLE_SEAL);
 }
 
-static void
-write_receipt(Publisher *publisher)
+void
+round_write_receipt(Publisher *publisher)
 {
 	Round *round = &publisher->round;
 	const CommitTimes *times = &round->commit_times;
 
-	ledger_finish(&publisher->ledger, publisher->store, round->extent.end.round);
-	round->extent.end.stable_round = suspects_stable_round(publisher, round->extent.end.round);
-	store_write_receipt(publisher->store, &round->extent.end);
+	acks_finish(&publisher->acks, publisher->store, round->plan.end.round);
+	round->plan.end.stable_round = suspects_stable_round(publisher, round->plan.end.round);
+	host_assert(publisher->acks.written == publisher->acks.added);
+	host_assert(round->plan.end.stable_round >= publisher->cursor.stable_round);
+	store_write_receipt(publisher->store, &round->plan.end);
 	store_commit(publisher->store);
 	for (int i = 0; i < times->count; i++)
 		publisher->host.delivered(publisher->host.context, times->groups[i].committed_us,
 								  times->groups[i].messages);
 
 	holds_round_committed(publisher);
-	if (round->released_lane == NO_LANE && round->extent.is_full)
+	if (round->released_lane == NO_LANE && round->plan.is_full)
 		publisher->next_round_at = publisher->now;
-	cursor_copy(&publisher->cursor, &round->extent.end);
+	cursor_copy(&publisher->cursor, &round->plan.end);
 
 	publisher->round_bytes = doubled(publisher->round_bytes, 1, publisher->max_round_bytes);
 	if (publisher->cursor.partial.position == 0)
@@ -233,41 +245,4 @@ write_receipt(Publisher *publisher)
 	publisher->backoff_us = 0;
 	publisher->problem[0] = '\0';
 	go_to(publisher, STEP_BETWEEN_ROUNDS);
-}
-
-void
-round_take_step(Publisher *publisher)
-{
-	switch (publisher->step)
-	{
-		case STEP_BETWEEN_ROUNDS:
-			choose_round(publisher);
-			break;
-		case STEP_AWAIT_DURABLE_MESSAGES:
-			if (await_durability(publisher))
-				start_reading(publisher);
-			break;
-		case STEP_READ:
-			if (publisher->round.settlement == SETTLE_NOTHING)
-				read_messages(publisher);
-			else
-				settle_take_step(publisher);
-			break;
-		case STEP_AWAIT_ACKS:
-			seal(publisher);
-			break;
-		case STEP_AWAIT_DURABLE_SEAL:
-			if (await_durability(publisher))
-				commit(publisher);
-			break;
-		case STEP_AWAIT_COMMIT:
-			if (kafka_producer_state(publisher->producer) == KAFKA_PRODUCER_READY)
-				go_to(publisher, STEP_WRITE_RECEIPT);
-			break;
-		case STEP_WRITE_RECEIPT:
-			write_receipt(publisher);
-			break;
-		default:
-			break;
-	}
 }

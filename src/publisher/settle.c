@@ -41,8 +41,7 @@ is_still_open(const KafkaSuspect *seen, const Suspect *suspect)
 		   (seen->stable_offset < suspect->open_through && seen->is_stuck);
 }
 
-/* Updates the stage from the leader's answer.  False if another producer's transaction hides ours.
- */
+/* Takes in the leader's answer.  False if another producer's transaction hides ours. */
 static bool
 update_stage(Publisher *publisher, const KafkaSuspect *seen, Suspect *suspect)
 {
@@ -100,13 +99,13 @@ plan_settlement(Publisher *publisher, Suspect *suspect, Settlement settlement)
 			 suspect->partition, suspect->topic, actions[settlement]);
 	publisher->host.warn(publisher->host.context, warning);
 
-	cursor_copy(&round->extent.end, &publisher->cursor);
-	suspect->round = ++round->extent.end.round;
+	cursor_copy(&round->plan.end, &publisher->cursor);
+	suspect->round = ++round->plan.end.round;
 	if (settlement != SETTLE_ABORT)
 		suspect->stage = settlement == SETTLE_COMMIT ? SUSPECT_COMMITTING : SUSPECT_RESENDING;
 	store_write_suspect(publisher->store, suspect);
 	store_commit_durably(publisher->store);
-	round->extent.is_full = true;
+	round->plan.is_full = true;
 	round->settlement = settlement;
 	round->suspect = *suspect;
 	go_to(publisher, STEP_AWAIT_DURABLE_MESSAGES);
@@ -217,7 +216,7 @@ settle_cursor(Publisher *publisher)
 	publisher->host.warn(publisher->host.context,
 						 "Kafka left a transaction open on the cursor's group; aborting it");
 	recovery_cancel(publisher);
-	cursor_copy(&publisher->round.extent.end, &publisher->cursor);
+	cursor_copy(&publisher->round.plan.end, &publisher->cursor);
 	publisher->round.settlement = SETTLE_CURSOR;
 	round_prepare(publisher);
 	round_begin(publisher);

@@ -57,8 +57,7 @@ suspects_resolve_attempts(Publisher *publisher)
 	{
 		if (suspect.stage != SUSPECT_COMMITTING && suspect.stage != SUSPECT_RESENDING)
 			continue;
-		/* An attempt is always followed by recovery, so no later round can have moved the cursor.
-		 */
+		/* Recovery follows each attempt, so no later round can have moved the cursor. */
 		if (publisher->cursor.round < suspect.round)
 			suspect.stage = SUSPECT_OPEN;
 		else

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "publisher/extent.h"
+#include "publisher/plan.h"
 
 bool
 takeover_lacks_nothing(Store *store, const char *kafka_cursor)
@@ -21,8 +21,8 @@ takeover_lacks_nothing(Store *store, const char *kafka_cursor)
 	 */
 	if (kafka.incarnation != receipt.incarnation)
 		return kafka.first_position < receipt.first_position;
-	return extent_reaches(store, &receipt, &kafka) &&
-		   extent_adopt(store, &receipt, &kafka) != ADOPTION_UNSAFE;
+	return has_last_published(store, &receipt, &kafka) &&
+		   adopt_cursor(store, &receipt, &kafka) != ADOPTION_UNSAFE;
 }
 
 void

@@ -88,7 +88,7 @@ state_of(const Publisher *publisher, bool has_problem, bool awaits_standby)
 		return RELAY_AWAITING_STANDBY;
 	if (publisher_lease_state(publisher) == LEASE_WATCHING)
 		return RELAY_TAKING_OVER;
-	if (publisher_step(publisher) < STEP_BETWEEN_ROUNDS)
+	if (step_is_recovery(publisher_step(publisher)))
 		return RELAY_CONNECTING;
 	return publisher_is_idle(publisher) ? RELAY_IDLE : RELAY_PUBLISHING;
 }

@@ -15,6 +15,7 @@
 #include "relay/machine_load.h"
 #include "outbox/workers/metrics.h"
 #include "connect/publisher_options.h"
+#include "connect/registry.h"
 #include "relay/launcher.h"
 #include "relay/report.h"
 #include "relay/session.h"

@@ -129,7 +129,7 @@ note_step(Server *server, PublisherStep before)
 	const char *problem = publisher_problem(server->publisher);
 	int64_t timeout_us = world->config.producer.transaction_timeout_ms * US_PER_MS;
 
-	if (before < STEP_READ)
+	if (!step_is_in_transaction(before) && before != STEP_WRITE_RECEIPT)
 		server->round_began_at = world->model.now;
 	else if (world->model.now - server->round_began_at > timeout_us / 2)
 		world->may_split = true;

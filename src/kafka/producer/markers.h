@@ -39,8 +39,7 @@ typedef struct KafkaSuspect
 /* Gives the current round a number, to be returned by kafka_markers_unproven_round(). */
 extern void kafka_markers_number_round(KafkaProducer *producer, int64_t round);
 
-/* The earliest committed round with records that are neither seen stable nor saved, or INT64_MAX.
- */
+/* The earliest committed round whose records are neither seen stable nor saved, or INT64_MAX. */
 extern int64_t kafka_markers_unproven_round(const KafkaProducer *producer);
 
 /* Watches a record whose commit this producer did not see.  Partition and offset may be -1. */

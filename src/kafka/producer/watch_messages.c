@@ -1,5 +1,4 @@
-/* ListOffsets and OffsetForLeaderEpoch.  Both need only Describe, which Write on a topic implies.
- */
+/* ListOffsets and OffsetForLeaderEpoch.  Both need only Describe, which Write implies. */
 #include "kafka/producer/internal.h"
 
 #define CONSUMER_REPLICA_ID (-1)

@@ -18,8 +18,7 @@ extern TimestampTz segment_last_receipt(Relation receipts, Snapshot snapshot, Cu
 /* The first receipt of this round or a later one, or else the last. */
 extern void receipts_from(Ring *ring, Snapshot snapshot, int64 round, Cursor *cursor);
 
-/* The receipt of the last round whose markers are known to have arrived.  Later ones may be resent.
- */
+/* That of the last round whose markers have surely arrived.  Later rounds may be sent again. */
 extern void receipts_last_stable(Ring *ring, Snapshot snapshot, Cursor *cursor);
 
 /* Of any row, provisional ones included; 0 if there is none. */

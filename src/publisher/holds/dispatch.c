@@ -124,8 +124,9 @@ append(Publisher *publisher, Topic *topic, const KafkaRecord *record, Hold *hold
 	switch (kafka_producer_append(topic_handle(publisher, topic), record))
 	{
 		case KAFKA_APPENDED:
-			/* No batch may stay open for so long that the ledger fills behind its first record. */
-			if ((record->tag + 1) % (LEDGER_SIZE / 2) == 0)
+			/* No batch may stay open for so long that pending acks pile up behind its first record.
+			 */
+			if ((record->tag + 1) % (MAX_PENDING_ACKS / 2) == 0)
 				kafka_producer_flush(publisher->producer);
 			if (publisher->now < publisher->holds->wait_until)
 				publisher->holds->wait_until = 0;
@@ -168,7 +169,7 @@ dispatch(Publisher *publisher, Topic *topic, const Message *message, Hold *hold)
 		.timestamp_ms = message->timestamp_ms,
 		.partition = message->partition,
 		.hash = message->hash,
-		.tag = ledger_next_tag(&publisher->ledger)};
+		.tag = acks_next_tag(&publisher->acks)};
 	ClosedLane *closed;
 
 	if (!bytes_is_null(message->defect))

@@ -84,7 +84,7 @@ warn_of_hold(Publisher *publisher, const Topic *topic, const char *error)
 static void
 hold_message(Publisher *publisher, Topic *topic, const StoredMessage *stored, const Hold *hold)
 {
-	Cursor *end = &publisher->round.extent.end;
+	Cursor *end = &publisher->round.plan.end;
 	ClosedLane *closed = lane_find_closed(topic, hold->lane);
 	Bytes key = stored->message.key;
 
@@ -123,7 +123,7 @@ void
 holds_round_committed(Publisher *publisher)
 {
 	Holds *holds = publisher->holds;
-	const Cursor *end = &publisher->round.extent.end;
+	const Cursor *end = &publisher->round.plan.end;
 
 	host_assert(end->holds >= publisher->cursor.holds && end->releases <= end->holds);
 	host_assert(end->holds == publisher->cursor.holds ||

@@ -1,7 +1,7 @@
 /* Finds the pending transactions that need not wait for a run of holds. */
 #include "publisher/holds/internal.h"
 
-#define MESSAGES_PER_TURN (2 * LEDGER_SIZE)
+#define MESSAGES_PER_TURN (2 * MAX_PENDING_ACKS)
 #define MAX_OVERTAKER_BYTES ((int64_t) 4 * 1024 * 1024)
 #define RECORD_OVERHEAD 64
 
@@ -130,7 +130,7 @@ sort_pending(Overtaking *overtaking, Store *store, const Cursor *from, int64_t m
 	{
 		if (!overtaking->is_reading)
 		{
-			if (!extent_plan(store, &overtaking->sorted, max_bytes, &overtaking->ahead))
+			if (!plan_round(store, &overtaking->sorted, max_bytes, &overtaking->ahead))
 				return;
 			cursor_next_span(&overtaking->sorted, &overtaking->ahead.end, 0, &overtaking->span);
 			overtaking->position = 0;
@@ -160,7 +160,7 @@ holds_plan_overtaking(Publisher *publisher)
 {
 	Overtaking *overtaking = &publisher->holds->overtaking;
 	const Cursor *from = &publisher->cursor;
-	Cursor *end = &publisher->round.extent.end;
+	Cursor *end = &publisher->round.plan.end;
 
 	if (!overtaking->is_due)
 		return false;
@@ -174,7 +174,7 @@ holds_plan_overtaking(Publisher *publisher)
 		cursor_covers_position(from, overtaking->last_overtaker) || is_outdated(overtaking, from))
 		return false;
 
-	publisher->round.extent = (Extent){.is_full = true};
+	publisher->round.plan = (RoundPlan){.is_full = true};
 	cursor_copy(end, from);
 	end->round++;
 	for (int i = 0; i < from->gap_count; i++)

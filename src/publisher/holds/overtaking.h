@@ -13,7 +13,7 @@
 #ifndef PUBLISHER_HOLDS_OVERTAKING_H
 #define PUBLISHER_HOLDS_OVERTAKING_H
 
-#include "publisher/extent.h"
+#include "publisher/plan.h"
 
 /* A bit for each hash of a name.  A collision only defers a transaction needlessly. */
 typedef struct TopicSet
@@ -35,7 +35,7 @@ typedef struct Overtaking
 
 	/* Reading ahead takes several turns. */
 	bool is_reading;
-	Extent ahead;
+	RoundPlan ahead;
 	Span span;
 	int64_t position; /* of the transaction being read */
 	int64_t bytes;

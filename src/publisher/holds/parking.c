@@ -5,7 +5,7 @@
  */
 #include "publisher/holds/internal.h"
 
-#define MESSAGES_PER_STEP (LEDGER_SIZE / 16)
+#define MESSAGES_PER_STEP (MAX_PENDING_ACKS / 16)
 #define LOCK_RETRY MILLISECONDS(100)
 
 /* Unparking scans all parked messages, so a decision that comes meanwhile waits for the next scan.

@@ -90,7 +90,7 @@ holds_note_refusal(Publisher *publisher, const KafkaRefusal *refusal)
 
 	if (refusal->scope == KAFKA_REFUSED_RECORD)
 	{
-		const LedgerEntry *sent = &publisher->ledger.entries[refusal->tag];
+		const PendingAck *sent = &publisher->acks.entries[refusal->tag];
 
 		if (sent->position == RELEASE_POSITION)
 			refusal_add(&publisher->holds->refused_held,

@@ -48,12 +48,12 @@ release_message(Publisher *publisher, Topic *topic, HeldEntry *held)
 		return false;
 	if (result == DISPATCH_SENT)
 	{
-		MessageAddress address = {RELEASE_POSITION, ++publisher->round.extent.end.releases};
+		MessageAddress address = {RELEASE_POSITION, ++publisher->round.plan.end.releases};
 
 		if (has_key)
 			filter_add(holds->released_keys, sizeof(holds->released_keys), key_hash);
 		store_release(publisher->store, address.ordinal);
-		ledger_add(&publisher->ledger, address, held->number, LEDGER_UNSETTLED);
+		acks_add(&publisher->acks, address, held->number, NOT_ACKNOWLEDGED);
 		commit_times_add(&publisher->round.commit_times, stored->committed_us);
 		return true;
 	}
@@ -100,8 +100,8 @@ release_lane(Publisher *publisher, Topic *topic, bool is_trial)
 	int limit = is_trial ? MAX_RELEASES_PER_TRIAL : MAX_RELEASES_PER_ROUND;
 
 	host_assert(!holds->parking.is_unparking && holds->refused_held.count == 0);
-	cursor_copy(&round->extent.end, &publisher->cursor);
-	round->extent.end.round++;
+	cursor_copy(&round->plan.end, &publisher->cursor);
+	round->plan.end.round++;
 	round_prepare(publisher);
 	round->released_lane = holds->pass.lane.lane;
 	holds->topic = topic;
@@ -109,7 +109,7 @@ release_lane(Publisher *publisher, Topic *topic, bool is_trial)
 
 	store_seek_lane(publisher->store, &holds->pass.lane);
 	while ((held = store_next_held(publisher->store)) && limit-- > 0 &&
-		   !ledger_is_full(&publisher->ledger) && release_message(publisher, topic, held))
+		   !acks_is_full(&publisher->acks) && release_message(publisher, topic, held))
 	{
 		holds->pass.lane.after_number = held->number;
 		holds->pass.has_progressed = true;
@@ -261,7 +261,7 @@ release_committed(Publisher *publisher)
 	holds->topic->holds.chains_version = 0;
 	if (holds->empties_lane && closed)
 		lane_open(holds, holds->topic, closed);
-	else if (!holds->empties_lane && publisher->ledger.added > 0)
+	else if (!holds->empties_lane && publisher->acks.added > 0)
 	{
 		stay_on_lane(&holds->pass);
 		if (closed)
