@@ -44,6 +44,7 @@ endif
 MODULE_big = kproducer
 OBJS = $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c $(top)src/*/*/*.c)))
 DATA = $(patsubst $(top)%,%,$(wildcard $(top)sql/kproducer--*--*.sql))
+SCRIPTS = packaging/kproducer-gateway
 DATA_built = sql/kproducer--$(EXTVERSION).sql sql/kproducer--0.1.0--0.2.0.sql
 EXTRA_CLEAN = $(OBJS:.o=.d) results regression.diffs regression.out
 PG_CPPFLAGS := -I$(top)src -DKPRODUCER_VERSION='"$(EXTVERSION)"' $(EXTRA_CPPFLAGS) \
@@ -66,6 +67,7 @@ include $(PGXS)
 VPATH =
 vpath %.c $(top)
 vpath %.control $(top)
+vpath packaging/% $(top)
 
 $(OBJS): $(top)kproducer.control | folders
 $(shlib): $(top)src/exports.map

@@ -10,7 +10,7 @@ here=$(dirname "$(readlink -f "$0")")
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/kproducer
 
 packages_for() {
-	echo build-essential pkg-config libc-ares-dev libcurl4-openssl-dev liblz4-dev libsnappy-dev \
+	echo build-essential pkg-config libc-ares-dev libcurl4-openssl-dev liblz4-dev libpq-dev libsnappy-dev \
 		libkrb5-dev libssl-dev libzstd-dev zlib1g-dev python3-venv
 	case $1 in
 	demo | bench | broker | test | test-integration | chaos | soak) echo default-jdk-headless maven openssl ;;&
@@ -22,7 +22,7 @@ packages_for() {
 		;;&
 	bench | test | test-integration | soak) echo krb5-kdc krb5-admin-server ;;&
 	lint | format) echo clang-format clang-tidy ;;&
-	bench) echo libpq-dev librdkafka-dev ;;&
+	bench) echo librdkafka-dev ;;&
 	deb | test) echo debhelper postgresql-server-dev-all ;;
 	esac
 }

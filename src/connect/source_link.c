@@ -143,7 +143,7 @@ connect_to_host(SourceLink *link, List *options, Target target, bool password_re
 		return connect_to_address(link, options, target, password_required);
 
 	Network network = {.memory = CurrentMemoryContext, .loop = loop_create()};
-	DnsLookup *lookup = dns_lookup_start(&network, target.host, 0);
+	DnsLookup *lookup = dns_lookup_start(&network, target.host, DEF_PGPORT);
 	int64 deadline = loop_now_us() + link->timeout_us;
 	int found;
 
@@ -153,8 +153,9 @@ connect_to_host(SourceLink *link, List *options, Target target, bool password_re
 		CHECK_FOR_INTERRUPTS();
 	}
 
-	const char *problem = psprintf("could not resolve \"%s\": %s", target.host,
-								   found == NET_AGAIN ? "timed out" : dns_lookup_error(lookup));
+	const char *problem =
+		psprintf("\"%s\": %s", target.host,
+				 found == NET_AGAIN ? "the name servers do not answer" : dns_lookup_error(lookup));
 
 	for (int i = 0; found == NET_DONE && problem && i < dns_lookup_addresses(lookup)->count; i++)
 	{

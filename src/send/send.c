@@ -5,6 +5,7 @@
 #include "send/send.h"
 #include "send/callbacks.h"
 #include "send/commit_check.h"
+#include "send/pulled.h"
 #include "send/topic_info.h"
 #include "kafka/producer/batch.h"
 #include "outbox/write/backlog.h"
@@ -154,6 +155,8 @@ prepare_message(SendRequest *request, const TopicInfo *info)
 
 	if (!request->captured)
 		check_topic_permission(message->topic);
+	else if (request->pulled)
+		check_pulled_types(request, info);
 	if (info->key.kind == SERIALIZER_FUNCTION || info->value.kind == SERIALIZER_FUNCTION)
 	{
 		run_serializer_functions(request);
@@ -176,7 +179,7 @@ prepare_message(SendRequest *request, const TopicInfo *info)
 
 	if (info->has_partitioner_function && message->partition < 0 && bytes_is_null(message->defect))
 		run_partitioner_function(request->producer, message);
-	if (backlog_max_bytes >= 0)
+	if (backlog_max_bytes >= 0 && request->pulled == NULL)
 		backlog_wait_for_room(request->producer->number, backlog_max_bytes, max_block_ms);
 }
 
@@ -187,14 +190,17 @@ send_message(SendRequest *request)
 
 	if (unlikely(info == NULL))
 		refuse_topic(request);
-	else if (info->has_interceptors)
+	else if (info->has_interceptors && !(request->pulled && request->message.defect.len > 0))
 		info = intercept(request);
 	if (likely(info != NULL))
 		prepare_message(request, info);
 	host_assert(request->captured || bytes_is_null(request->message.defect));
 	host_assert(info != NULL || !bytes_is_null(request->message.defect));
 	commit_check_note(request->producer);
-	stage_message(request->producer->number, &request->message);
+	if (unlikely(request->pulled != NULL))
+		stage_copy(request->producer->number, &request->message);
+	else
+		stage_message(request->producer->number, &request->message);
 }
 
 bool

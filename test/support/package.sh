@@ -13,7 +13,7 @@ trap 'rm -rf "$work"' EXIT
 cd "$(dirname "$0")/../.."
 mkdir "$work/$name"
 tar -c --exclude='*.[od]' --exclude=__pycache__ --exclude="kproducer--$EXTVERSION.sql" \
-	Makefile kproducer.control ./*.md META.json debian docs expected sql src test |
+	Makefile kproducer.control ./*.md META.json debian docs expected packaging sql src test |
 	tar -x -C "$work/$name"
 cd "$work/$name"
 sed -i "s/@VERSION@/$EXTVERSION/" META.json
