@@ -53,7 +53,8 @@ test-integration: stage
 		$(if $(K),-k '$(K)') $(if $(TEST)$(K),,-n $(JOBS)) $(PYTEST_ARGS)
 
 chaos: stage
-	@$(VENV)/python -m pytest integration/test_chaos.py -s $(PYTEST_ARGS)
+	@$(VENV)/python -m pytest $(if $(TEST),integration/test_$(TEST).py,$(wildcard integration/test_chaos*.py)) \
+		--soak -s $(PYTEST_ARGS)
 
 soak: stage
 	@$(VENV)/python -m pytest integration --soak -m soak -s $(PYTEST_ARGS)

@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from confluent_kafka import KafkaException
 
 from . import Database, Kafka, KafkaCluster, Postgres
+from .source import STOCK_SETTINGS, create_source, source_url
 
 MESSAGES = 1_000_000
 SERVER_SETTINGS = {"shared_buffers": "512MB", "max_wal_size": "4GB"}
@@ -73,6 +74,19 @@ def many_messages(db: Database, kafka: Kafka, topic: str) -> None:
     print("each arrived exactly once.")
 
 
+def through_a_gateway(cluster: Postgres, kafka: Kafka, topic: str) -> None:
+    heading("A server that cannot load the library sends through a gateway")
+    with Postgres(STOCK_SETTINGS) as plain:
+        print("  A plain role runs sql/portable/kproducer.sql on a stock PostgreSQL.")
+        source, gateway = create_source(plain), cluster.create_database("gateway")
+        settings = f"bootstrap.servers={kafka.bootstrap}\\nsource.url={source_url(source)}"
+        show(gateway, f"SELECT kproducer.configure(E'{settings}')")
+        show(source, f"SELECT kafka_send('{topic}', 44, jsonb_build_object('state', 'new'))")
+        source.flush()
+        assert show_topic(kafka, topic) == [b"42", b"44"]
+        cluster.drop_database(gateway)
+
+
 def explore(db: Database, kafka: Kafka, topic: str) -> None:
     heading(f"Your turn.  Kafka is at {kafka.bootstrap}; \\q stops and removes the demo.  Try:")
     print(f"  SELECT kafka_send('{topic}', 'key', 'hello');")
@@ -113,6 +127,7 @@ def main() -> None:
         configure = f"SELECT kproducer.configure('bootstrap.servers={kafka.bootstrap}')"
         show(db, "CREATE EXTENSION kproducer", configure)
         commit_and_roll_back(db, kafka, orders)
+        through_a_gateway(cluster, kafka, orders)
         many_messages(db, kafka, bulk)
         if sys.stdin.isatty() and sys.stdout.isatty():
             explore(db, kafka, orders)

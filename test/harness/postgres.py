@@ -108,7 +108,7 @@ class Postgres:
         self.bindir = Path(bindir or os.environ["KPRODUCER_BINDIR"])
         self.folder = give_to_server(Path(tempfile.mkdtemp(prefix="kproducer-pg-")))
         self.data, self.log_file = self.folder / "data", self.folder / "log"
-        self.port = free_port()
+        self.port = (settings or {}).get("port") or free_port()
         self.environment: dict[str, str] = {}
         self.process: subprocess.Popen | None = None
         self.admin = Database(self, "postgres")

@@ -9,12 +9,12 @@ STOCK_SETTINGS = {"shared_preload_libraries": ""}
 ROLES = ("app", "gateway")
 
 
-def create_source(cluster: Postgres, options: str = "") -> Database:
+def create_source(cluster: Postgres) -> Database:
     """Connects as its owner, `app`.  The role `gateway` may pull."""
     for role in ROLES:
         if not cluster.admin.value("SELECT to_regrole(%s)", [role]):
             cluster.admin.sql(f"CREATE ROLE {role} LOGIN PASSWORD '{role}-secret'")
-    name = cluster.create_database(options=f"OWNER app {options}", extension=False).name
+    name = cluster.create_database(options="OWNER app", extension=False).name
     source = Database(cluster, name, user="app")
     source.sql(SQL_EDITION)
     source.sql("SELECT kproducer.grant_duty('gateway', 'gateway')")
