@@ -19,9 +19,11 @@ def test_backlog_and_keys_come_through_the_update(released_db, kafka, registry, 
     db, client = released_db, registry.client()
     db.configure({"schema.registry.url": registry.url})
 
-    def capture(table, format, key):
+    def capture(table, format, key, settings=None):
         topic = make_topic(partitions=5)
         db.configure({"key.serializer": format, "value.serializer": format}, topic=topic)
+        if settings:
+            db.configure(settings, topic=topic)
         db.sql(f"""CREATE TABLE {table} (id int, price numeric(6, 2), round int,
                        PRIMARY KEY ({key}));
                    SELECT kproducer.capture('{table}', '{topic}');
@@ -36,6 +38,9 @@ def test_backlog_and_keys_come_through_the_update(released_db, kafka, registry, 
     topics = {
         f"{f}_{name}": capture(f"{f}_{name}", f, key) for f in FORMATS for name, key in KEYS.items()
     }
+    topics["plain_values"] = capture("plain_values", "avro", "id", {"value.serializer": "json"})
+    one_property = {"key.schema": {"type": "object", "properties": {"id": {}}}}
+    topics["given"] = capture("given", "json_schema", "id", one_property)
     sent = make_topic(partitions=5)
     db.configure({"key.serializer": "avro"}, topic=sent)
     db.flush()
@@ -50,6 +55,7 @@ def test_backlog_and_keys_come_through_the_update(released_db, kafka, registry, 
     restart_on_new_library(db)
     write(2)
     db.sql("ALTER EXTENSION kproducer UPDATE")
+    db.configure({"value.serializer": "avro"}, topic=topics["plain_values"])
     db.sql("SELECT kproducer.resume()")
     db.flush()
     backlog = kafka.read(prices)
@@ -89,4 +95,4 @@ def test_backlog_and_keys_come_through_the_update(released_db, kafka, registry, 
     of_last_release = restored.sql(keys, [sent])
     for table in topics.keys() - {"fresh"}:
         restored.sql(f"UPDATE {table} SET round = 5")
-    assert len(of_last_release) == 60 and restored.sql(keys, [sent]) == of_last_release
+    assert len(of_last_release) == 80 and restored.sql(keys, [sent]) == of_last_release

@@ -50,26 +50,27 @@ static bool
 keeps_old_key(const SchemaEncoder *encoder, const TopicHistory *history, const char *old,
 			  const char *new, bool is_captured)
 {
+	bool is_old_capture = false;
 	ListCell *cell;
 
 	foreach (cell, history->fingerprints)
 	{
 		const Schema *used = schema_load(*(int64 *) lfirst(cell));
 
-		if (used != NULL &&
-			(strcmp(used->definition, old) == 0 || strcmp(used->definition, new) == 0))
+		if (used == NULL)
+			is_old_capture = true; /* the update script has left this row */
+		else if (strcmp(used->definition, old) == 0 || strcmp(used->definition, new) == 0)
 			return strcmp(used->definition, old) == 0;
 	}
 
-	/*
-	 * Version 0.1.0 did not record which topic a schema was for, and "int" may have been any
-	 * topic's. But a captured table that was sent then has left its topic in the name of its
-	 * value's schema.
-	 */
-	return schema_was_in_old_use(old, NULL) &&
-		   (!is_captured || !encoder->values_are_derived ||
-			schema_was_in_old_use(NULL,
-								  default_record_name(bytes_of_string(encoder->topic), false)));
+	/* Version 0.1.0 did not record which topic a schema was for, so "int" may have been any's. */
+	if (!schema_was_in_old_use(old, NULL))
+		return false;
+	if (is_old_capture || !is_captured || !encoder->values_are_derived)
+		return true;
+
+	/* A dump of 0.1.0 has no such row, but it has the topic in the name of its value's schema. */
+	return schema_was_in_old_use(NULL, default_record_name(bytes_of_string(encoder->topic), false));
 }
 
 /*
@@ -121,6 +122,12 @@ prepare_given(const SchemaEncoder *encoder, PreparedSchema *prepared, Failure *f
 	if (!given_schema_read(&prepared->given, options->format, options->given,
 						   (AvroOptions){.only_check = encoder->relay_encodes}, failure))
 		return false;
+
+	/* Version 0.1.0 sent a scalar key bare, whatever the JSON schema said, and keys must not move.
+	 */
+	if (encoder->is_key && prepared->given.json.only_property != NULL &&
+		(!topic_history_is_kept() || schema_was_in_old_use(options->given, NULL)))
+		prepared->given.json.only_property = NULL;
 	prepared->schema.record_name = prepared->given.record_name;
 	if (!options->from_registry)
 	{
