@@ -69,6 +69,7 @@ class RegistryFront(ThreadingHTTPServer):
         self.last_headers, self.last_body = {}, b""
         self.answer: tuple[int, bytes] | None = None
         self.authorization: str | None = None
+        self.one_at_a_time = threading.Lock()  # Apicurio's database fails on overlapping writes
         self.flowing = threading.Event()
         self.flowing.set()
         if tls:
@@ -102,8 +103,9 @@ class _Forwarder(BaseHTTPRequestHandler):
             return 401, b'{"error_code": 401, "message": "Unauthorized"}'
         upstream = http.client.HTTPConnection(HOST, self.server.registry.port)
         headers = {name: self.headers[name] for name in ("Content-Type", "Accept")}
-        upstream.request(self.command, self.path, request, headers)
-        with upstream.getresponse() as response:
+        with self.server.one_at_a_time:
+            upstream.request(self.command, self.path, request, headers)
+            response = upstream.getresponse()
             return response.status, response.read()
 
     def log_message(self, *_) -> None:

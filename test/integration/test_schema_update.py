@@ -15,9 +15,9 @@ KEYS = {"one": "id", "two": "id, price"}
 FORMATS = ["avro", "protobuf", "json_schema"]
 
 
-def test_backlog_and_keys_come_through_the_update(released_db, kafka, registry, make_topic):
+def test_backlog_and_keys_come_through_the_update(released_db, kafka, registry, front, make_topic):
     db, client = released_db, registry.client()
-    db.configure({"schema.registry.url": registry.url})
+    db.configure({"schema.registry.url": front.url})
 
     def capture(table, format, key, settings=None):
         topic = make_topic(partitions=5)
