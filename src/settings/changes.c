@@ -105,28 +105,6 @@ report_unknown(const Reading *reading, const Property *property, const char *nam
 				: errhint("Write name=value, one to a line. kproducer.settings lists the names."));
 }
 
-static void
-skip_ignored(const IgnoredName *ignored, const char *name, const char *value)
-{
-	if (value == NULL || value[0] == '\0')
-		return;
-	if (ignored->allowed != NULL &&
-		strstr(psprintf(" %s", ignored->allowed),
-			   psprintf(" %s ", asc_tolower(value, strlen(value)))) == NULL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("setting \"%s\" is not supported%s", name,
-					   ignored->allowed[0] != '\0' ? " with this value" : ""),
-				errdetail_internal("%s", ignored->reason), errhint("Remove the setting."));
-	if (strstr(name, "store.type") != NULL && pg_strcasecmp(value, "JKS") == 0)
-		ereport(NOTICE, errmsg("setting \"%s\" has no effect here", name),
-				errdetail("A store that really is in the JKS format cannot be read."),
-				errhint("Convert it: keytool -importkeystore -srckeystore STORE.jks -destkeystore "
-						"STORE.p12 -deststoretype PKCS12"));
-	else
-		ereport(NOTICE, errmsg("setting \"%s\" has no effect here", name),
-				errdetail_internal("%s", ignored->reason));
-}
-
 /* Refuses several settings on one line, which would all become the value of the first. */
 static void
 check_stands_alone(SettingId id, const char *name, const char *value)
@@ -192,7 +170,7 @@ read_property(Reading *reading, const Property *property)
 	else if (is_callback_handler(name))
 		reading->iam_over_oauth |= value != NULL && check_callback_handler(name, value);
 	else if (ignored != NULL)
-		skip_ignored(ignored, name, value);
+		check_ignored_setting(ignored, name, value);
 	else
 		report_unknown(reading, property, name);
 

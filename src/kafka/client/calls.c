@@ -1,8 +1,6 @@
 /* Requests that need no producer: a group's offset, and the creation of a topic. */
 #include "kafka/client/internal.h"
 
-#define FIRST_DEFAULTS_VERSION 4 /* of CreateTopics, that takes -1 for a default */
-
 struct KafkaCall
 {
 	KafkaRequest request;
@@ -168,51 +166,6 @@ read_look_up(KafkaRequest *request, WireReader *reader)
 	call->broker_count = response.broker_count;
 	kafka_free_metadata_response(&response);
 	return error;
-}
-
-static void
-write_configs(WireWriter *writer, const char *lines)
-{
-	int count = 0;
-
-	for (const char *p = lines; *p != '\0'; p++)
-		count += *p == '\n';
-	wire_put_count(writer, count);
-
-	char *copy = host_strdup(lines);
-
-	for (char *name = copy; *name != '\0';)
-	{
-		char *value = strchr(name, '=') + 1;
-		char *end = strchr(value, '\n');
-
-		value[-1] = *end = '\0';
-		wire_put_string(writer, name);
-		wire_put_string(writer, value);
-		wire_put_end(writer);
-		name = end + 1;
-	}
-	host_free(copy);
-}
-
-void
-kafka_write_create_topic(WireWriter *writer, const KafkaClient *client, const char *topic,
-						 KafkaNewTopic wanted, int brokers, bool validate_only)
-{
-	if (writer->version < FIRST_DEFAULTS_VERSION && wanted.partitions < 0)
-		wanted.partitions = 1;
-	if (writer->version < FIRST_DEFAULTS_VERSION && wanted.replicas < 0)
-		wanted.replicas = (int16_t) min64(brokers, 3);
-	wire_put_count(writer, 1);
-	wire_put_string(writer, topic);
-	wire_put_int32(writer, wanted.partitions);
-	wire_put_int16(writer, wanted.replicas);
-	wire_put_count(writer, 0); /* Assignments */
-	write_configs(writer, wanted.configs);
-	wire_put_end(writer);
-	wire_put_int32(writer, client->config.request_timeout_ms);
-	wire_put_int8(writer, validate_only);
-	wire_put_end(writer);
 }
 
 static void

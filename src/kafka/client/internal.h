@@ -92,7 +92,8 @@ extern void kafka_write_offset(WireWriter *writer, const char *topic, int32_t pa
 							   int64_t offset, const char *metadata, bool with_leader_epoch);
 extern void kafka_write_offset_commit(WireWriter *writer, const char *group, const char *topic,
 									  int32_t partition, int64_t offset, const char *metadata);
-/* With one partition.  `replicas` is for brokers that cannot be asked for their default. */
+
+/* topic_creation.c.  The number of brokers serves where they cannot be asked for their default. */
 extern void kafka_write_create_topic(WireWriter *writer, const KafkaClient *client,
 									 const char *topic, KafkaNewTopic wanted, int brokers,
 									 bool validate_only);

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "utils/formatting.h"
 #include "utils/varlena.h"
 
 #include "settings/import/names.h"
@@ -168,6 +169,28 @@ find_ignored_name(const char *name)
 			return ignored;
 	}
 	return NULL;
+}
+
+void
+check_ignored_setting(const IgnoredName *ignored, const char *name, const char *value)
+{
+	if (value == NULL || value[0] == '\0')
+		return;
+	if (ignored->allowed != NULL &&
+		strstr(psprintf(" %s", ignored->allowed),
+			   psprintf(" %s ", asc_tolower(value, strlen(value)))) == NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("setting \"%s\" is not supported%s", name,
+					   ignored->allowed[0] != '\0' ? " with this value" : ""),
+				errdetail_internal("%s", ignored->reason), errhint("Remove the setting."));
+	if (strstr(name, "store.type") != NULL && pg_strcasecmp(value, "JKS") == 0)
+		ereport(NOTICE, errmsg("setting \"%s\" has no effect here", name),
+				errdetail("A store that really is in the JKS format cannot be read."),
+				errhint("Convert it: keytool -importkeystore -srckeystore STORE.jks -destkeystore "
+						"STORE.p12 -deststoretype PKCS12"));
+	else
+		ereport(NOTICE, errmsg("setting \"%s\" has no effect here", name),
+				errdetail_internal("%s", ignored->reason));
 }
 
 /* Lower is closer.  A name that is part of the other, as in producer.acks, comes after any typo. */

@@ -26,6 +26,9 @@ extern const IgnoredName ignored_names[];
 extern SettingId find_setting(const char *name);
 extern const IgnoredName *find_ignored_name(const char *name);
 
+/* Gives a notice that it has no effect, or raises if the value asks for what we cannot do. */
+extern void check_ignored_setting(const IgnoredName *ignored, const char *name, const char *value);
+
 /* The name or alias that may have been meant, or NULL. */
 extern const char *closest_setting_name(const char *name);
 
