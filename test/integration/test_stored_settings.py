@@ -1,6 +1,7 @@
 """What becomes of settings, secrets and limits in dumps, publications, standbys and pg_upgrade."""
 
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
@@ -134,6 +135,27 @@ def test_restore_without_the_library_and_without_a_role(pg, make_role, other, db
     copy.sql("SELECT kproducer.limit_topics('present', '{allowed}')")
     for role in ('"Late Comer"', "moved", "renamed", "present"):
         assert (may_send(copy, role, "allowed"), may_send(copy, role, "other")) == (True, False)
+
+
+@pytest.mark.parametrize("style", ["--jobs=2", "--column-inserts"])
+def test_limits_survive_every_style_of_dump(pg, db, make_db, style):
+    db.sql("SELECT kproducer.limit_topics('pg_monitor', '{a}')")
+    copy, archive = make_db(extension=False), f"{db.name}.dump"
+    pg.run("pg_dump", "-Fd", style, "-f", archive, db.name)
+    pg.run("pg_restore", "-j2", "--exit-on-error", "-d", copy.name, archive)
+    assert copy.sql("TABLE kproducer.topic_limits") == db.sql("TABLE kproducer.topic_limits")
+
+
+def test_function_cannot_be_dropped_while_it_is_being_named(db):
+    db.sql("CREATE FUNCTION same(m kproducer.message) RETURNS kproducer.message RETURN m")
+    naming, dropping = db.connect(autocommit=False), db.connect()
+    naming.execute("SELECT kproducer.configure('interceptors.on.send=same')")
+    with ThreadPoolExecutor() as pool:
+        drop = pool.submit(dropping.execute, "DROP FUNCTION same")
+        wait_until(lambda: db.value("SELECT pg_blocking_pids(%s)", [dropping.info.backend_pid]))
+        naming.commit()
+        with pytest.raises(psycopg.errors.DependentObjectsStillExist):
+            drop.result()
 
 
 def test_clean_restore_drops_configured_functions(pg, db):
