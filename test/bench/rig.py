@@ -141,6 +141,16 @@ class Rig(ExitStack):
         return self._start_postgres({"wal_level": "logical", "shared_preload_libraries": ""})
 
     @cached_property
+    def stock_postgres(self) -> Postgres:
+        """A gateway's source."""
+        return self._start_postgres({"shared_preload_libraries": ""})
+
+    @cached_property
+    def gateway_postgres(self) -> Postgres:
+        """As small as kproducer-gateway makes it."""
+        return self._start_postgres({"shared_buffers": "64MB"})
+
+    @cached_property
     def authority(self) -> Identity:
         return issue("root")
 

@@ -37,7 +37,7 @@ class Load:
             for row in enumerate(payloads(self.size, self.distinct), 1):
                 copy.write_row(row)
         db.sql("VACUUM ANALYZE payloads")
-        db.sql("CHECKPOINT")
+        db.cluster.admin.sql("CHECKPOINT")
 
     def run(self, pipeline: Pipeline, connection=None) -> None:
         key, source = "%(base)s::int + n", "FROM payloads p"

@@ -1,6 +1,6 @@
 """Each scenario is a function of a Rig that adds rows to its report."""
 
-from . import capture, features, headline, limits, logins, wide
+from . import capture, features, gateway, headline, limits, logins, wide
 
 SCENARIOS = {
     scenario.__name__: scenario
@@ -10,6 +10,9 @@ SCENARIOS = {
         headline.oltp,
         headline.delay,
         capture.capture,
+        gateway.gateway,
+        gateway.gateway_oltp,
+        gateway.gateway_size,
         features.codecs,
         features.tls,
         logins.kerberos,
@@ -38,6 +41,8 @@ RUN_ONCE = {
     "oltp",
     "delay",
     "capture",
+    "gateway_oltp",
+    "gateway_size",
     "kerberos",
     "reconnecting",
     "rates",

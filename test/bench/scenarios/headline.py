@@ -79,9 +79,9 @@ def streaming(rig: Rig) -> None:
             rig.report.add(STREAMING, kind.name, rate)
 
 
-def oltp(rig: Rig, group: type[Clients] = PooledClients) -> None:
+def oltp(rig: Rig, group: type[Clients] = PooledClients, kinds=None) -> None:
     """pgbench, 8 clients, an UPDATE and a message, beside SELECT 1 in place of the message"""
-    for kind in contenders(rig):
+    for kind in kinds or contenders(rig):
         with kind(rig) as pipeline:
             cluster = pipeline.db.cluster
             plain = cluster.create_database(extension=False)
@@ -93,7 +93,7 @@ def oltp(rig: Rig, group: type[Clients] = PooledClients) -> None:
 
 def _take_turns(rig: Rig, pipeline: Pipeline, baseline: Clients, senders: Clients) -> None:
     add, seconds, sent = rig.report.add, rig.scaled(TURN_SECONDS, unit=1), 0
-    pipeline.db.sql("CHECKPOINT")
+    pipeline.db.cluster.admin.sql("CHECKPOINT")
     rig.level()
     for turn in range(-WARM_UP_TURNS, 5 * rig.repeat):  # the noisiest figure
         pipeline.pause()
