@@ -2,6 +2,10 @@
 #ifndef PG_CATALOG_H
 #define PG_CATALOG_H
 
+#include "access/attnum.h"
+#include "catalog/pg_class.h"
+#include "nodes/pg_list.h"
+
 #define EXTENSION_NAME "kproducer"
 
 /* Whether schema kproducer is the extension's, and not a namesake or absent. */
@@ -19,5 +23,14 @@ extern Oid extension_relation_if_any(const char *name);
 extern void extension_lock(Oid extension);
 
 extern Oid extension_owner(void);
+
+/* A copy of a relation's row of pg_class, or NULL if it has been dropped.  Takes no lock on it. */
+extern Form_pg_class class_row(Oid relation);
+
+/* Copies of the rows of a system catalog in which a column has this OID.  The index is optional. */
+extern List *catalog_rows(Oid catalog, Oid index, AttrNumber column, Oid value);
+
+/* Copies of the rows of pg_depend that refer to this object. */
+extern List *dependents_of(Oid catalog, Oid object);
 
 #endif

@@ -55,6 +55,12 @@
 #define holds_lock(tag, mode) LockHeldByMe(tag, mode)
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#define is_set_expression(command) ((command)->subtype == AT_SetExpression)
+#else
+#define is_set_expression(command) false
+#endif
+
 /* From 18, a column may be NOT NULL by a constraint that is NOT VALID, and still hold nulls. */
 #if PG_VERSION_NUM >= 180000
 #define column_has_no_nulls(desc, index)                                                           \

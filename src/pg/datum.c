@@ -55,3 +55,18 @@ string_position(List *strings, const char *wanted)
 			return i;
 	return -1;
 }
+
+bool
+same_strings(List *a, List *b)
+{
+	for (int i = 0; i < list_length(a) && i < list_length(b); i++)
+		if (strcmp(list_nth(a, i), list_nth(b, i)) != 0)
+			return false;
+	return list_length(a) == list_length(b);
+}
+
+bool
+same_string(const char *a, const char *b)
+{
+	return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
+}

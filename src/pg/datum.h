@@ -34,5 +34,9 @@ extern Datum array_of_strings(List *strings);
 
 /* The position of a string in such a list, or -1. */
 extern int string_position(List *strings, const char *wanted);
+extern bool same_strings(List *a, List *b);
+
+/* Whether two strings are equal, or both NULL. */
+extern bool same_string(const char *a, const char *b);
 
 #endif

@@ -44,6 +44,7 @@ comparison_function(Oid type, StrategyNumber comparison)
 		{INT8OID, {F_INT8LT, F_INT8LE, F_INT8EQ, F_INT8GE, F_INT8GT}},
 		{INT4OID, {F_INT4LT, F_INT4LE, F_INT4EQ, F_INT4GE, F_INT4GT}},
 		{OIDOID, {F_OIDLT, F_OIDLE, F_OIDEQ, F_OIDGE, F_OIDGT}},
+		{REGNAMESPACEOID, {F_OIDLT, F_OIDLE, F_OIDEQ, F_OIDGE, F_OIDGT}},
 		{REGCLASSOID, {F_OIDLT, F_OIDLE, F_OIDEQ, F_OIDGE, F_OIDGT}},
 		{BOOLOID, {F_BOOLLT, F_BOOLLE, F_BOOLEQ, F_BOOLGE, F_BOOLGT}},
 		{TEXTOID, {F_TEXT_LT, F_TEXT_LE, F_TEXTEQ, F_TEXT_GE, F_TEXT_GT}},
@@ -203,6 +204,17 @@ rows_delete_current(RowScan *scan)
 	host_assert(scan->tuple != NULL);
 	repack_note_change(scan->table, TRIGGER_EVENT_DELETE, scan->tuple);
 	simple_heap_delete(scan->table, &scan->tuple->t_self);
+}
+
+void
+rows_try_delete_current(RowScan *scan, bool wait)
+{
+	TM_FailureData failure;
+	HeapTuple deleted = heap_copytuple(scan->tuple);
+
+	if (heap_delete(scan->table, &deleted->t_self, GetCurrentCommandId(true), InvalidSnapshot, wait,
+					&failure, false) == TM_Ok)
+		repack_note_change(scan->table, TRIGGER_EVENT_DELETE, deleted);
 }
 
 void

@@ -14,7 +14,7 @@
 
 #include "pg/datum.h"
 
-#define MAX_COLUMNS 16
+#define MAX_COLUMNS 20
 
 typedef struct Row
 {
@@ -48,6 +48,12 @@ static inline char *
 row_text(const Row *row, int column)
 {
 	return row->nulls[column] ? NULL : TextDatumGetCString(row->values[column]);
+}
+
+static inline bool
+row_is_true(const Row *row, int column)
+{
+	return !row->nulls[column] && DatumGetBool(row->values[column]);
 }
 
 static inline List *
@@ -104,6 +110,9 @@ extern void rows_insert(Relation table, const Row *row);
  */
 extern void rows_append(Relation table, const Row *row, bool meets_predicate);
 extern void rows_delete_current(RowScan *scan);
+
+/* Raises no error if another transaction has deleted the row.  Without `wait`, it may leave it. */
+extern void rows_try_delete_current(RowScan *scan, bool wait);
 
 /* Stores scan->row, with the caller's changes, in place of the current row. */
 extern void rows_update_current(RowScan *scan);

@@ -16,6 +16,7 @@ typedef struct TypedValue
 	bool isnull;
 	Oid table;				/* if this is a row of some columns of a table: that table */
 	const char *key_column; /* if this is the only column of a captured row's key: its name */
+	struct Schema *schema;	/* if this is a bytea that is encoded already: by this schema */
 } TypedValue;
 
 typedef enum TypeKind

@@ -159,10 +159,27 @@ write_body(StringInfo out, const SchemaEncoder *encoder, const PreparedSchema *p
 	return write_derived(out, prepared, *value, failure);
 }
 
+static bool
+take_encoded(const SchemaEncoder *encoder, const TypedValue *value, Bytes *body, int64 *fingerprint,
+			 Failure *failure)
+{
+	if (encoder->options.given != NULL || encoder->relay_encodes ||
+		encoder->options.format != value->schema->format)
+		return fail(failure, ERRCODE_FEATURE_NOT_SUPPORTED,
+					"it has a schema of its own, but the topic's settings choose another");
+	schema_store(value->schema);
+	*body = bytes_of_varlena(value->datum);
+	*fingerprint = value->schema->fingerprint;
+	return true;
+}
+
 bool
 schema_encode(SchemaEncoder *encoder, const TypedValue *value, Bytes *body, int64 *fingerprint,
 			  Failure *failure)
 {
+	if (value->schema != NULL)
+		return take_encoded(encoder, value, body, fingerprint, failure);
+
 	PreparedSchema *prepared = find_prepared(encoder, value, failure);
 	StringInfoData out;
 
