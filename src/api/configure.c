@@ -20,17 +20,6 @@
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
 
 static Producer *
-find_stored_producer(List *producers, const char *name)
-{
-	ListCell *cell;
-
-	foreach (cell, producers)
-		if (strcmp(((Producer *) lfirst(cell))->name, name) == 0)
-			return lfirst(cell);
-	return NULL;
-}
-
-static Producer *
 new_producer(List *producers, const char *name)
 {
 	Producer *producer = palloc0(sizeof(Producer));
@@ -154,7 +143,7 @@ store_changes(const char *name, Changes *changes, bool replace)
 	tables_begin();
 
 	List *producers = tables_read_producers();
-	Producer *producer = find_stored_producer(producers, name);
+	Producer *producer = producer_in_list(producers, name);
 	bool is_new = producer == NULL;
 
 	if (is_new)

@@ -21,19 +21,6 @@
 
 #define OF_PRODUCER " WHERE producer OPERATOR(pg_catalog.=) $1"
 
-/* Not only among those that have brokers, as producer_by_name() would. */
-static const Producer *
-find_stored_producer(const char *name)
-{
-	ListCell *cell;
-
-	foreach (cell, tables_read_producers())
-		if (strcmp(((const Producer *) lfirst(cell))->name, name) == 0)
-			return lfirst(cell);
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-			errmsg("producer \"%s\" does not exist", name));
-}
-
 /* Whether the query finds a row, among all that are committed by now. */
 static bool
 finds_any(const char *query, const Producer *producer)
@@ -127,8 +114,13 @@ kproducer_drop_producer(PG_FUNCTION_ARGS)
 	tables_lock();
 	tables_begin();
 
-	const Producer *producer = find_stored_producer(text_to_cstring(PG_GETARG_TEXT_PP(0)));
+	/* Not producer_by_name(), which knows only those that have brokers. */
+	const char *name = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	const Producer *producer = producer_in_list(tables_read_producers(), name);
 
+	if (producer == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("producer \"%s\" does not exist", name));
 	lock_out_senders(producer->number);
 	if (finds_any("SELECT FROM kproducer.capture_definition" OF_PRODUCER, producer))
 		refuse(producer, "captures", "Call kproducer.uncapture() on those in kproducer.captures.");

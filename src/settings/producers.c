@@ -12,7 +12,7 @@
 
 #include "base/host.h"
 #include "settings/build.h"
-#include "settings/cache.h"
+#include "settings/tables.h"
 
 typedef struct CachedTopic
 {
@@ -157,17 +157,22 @@ current_cache(void)
 	return cache;
 }
 
-static const Producer *
-find_producer(const char *name)
+Producer *
+producer_in_list(List *producers, const char *name)
 {
 	ListCell *cell;
 
-	if (name == NULL)
-		return current_cache()->default_producer;
-	foreach (cell, current_cache()->producers)
+	foreach (cell, producers)
 		if (strcmp(((const Producer *) lfirst(cell))->name, name) == 0)
 			return lfirst(cell);
 	return NULL;
+}
+
+static const Producer *
+find_producer(const char *name)
+{
+	return name == NULL ? current_cache()->default_producer
+						: producer_in_list(current_cache()->producers, name);
 }
 
 static void

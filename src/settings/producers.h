@@ -27,6 +27,12 @@ extern const Producer *producer_by_number(int number); /* NULL if there is none 
 extern List *all_producers(void);
 extern const Settings *topic_settings(const Producer *producer, Bytes topic);
 
+/* The Producer of that name, or NULL. */
+extern Producer *producer_in_list(List *producers, const char *name);
+
+/* TopicLimits (see tables.h), valid until the end of the transaction. */
+extern List *cached_topic_limits(void);
+
 /* Whether it is set for the producer or for any of its topics. */
 extern bool producer_has_setting(const Producer *producer, SettingId id);
 

@@ -6,7 +6,7 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 
-#include "settings/cache.h"
+#include "settings/tables.h"
 #include "base/topic_name.h"
 
 void
