@@ -2,6 +2,7 @@
  * Broker responses.  A producer runs its whole life against the modelled cluster, and the input
  * says how to damage each response on its way, so every parser is reached without a corpus.
  */
+#include "kafka/client/topic_configs.h"
 #include "support/session.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -82,6 +83,19 @@ await(Session *session, KafkaCall *call)
 	kafka_call_free(call);
 }
 
+static void
+describe(Session *session)
+{
+	const char *names[] = {"missing", session->log->name};
+	KafkaConfigsCall *call = kafka_describe_topics(session->client, names, 2);
+	int count;
+
+	session_run(session, US_PER_SECOND);
+	if (kafka_described_topics(call, &count)[0].limits.max_message_bytes < 0 || count != 2)
+		model_violation("a description makes no sense");
+	kafka_configs_call_free(call);
+}
+
 int
 LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -103,6 +117,7 @@ LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	await(session, kafka_ensure_topic(session->client, "lease", KAFKA_ONE_PARTITION));
 	await(session, kafka_commit_offset(session->client, "lease", "lease", 1, "mine"));
 	await(session, kafka_fetch_offset(session->client, "lease", "lease", true));
+	describe(session);
 	for (int round = 0; round < 3; round++)
 	{
 		if (kafka_producer_state(session->producer) != KAFKA_PRODUCER_READY)
