@@ -136,8 +136,9 @@ varint_load(const char *at, int64_t *value)
 	return at;
 }
 
-int32_t
-kafka_batch_next_record(const KafkaBatch *batch, int32_t at)
+/* Steps through the plain records, from KAFKA_BATCH_HEADER_SIZE up to the batch's size. */
+static int32_t
+next_record(const KafkaBatch *batch, int32_t at)
 {
 	int64_t length;
 	const char *body = varint_load(batch->data + at, &length);
@@ -178,7 +179,7 @@ copy_range(KafkaPool *pool, KafkaCompressor *compressor, KafkaBatch *batch, int3
 		kafka_batch_create(pool, block_size, batch->codec, batch->level, batch->base_timestamp);
 	KafkaBatchIdentity identity = batch->identity;
 
-	for (int32_t i = 0; i < count; i++, from = kafka_batch_next_record(batch, from))
+	for (int32_t i = 0; i < count; i++, from = next_record(batch, from))
 		copy_record(part, batch->data + from, kafka_batch_tags(batch)[first + i]);
 	if (identity.sequence >= 0)
 		identity.sequence = kafka_sequence_after(identity.sequence, first);
@@ -193,7 +194,7 @@ void
 kafka_batch_split(KafkaPool *pool, KafkaCompressor *compressor, KafkaBatch *batch,
 				  KafkaBatch *halves[2])
 {
-	int32_t middle = kafka_batch_next_record(batch, KAFKA_BATCH_HEADER_SIZE);
+	int32_t middle = next_record(batch, KAFKA_BATCH_HEADER_SIZE);
 	int32_t count = 1;
 
 	host_assert(batch->count > 1 && !batch->in_flight);
@@ -201,7 +202,7 @@ kafka_batch_split(KafkaPool *pool, KafkaCompressor *compressor, KafkaBatch *batc
 	/* Split by bytes, not by count: one huge record is then alone after two splits. */
 	for (; count < batch->count - 1; count++)
 	{
-		int32_t next = kafka_batch_next_record(batch, middle);
+		int32_t next = next_record(batch, middle);
 
 		if (next > batch->size / 2)
 			break;

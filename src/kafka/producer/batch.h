@@ -68,9 +68,6 @@ extern void kafka_batch_close(KafkaBatch *batch, KafkaCompressor *compressor,
 extern void kafka_batch_split(KafkaPool *pool, KafkaCompressor *compressor, KafkaBatch *batch,
 							  KafkaBatch *halves[2]);
 
-/* Steps through the plain records, from KAFKA_BATCH_HEADER_SIZE up to the batch's size. */
-extern int32_t kafka_batch_next_record(const KafkaBatch *batch, int32_t at);
-
 /* In the order of the records once the batch is closed, and in reverse until then. */
 static inline uint32_t *
 kafka_batch_tags(KafkaBatch *batch)

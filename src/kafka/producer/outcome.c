@@ -133,39 +133,6 @@ refuse_named_records(KafkaBatchOutcome *outcome, const char *summary)
 	}
 }
 
-/* Each record at least as large as a refused one would otherwise fail a round of its own. */
-static void
-refuse_as_large(KafkaBatch *batch, const KafkaBatch *refused, int error, const char *text)
-{
-	int32_t at = KAFKA_BATCH_HEADER_SIZE;
-
-	for (int32_t i = 0; i < batch->count && batch->size >= refused->size; i++)
-	{
-		int32_t next = kafka_batch_next_record(batch, at);
-		/* Alone in a batch, its deltas and length could shrink by this much. */
-		int32_t least = next - at - (i > 0 ? varint_size(i) + varint_size(INT64_MIN) : 0);
-
-		if (KAFKA_BATCH_HEADER_SIZE + least >= refused->size)
-			refuse(batch, KAFKA_REFUSED_RECORD, i, error, text);
-		at = next;
-	}
-}
-
-static void
-refuse_too_large(KafkaBatch *refused, int error, const char *text)
-{
-	KafkaTopic *topic = refused->partition->topic;
-
-	refuse(refused, KAFKA_REFUSED_RECORD, 0, error, text);
-	if (topic->config.codec != KAFKA_CODEC_NONE)
-		return;
-	for (int32_t i = 0; i < topic->partition_capacity; i++)
-		for (KafkaBatch *batch = topic->partitions[i] ? topic->partitions[i]->first : NULL; batch;
-			 batch = batch->next)
-			if (batch != refused)
-				refuse_as_large(batch, refused, error, text);
-}
-
 static void
 split(KafkaBatch *batch, bool too_large)
 {
@@ -217,8 +184,6 @@ handle_error(KafkaBatchOutcome *outcome, const KafkaConnection *connection)
 	}
 	else if (batch->count > 1)
 		split(batch, error_class == KAFKA_CLASS_TOO_LARGE);
-	else if (error_class == KAFKA_CLASS_TOO_LARGE)
-		refuse_too_large(batch, error, text);
 	else
 		refuse(batch, KAFKA_REFUSED_RECORD, 0, error, text);
 }
