@@ -255,17 +255,16 @@ a_tiny_round_takes_a_tiny_block(void **state)
 int
 main(void)
 {
-	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(varints_have_the_size_that_is_predicted),
-		cmocka_unit_test(records_survive_every_codec),
-		cmocka_unit_test(a_batch_that_is_too_large_is_split),
-		cmocka_unit_test(a_record_that_is_too_large_is_singled_out),
-		cmocka_unit_test(invalid_records_are_singled_out),
-		cmocka_unit_test(sequences_wrap_around),
-		cmocka_unit_test(the_pool_reuses_blocks_within_its_limit),
-		cmocka_unit_test(thousands_of_partitions_share_a_small_pool),
-		cmocka_unit_test(a_record_may_fill_a_request_or_the_pool),
-		cmocka_unit_test(a_tiny_round_takes_a_tiny_block)};
+	const struct CMUnitTest tests[] = {cmocka_unit_test(varints_have_the_size_that_is_predicted),
+									   cmocka_unit_test(records_survive_every_codec),
+									   cmocka_unit_test(a_batch_that_is_too_large_is_split),
+									   cmocka_unit_test(a_record_that_is_too_large_is_singled_out),
+									   cmocka_unit_test(invalid_records_are_singled_out),
+									   cmocka_unit_test(sequences_wrap_around),
+									   cmocka_unit_test(the_pool_reuses_blocks_within_its_limit),
+									   cmocka_unit_test(thousands_of_partitions_share_a_small_pool),
+									   cmocka_unit_test(a_record_may_fill_a_request_or_the_pool),
+									   cmocka_unit_test(a_tiny_round_takes_a_tiny_block)};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }
