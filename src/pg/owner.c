@@ -1,12 +1,11 @@
 /* Running a user's code with its owner's rights, and no more. */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
-#include "utils/resowner.h"
 
 #include "pg/owner.h"
+#include "pg/subtransaction.h"
 
 /* The settings that change how an expression or a value is parsed and printed. */
 static const struct
@@ -58,43 +57,25 @@ resume_caller(Caller caller)
 	SetUserIdAndSecContext(caller.user, caller.security_context);
 }
 
-static bool
-is_transient(int sqlstate)
+typedef struct Call
 {
-	int category = ERRCODE_TO_CATEGORY(sqlstate);
+	Oid role;
+	void (*function)(void *);
+	void *argument;
+} Call;
 
-	return category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_TRANSACTION_ROLLBACK ||
-		   category == ERRCODE_INSUFFICIENT_RESOURCES || sqlstate == ERRCODE_LOCK_NOT_AVAILABLE;
+static void
+call_as_role(void *argument)
+{
+	const Call *call = argument;
+	Caller caller = become_role_in_fixed_style(call->role);
+
+	call->function(call->argument);
+	resume_caller(caller);
 }
 
 char *
 try_as_role(Oid role, void (*function)(void *), void *argument)
 {
-	MemoryContext memory = CurrentMemoryContext;
-	ResourceOwner resources = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(memory);
-	PG_TRY();
-	{
-		Caller caller = become_role_in_fixed_style(role);
-
-		function(argument);
-		resume_caller(caller);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(memory);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(memory);
-	CurrentResourceOwner = resources;
-	if (error != NULL && is_transient(error->sqlerrcode))
-		ReThrowError(error);
-	return error != NULL ? error->message : NULL;
+	return try_unless_transient(call_as_role, &(Call){role, function, argument});
 }

@@ -1,12 +1,11 @@
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "utils/fmgrprotos.h"
-#include "utils/resowner.h"
 
 #include "pg/datum.h"
+#include "pg/subtransaction.h"
 #include "send/options.h"
 #include "send/pulled.h"
 
@@ -121,44 +120,20 @@ send_parts(const Producer *producer, const PulledMessage *pulled, const TopicInf
 	send_message(&request);
 }
 
-/* These say nothing about the message, which is pulled again. */
-static bool
-is_passing_error(int sqlstate)
+typedef struct Attempt
 {
-	int category = ERRCODE_TO_CATEGORY(sqlstate);
+	const Producer *producer;
+	const PulledMessage *pulled;
+	const char *defect;
+} Attempt;
 
-	return category == ERRCODE_TRANSACTION_ROLLBACK || category == ERRCODE_INSUFFICIENT_RESOURCES ||
-		   category == ERRCODE_OPERATOR_INTERVENTION || category == ERRCODE_SYSTEM_ERROR;
-}
-
-/* Returns the error's message, or NULL. */
-static const char *
-try_to_send(const Producer *producer, const PulledMessage *pulled, const char *defect)
+static void
+attempt_to_send(void *argument)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	const Attempt *attempt = argument;
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		send_parts(producer, pulled, find_topic_info(producer, pulled->topic), defect);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		if (is_passing_error(geterrcode()))
-			PG_RE_THROW();
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
-	return error ? error->message : NULL;
+	send_parts(attempt->producer, attempt->pulled,
+			   find_topic_info(attempt->producer, attempt->pulled->topic), attempt->defect);
 }
 
 /* Then nothing can raise an error, and no subtransaction is needed. */
@@ -188,7 +163,7 @@ send_pulled(const Producer *producer, const PulledMessage *pulled)
 		rest.topic =
 			bytes_of_varlena(foreign_text_datum(pnstrdup(pulled->topic.data, pulled->topic.len)));
 
-	const char *error = try_to_send(producer, &rest, NULL);
+	const char *error = try_unless_transient(attempt_to_send, &(Attempt){producer, &rest});
 
 	if (error == NULL)
 		return;
@@ -199,7 +174,7 @@ send_pulled(const Producer *producer, const PulledMessage *pulled)
 
 	rest.value = rest.headers = NULL_BYTES;
 	rest.partition.isnull = rest.event_time.isnull = true;
-	if (try_to_send(producer, &rest, defect) == NULL)
+	if (try_unless_transient(attempt_to_send, &(Attempt){producer, &rest, defect}) == NULL)
 		return;
 	rest.key = NULL_BYTES;
 	send_parts(producer, &rest, NULL, defect);
