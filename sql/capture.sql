@@ -76,17 +76,23 @@ SELECT topic, convert_from(key, 'UTF8') AS key FROM kproducer.outbox;
 CREATE TABLE parted (id int PRIMARY KEY, v int) PARTITION BY LIST (id);
 SELECT kproducer.capture('parted');
 CREATE TABLE one PARTITION OF parted FOR VALUES IN (1);
+INSERT INTO one VALUES (1);
 CREATE TABLE rest PARTITION OF parted DEFAULT PARTITION BY HASH (id);
 CREATE SCHEMA elsewhere CREATE TABLE deep PARTITION OF public.rest FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+INSERT INTO rest VALUES (2);
 ALTER TABLE parted ALTER v TYPE text;
 TRUNCATE elsewhere.deep;
 ALTER TABLE parted DETACH PARTITION one;
 ALTER TABLE parted ATTACH PARTITION one FOR VALUES IN (1);
+INSERT INTO rest VALUES (2);
 DROP TABLE rest;
 
--- The view shows triggers that are out of order, and capture() mends them.
+-- The view shows triggers that are out of order, and capture() mends them.  Their names vary.
+SET client_min_messages = error;
 CREATE VIEW health AS
-SELECT state, regexp_replace(detail, '\d+', 'N') AS detail FROM kproducer.captures WHERE topic = 'public.parted';
+SELECT state, regexp_replace(split_part(detail, '. ', 1), '\d+', 'N') AS detail FROM kproducer.captures WHERE topic = 'public.parted';
+SELECT kproducer.alter_capture('parted', accept_stale_keys => true);
+CALL kproducer.backfill('parted');
 TABLE health;
 ALTER TABLE one DISABLE TRIGGER USER;
 TABLE health;
@@ -97,6 +103,7 @@ DROP TRIGGER :"row_trigger" ON parted;
 TABLE health;
 SELECT kproducer.capture('parted');
 TABLE health;
+RESET client_min_messages;
 DROP TABLE parted;
 SELECT topic FROM kproducer.captures ORDER BY topic;
 

@@ -43,3 +43,26 @@ BEGIN
         FROM pg_extension, unnest(extconfig) AS dumped WHERE extname = 'kproducer');
 END
 $$;
+
+-- What users had granted on backfill, and on the view of captures, goes on working.
+DO $$
+DECLARE
+    statement text;
+BEGIN
+    FOR statement IN
+        SELECT format('GRANT EXECUTE ON ROUTINE %s TO %s%s', routines,
+            CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END,
+            CASE WHEN is_grantable THEN ' WITH GRANT OPTION' END)
+        FROM (SELECT 'kproducer.backfill', proacl, proowner FROM pg_proc
+              WHERE oid = 'kproducer.released_backfill'::regproc
+              UNION ALL
+              SELECT 'kproducer.capture_state, kproducer.uncaptured_tables', relacl, relowner FROM pg_class
+              WHERE oid = 'kproducer.captures'::regclass) AS released (routines, acl, owner),
+            aclexplode(acl)
+        WHERE grantee <> owner AND privilege_type IN ('EXECUTE', 'SELECT')
+    LOOP
+        EXECUTE statement;
+    END LOOP;
+END
+$$;
+DROP PROCEDURE kproducer.released_backfill;

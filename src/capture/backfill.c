@@ -32,6 +32,7 @@ typedef struct Walk
 	Relation relation;
 	Relation index;
 	Progress *progress;
+	const RowFilter *only;
 	int limit;
 	int visited;
 	TimestampTz began;
@@ -98,8 +99,13 @@ visit(Walk *walk, ItemPointerData row)
 		 TimestampDifferenceExceeds(walk->began, GetCurrentTimestamp(), MAX_CHUNK_MS)))
 		return false;
 
-	TM_Result result =
-		lock_row(walk->relation, row, GetActiveSnapshot(), walk->slot, walk->visited == 0);
+	/* A row that is not selected is not locked either, which would dirty its page. */
+	bool selected = walk->only == NULL ||
+					(table_tuple_fetch_row_version(walk->relation, &row, SnapshotAny, walk->slot) &&
+					 row_is_selected(walk->only, walk->slot, walk->scratch));
+	TM_Result result = selected ? lock_row(walk->relation, row, GetActiveSnapshot(), walk->slot,
+										   walk->visited == 0)
+								: TM_Deleted;
 
 	if (result == TM_WouldBlock)
 		return false;
@@ -136,13 +142,15 @@ walk_to_end(Walk *walk)
 }
 
 static bool
-send_chunk(const CapturedTable *table, Relation relation, Oid index, Progress *progress, int limit)
+send_chunk(const CapturedTable *table, Relation relation, Oid index, Progress *progress, int limit,
+		   const RowFilter *only)
 {
 	Walk walk = {
 		.table = table,
 		.relation = relation,
 		.index = index_open(index, AccessShareLock),
 		.progress = progress,
+		.only = only,
 		.limit = limit,
 		.began = GetCurrentTimestamp(),
 		.slot = table_slot_create(relation, NULL),
@@ -167,15 +175,21 @@ send_chunk(const CapturedTable *table, Relation relation, Oid index, Progress *p
 }
 
 void
-backfill_leaf(const Definition *definition, Oid leaf, Progress *progress, int limit)
+backfill_leaf(const Definition *definition, Oid leaf, Progress *progress, int limit,
+			  const char *condition)
 {
 	Relation relation = table_open(leaf, NoLock);
 	const CapturedTable *table = captured_table(relation, definition->trigger_name);
 	Oid index = table != NULL ? find_walkable_index(relation, &table->key_index) : InvalidOid;
+	const RowFilter *only =
+		condition != NULL
+			? condition_compile(&(Definition){definition->table, .condition = pstrdup(condition)},
+								relation)
+			: NULL;
 	bool done = true;
 
 	if (OidIsValid(index) && limit > 0)
-		done = send_chunk(table, relation, index, progress, limit);
+		done = send_chunk(table, relation, index, progress, limit, only);
 	else if (table != NULL)
 	{
 		/* Writers must wait, or a row could be sent after a newer change to the same key. */
@@ -187,7 +201,7 @@ backfill_leaf(const Definition *definition, Oid leaf, Progress *progress, int li
 							  : errdetail("Inside a transaction it cannot commit chunk by chunk."));
 			LockRelationOid(leaf, ShareLock);
 		}
-		progress->sent += send_every_row(table, relation, OP_BACKFILL);
+		progress->sent += send_every_row(table, relation, OP_BACKFILL, only);
 	}
 	if (done)
 	{

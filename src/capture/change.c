@@ -22,6 +22,7 @@
 #include "capture/change.h"
 #include "capture/format.h"
 #include "capture/rows.h"
+#include "capture/state/faults.h"
 
 typedef struct Change
 {
@@ -43,10 +44,27 @@ send_if_wanted(const CapturedTable *table, Event event)
 static bool
 key_identifies(const CapturedTable *table, const Image *image)
 {
-	for (int i = 0; i < table->key->count; i++)
-		if (image->nulls[table->key->columns[i].index])
-			return false;
-	return OidIsValid(table->key_index.oid);
+	return !key_has_null(table, image) && OidIsValid(table->key_index.oid);
+}
+
+/*
+ * While DDL has left the key unenforced, a delete could remove another row that has the same key,
+ * and a null key would identify no row.  Such a message is left out, and the capture's state says
+ * so.
+ */
+static bool
+can_send(const CapturedTable *table, const Image *row, Operation operation)
+{
+	const char *cause = "Some changes were not sent while the key was not enforced.";
+
+	if (likely(!table->key_is_lost))
+		return true;
+	if (!key_has_null(table, row) && (operation != OP_DELETE || OidIsValid(table->key_index.oid)))
+		return true;
+	if (!key_has_null(table, row))
+		fault_record(table->definition, (Fault){FAULT_STALE_KEYS, cause});
+	fault_record(table->definition, (Fault){FAULT_UNSENT_ROWS, cause});
+	return false;
 }
 
 /* Deletes the key of `gone`.  If another row holds that key by now, sends that row after it. */
@@ -129,16 +147,16 @@ publish_change(const CapturedTable *table, Relation relation, HeapTuple old_tupl
 
 	if (!old.published && !new.published)
 		return;
-	if (in_place && (old.defect == NULL) == (new.defect == NULL) &&
+	if (in_place && !table->sends_unchanged && (old.defect == NULL) == (new.defect == NULL) &&
 		same_values(table->value, &old, table->value, &new))
 		return;
 
 	Change change = begin_change(table, relation, old_tuple, new_tuple);
 
 	change.late |= overtaken;
-	if (old.published && !in_place)
+	if (old.published && !in_place && can_send(table, &old, OP_DELETE))
 		publish_removal(&change, &old, both ? &new : NULL);
-	if (!new.published)
+	if (!new.published || !can_send(table, &new, OP_INSERT))
 		return;
 
 	bool sent = send_if_wanted(

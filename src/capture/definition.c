@@ -1,19 +1,20 @@
 /* What capture() was told about a table. */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "catalog/partition.h"
 #include "catalog/pg_class.h"
+#include "common/string.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 
 #include "capture/progress.h"
 #include "capture/format.h"
+#include "capture/state/dependencies.h"
+#include "pg/catalog.h"
 #include "pg/rows.h"
 
 #define DEFINITIONS "capture_definition"
@@ -33,7 +34,14 @@ enum
 	NEEDED_COLUMNS,
 	OPERATIONS,
 	CONDITION,
-	OPTIONS
+	OPTIONS,
+	FOLLOWS_TABLE_KEY,
+	KEY_SCHEMA,
+	FIRST_NAME,
+	TABLE_NAME,
+	BY_SCHEMA,
+	MASKED_COLUMNS,
+	MASKS
 };
 
 const char *const operation_names[] = {"insert", "update", "delete", "truncate", "backfill"};
@@ -76,10 +84,23 @@ definition_of_row(const Row *row)
 		.exclude_columns = row_strings(row, EXCLUDE_COLUMNS),
 		.needed_columns = row_strings(row, NEEDED_COLUMNS),
 		.condition = row_text(row, CONDITION),
-		.options = DatumGetJsonbP(row->values[OPTIONS]),
+		.options = DatumGetJsonbPCopy(row->values[OPTIONS]),
+		.follows_table_key = row_is_true(row, FOLLOWS_TABLE_KEY),
+		.key_schema = row_text(row, KEY_SCHEMA),
+		.first_name = row_text(row, FIRST_NAME),
+		.table_name = row_text(row, TABLE_NAME),
+		.by_schema = row_is_true(row, BY_SCHEMA),
+		.masked_columns = row_strings(row, MASKED_COLUMNS),
+		.masks = row_strings(row, MASKS),
 	};
 	definition_set_operations(definition, row_strings(row, OPERATIONS));
 	return definition;
+}
+
+bool
+captures_can_be_read(void)
+{
+	return OidIsValid(extension_relation_if_any(DEFINITIONS "_pkey")) && extension_is_installed();
 }
 
 Definition *
@@ -91,16 +112,52 @@ definition_load(Oid table)
 																   : NULL;
 }
 
-List *
-captured_table_oids(void)
+static Definition *
+first_definition(const char *index, const Condition *conditions, int count)
 {
-	List *rows = rows_fetch_all(DEFINITIONS);
-	List *tables = NIL;
-	ListCell *cell;
+	Relation relation = rows_open(DEFINITIONS, AccessShareLock);
+	RowScan scan;
 
-	foreach (cell, rows)
-		tables = lappend_oid(tables, DatumGetObjectId(((Row *) lfirst(cell))->values[TABLE]));
-	return tables;
+	rows_begin_array(&scan, relation, index, ForwardScanDirection, SnapshotSelf, conditions, count);
+
+	Definition *definition = rows_first(&scan) ? definition_of_row(&scan.row) : NULL;
+
+	table_close(relation, AccessShareLock);
+	return definition;
+}
+
+Definition *
+definition_named(const char *table_name)
+{
+	return first_definition("table_name", &EQ(TABLE_NAME, CStringGetTextDatum(table_name)), 1);
+}
+
+bool
+any_table_is_captured(void)
+{
+	return first_definition("pkey", NULL, 0) != NULL;
+}
+
+List *
+all_definitions(void)
+{
+	Relation relation = rows_open(DEFINITIONS, AccessShareLock);
+	List *definitions = NIL;
+	RowScan scan;
+
+	rows_begin_array(&scan, relation, "pkey", ForwardScanDirection, SnapshotSelf, NULL, 0);
+	while (rows_next(&scan))
+		if (get_rel_name(DatumGetObjectId(scan.row.values[TABLE])) != NULL)
+			definitions = lappend(definitions, definition_of_row(&scan.row));
+	rows_end(&scan);
+	table_close(relation, AccessShareLock);
+	return definitions;
+}
+
+void
+definition_lock(Oid table)
+{
+	LockDatabaseObject(extension_relation(DEFINITIONS), table, 0, ExclusiveLock);
 }
 
 Definition *
@@ -155,6 +212,13 @@ definition_store(const Definition *definition)
 	row_set_strings(&row, NEEDED_COLUMNS, definition->needed_columns);
 	row_set_strings(&row, OPERATIONS, operations);
 	row_set_text(&row, CONDITION, definition->condition);
+	row_set(&row, FOLLOWS_TABLE_KEY, BoolGetDatum(definition->follows_table_key));
+	row_set_text(&row, KEY_SCHEMA, definition->key_schema);
+	row_set_text(&row, FIRST_NAME, definition->first_name);
+	row_set_text(&row, TABLE_NAME, definition->table_name);
+	row_set(&row, BY_SCHEMA, BoolGetDatum(definition->by_schema));
+	row_set_strings(&row, MASKED_COLUMNS, definition->masked_columns);
+	row_set_strings(&row, MASKS, definition->masks);
 	CacheInvalidateRelcacheByRelid(definition->table);
 	rows_replace(DEFINITIONS, row.values[TABLE], &row);
 }
@@ -163,12 +227,18 @@ void
 definition_delete(Oid table)
 {
 	rows_replace(DEFINITIONS, ObjectIdGetDatum(table), NULL);
+	dependencies_forget(table);
+	faults_clear(table, ALL_FAULTS);
 	progress_forget(table);
 }
 
 bool
 definition_publishes(const Definition *definition, const char *column)
 {
+	int masked = string_position(definition->masked_columns, column);
+
+	if (masked >= 0 && pg_str_endswith(list_nth(definition->masks, masked), "clude.list"))
+		return false;
 	return (definition->columns == NIL || string_position(definition->columns, column) >= 0) &&
 		   string_position(definition->exclude_columns, column) < 0;
 }
@@ -176,16 +246,12 @@ definition_publishes(const Definition *definition, const char *column)
 Oid
 table_owner(Oid table)
 {
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(table));
+	Form_pg_class form = class_row(table);
 
-	if (!HeapTupleIsValid(tuple))
+	if (form == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation with OID %u does not exist", table));
-
-	Oid owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
-
-	ReleaseSysCache(tuple);
-	return owner;
+	return form->relowner;
 }
 
 static void
@@ -206,8 +272,19 @@ lock_owned_table(Oid table, LOCKMODE lock)
 char *
 table_sql_name(Oid table)
 {
-	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(table)),
-									  get_rel_name(table));
+	Form_pg_class form = class_row(table);
+
+	/* The view kproducer.captures holds no lock, so the table may just have been dropped. */
+	if (form == NULL)
+		return psprintf("%u", table);
+	return quote_qualified_identifier(get_namespace_name(form->relnamespace),
+									  NameStr(form->relname));
+}
+
+char *
+table_literal(Oid table)
+{
+	return quote_literal_cstr(table_sql_name(table));
 }
 
 void
@@ -218,7 +295,7 @@ definition_need_column(Definition *definition, const char *column)
 }
 
 char *
-default_topic(Oid table)
+plain_table_name(Oid table)
 {
 	return psprintf("%s.%s", get_namespace_name(get_rel_namespace(table)), get_rel_name(table));
 }

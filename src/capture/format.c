@@ -21,6 +21,28 @@ format_by_name(const char *name)
 			errhint("The formats are row, debezium, cloudevents and outbox."));
 }
 
+bool
+key_has_schema(const Definition *definition)
+{
+	return (definition->format == &debezium_format && debezium_wants_schema(definition, true)) ||
+		   topic_takes_rows(producer_by_name(definition->producer, false),
+							bytes_of_string(definition->topic), true);
+}
+
+bool
+same_keys(const Definition *a, const Definition *b)
+{
+	if (!same_strings(a->key_columns, b->key_columns) ||
+		(a->format == &debezium_format) != (b->format == &debezium_format))
+		return a->key_columns == NIL && b->key_columns == NIL;
+	if (a->format == &debezium_format)
+		return same_strings(a->key_labels, b->key_labels) && same_debezium_keys(a, b);
+
+	/* A key of one column is a bare value, unless its name goes into a schema. */
+	return same_strings(a->key_labels, b->key_labels) ||
+		   (list_length(a->key_columns) == 1 && !key_has_schema(a));
+}
+
 /* The value of a held message is never sent, and may be too large to encode. */
 static const Image *
 without_large_values(const CapturedTable *table, const Image *row)

@@ -22,8 +22,9 @@ typedef struct Format
 	const Option *options;
 	bool is_log;			 /* rows are events: only inserts are sent, and options give the key */
 	bool has_truncate_event; /* else a truncation is a delete of each row */
+	bool key_may_hold_nulls; /* so a unique index on nullable columns can give the key */
 
-	/* Optional.  Checks and completes a new definition; may set its topic. */
+	/* Optional.  Checks and completes a definition, which may have been through it before. */
 	void (*define)(Definition *definition, Relation relation);
 	/* Optional.  Warns about a published column, new or not, whose type the format leaves out. */
 	void (*check_column)(const Definition *definition, Form_pg_attribute column);
@@ -41,6 +42,14 @@ extern const Format debezium_format;
 extern const Format router_format;
 
 extern const Format *format_by_name(const char *name);
+
+/* Whether a key carries a schema, or a registry's id for one. */
+extern bool key_has_schema(const Definition *definition);
+
+/* Whether both give a row the same key. */
+extern bool same_keys(const Definition *a, const Definition *b);
+extern bool same_debezium_keys(const Definition *a, const Definition *b);
+extern bool debezium_wants_schema(const Definition *definition, bool is_key);
 
 /* The row that an event is about, or NULL. */
 static inline const Image *

@@ -18,6 +18,7 @@
 
 #include "capture/change.h"
 #include "capture/nesting.h"
+#include "capture/state/unsent.h"
 
 typedef struct WaitingChange
 {
@@ -182,6 +183,7 @@ finish_statement(QueryDesc *query)
 {
 	Statement statement = {query->estate, NIL, innermost};
 
+	notice_unsent_deletes(query);
 	innermost = &statement;
 	PG_TRY();
 	{
@@ -201,4 +203,5 @@ nesting_init(void)
 {
 	next_finish = ExecutorFinish_hook != NULL ? ExecutorFinish_hook : standard_ExecutorFinish;
 	ExecutorFinish_hook = finish_statement;
+	unsent_init();
 }

@@ -22,7 +22,8 @@ enum
 	STEPS,
 	SENT,
 	STARTED_AT,
-	FINISHED_AT
+	FINISHED_AT,
+	FAULTS
 };
 
 /* Held until the end of a transaction that changes the progress. */
@@ -61,6 +62,7 @@ progress_load(Oid table, Progress *progress)
 		.sent = DatumGetInt64(row->values[SENT]),
 		.started_at = DatumGetTimestampTz(row->values[STARTED_AT]),
 		.finished_at = row->nulls[FINISHED_AT] ? 0 : DatumGetTimestampTz(row->values[FINISHED_AT]),
+		.faults = row->nulls[FAULTS] ? 0 : DatumGetInt64(row->values[FAULTS]),
 	};
 	return true;
 }
@@ -76,6 +78,7 @@ store_progress(const Progress *progress)
 		[SENT] = Int64GetDatum(progress->sent),
 		[STARTED_AT] = TimestampTzGetDatum(progress->started_at),
 		[FINISHED_AT] = TimestampTzGetDatum(progress->finished_at),
+		[FAULTS] = Int64GetDatum(progress->faults),
 	}};
 
 	row.nulls[FINISHED_AT] = progress->finished_at == 0;

@@ -7,14 +7,15 @@
 
 typedef struct Progress
 {
-	Oid table;
-	Oid leaf; /* those with lower OIDs are done */
+	Oid table; /* the captured table, or the one partition that is being backfilled */
+	Oid leaf;  /* those with lower OIDs are done */
 	Oid index;
 	List *last_key; /* text for each column of the index; NIL at the start of the leaf */
 	int64 steps;
 	int64 sent;
 	TimestampTz started_at;
 	TimestampTz finished_at; /* 0 until then */
+	int64 faults;			 /* the sum of the ids of the faults that it will mend */
 } Progress;
 
 /* Waits for any transaction that is changing the progress, and keeps no lock. */

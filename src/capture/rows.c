@@ -15,27 +15,24 @@
 #include "utils/syscache.h"
 
 #include "capture/format.h"
+#include "capture/key.h"
 #include "capture/rows.h"
 
-/* Copies of the pg_index rows of the unique B-trees that cover all rows, on plain columns. */
+/* A key WITHOUT OVERLAPS is unique too, but its index is no B-tree. */
 static List *
-unique_indexes(Relation relation)
+unique_btrees(Relation relation)
 {
-	List *oids = RelationGetIndexList(relation);
-	List *found = NIL;
+	List *indexes = unique_indexes(RelationGetRelid(relation));
 	ListCell *cell;
 
-	foreach (cell, oids)
+	foreach (cell, indexes)
 	{
-		HeapTuple tuple = SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
-		Form_pg_index index = tuple != NULL ? (Form_pg_index) GETSTRUCT(tuple) : NULL;
+		Form_pg_index index = (Form_pg_index) GETSTRUCT((HeapTuple) lfirst(cell));
 
-		if (index != NULL && index->indisunique && index->indisvalid && !(index->indisexclusion) &&
-			heap_attisnull(tuple, Anum_pg_index_indpred, NULL) &&
-			heap_attisnull(tuple, Anum_pg_index_indexprs, NULL))
-			found = index->indisprimary ? lcons(tuple, found) : lappend(found, tuple);
+		if (!index->indisvalid || index->indisexclusion)
+			indexes = foreach_delete_current(indexes, cell);
 	}
-	return found;
+	return indexes;
 }
 
 static const RowColumn *
@@ -61,7 +58,7 @@ KeyIndex
 find_key_index(Relation relation, const RowShape *key)
 {
 	bool is_partition = relation->rd_rel->relispartition;
-	List *indexes = key->count > 0 ? unique_indexes(relation) : NIL;
+	List *indexes = key->count > 0 ? unique_btrees(relation) : NIL;
 	KeyIndex best = {InvalidOid};
 	ListCell *cell;
 
@@ -99,7 +96,7 @@ is_walkable(Relation relation, HeapTuple tuple)
 Oid
 find_walkable_index(Relation relation, const KeyIndex *preferred)
 {
-	List *indexes = unique_indexes(relation);
+	List *indexes = unique_btrees(relation);
 	Oid best = InvalidOid;
 	ListCell *cell;
 
@@ -154,23 +151,64 @@ lock_row(Relation relation, ItemPointerData row, Snapshot snapshot, TupleTableSl
 }
 
 List *
-leaves_of(Oid table, LOCKMODE lock)
+partition_tree(Oid table, LOCKMODE lock)
 {
-	List *leaves = NIL;
-	ListCell *cell;
-
 	if (lock != NoLock)
 		LockRelationOid(table, lock);
-	if (get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE)
-		return list_make1_oid(table);
+	if (get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE)
+		return find_all_inheritors(table, lock, NULL);
+	return list_make1_oid(table);
+}
 
-	List *tree = find_all_inheritors(table, lock, NULL);
+List *
+leaves_of(Oid table, LOCKMODE lock)
+{
+	List *tree = partition_tree(table, lock);
+	List *leaves = NIL;
+	ListCell *cell;
 
 	foreach (cell, tree)
 		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION)
 			leaves = lappend_oid(leaves, lfirst_oid(cell));
 	list_sort(leaves, list_oid_cmp);
 	return leaves;
+}
+
+static bool
+leaf_has_rows(Oid leaf)
+{
+	Relation relation = try_table_open(leaf, AccessShareLock);
+
+	if (relation == NULL)
+		return false;
+
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	TableScanDesc scan = table_beginscan(relation, snapshot, 0, NULL);
+	TupleTableSlot *slot = table_slot_create(relation, NULL);
+	bool found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
+
+	ExecDropSingleTupleTableSlot(slot);
+	table_endscan(scan);
+	UnregisterSnapshot(snapshot);
+	table_close(relation, AccessShareLock);
+	return found;
+}
+
+bool
+table_has_rows(Oid table)
+{
+	List *tree = partition_tree(table, NoLock);
+	ListCell *cell;
+
+	foreach (cell, tree)
+	{
+		char kind = get_rel_relkind(lfirst_oid(cell));
+
+		if (kind == RELKIND_FOREIGN_TABLE ||
+			(kind == RELKIND_RELATION && leaf_has_rows(lfirst_oid(cell))))
+			return true;
+	}
+	return false;
 }
 
 /* Locks the row if another transaction wrote it, so that its next change is published after ours.
@@ -253,8 +291,30 @@ find_live_row(const CapturedTable *table, const Image *image)
 	return found;
 }
 
+bool
+row_is_selected(const RowFilter *only, TupleTableSlot *slot, MemoryContext scratch)
+{
+	if (only == NULL)
+		return true;
+
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	const char *error;
+
+	slot_getallattrs(slot);
+
+	bool selected = condition_holds(only, slot->tts_values, slot->tts_isnull, &error);
+
+	if (error != NULL)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("could not select the rows to backfill"), errdetail_internal("%s", error));
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(scratch);
+	return selected;
+}
+
 int64
-send_every_row(const CapturedTable *table, Relation relation, Operation operation)
+send_every_row(const CapturedTable *table, Relation relation, Operation operation,
+			   const RowFilter *only)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	TableScanDesc scan = table_beginscan(relation, snapshot, 0, NULL);
@@ -267,7 +327,8 @@ send_every_row(const CapturedTable *table, Relation relation, Operation operatio
 	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
 	{
 		CHECK_FOR_INTERRUPTS();
-		sent += send_stored_row(table, slot, operation, scratch);
+		if (row_is_selected(only, slot, scratch))
+			sent += send_stored_row(table, slot, operation, scratch);
 	}
 	PopActiveSnapshot();
 	MemoryContextDelete(scratch);

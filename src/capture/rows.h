@@ -23,6 +23,13 @@ extern SysScanDesc begin_index_range(Relation relation, Relation index, Snapshot
 extern TM_Result lock_row(Relation relation, ItemPointerData row, Snapshot snapshot,
 						  TupleTableSlot *slot, bool wait);
 
+/* The table and all its partitions, each locked in this mode. */
+extern List *partition_tree(Oid table, LOCKMODE lock);
+
+/* Sees what is committed, and this transaction's rows.  A foreign partition is taken to have some.
+ */
+extern bool table_has_rows(Oid table);
+
 /* The table itself, or its partitions that store rows, in OID order and locked in this mode. */
 extern List *leaves_of(Oid table, LOCKMODE lock);
 
@@ -36,8 +43,12 @@ typedef struct LiveRow
 /* The published row that now has this image's key.  The table must have a key index. */
 extern LiveRow find_live_row(const CapturedTable *table, const Image *image);
 
+/* Whether the row meets the condition of a backfill, if there is one.  Resets the context. */
+extern bool row_is_selected(const RowFilter *only, TupleTableSlot *slot, MemoryContext scratch);
+
 /* Sends a message for each published row.  The caller keeps writers out.  Returns how many. */
-extern int64 send_every_row(const CapturedTable *table, Relation relation, Operation operation);
+extern int64 send_every_row(const CapturedTable *table, Relation relation, Operation operation,
+							const RowFilter *only);
 
 /* Sends the row if it meets the condition, and returns whether it did.  Resets the scratch context.
  */

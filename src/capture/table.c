@@ -14,7 +14,9 @@
 #include "utils/syscache.h"
 
 #include "capture/format.h"
+#include "capture/masks.h"
 #include "capture/rows.h"
+#include "capture/state/faults.h"
 #include "capture/triggers.h"
 
 typedef struct EntryKey
@@ -146,6 +148,20 @@ relabel(RowShape *shape, List *labels)
 	}
 }
 
+RowShape *
+key_shape(const Definition *definition, TupleDesc desc)
+{
+	RowShape *key = shape_of_names(desc, definition->key_columns);
+
+	if (key->count != list_length(definition->key_labels))
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+			errmsg("captured table %s has lost a key column", table_sql_name(definition->table)),
+			errhint("Call kproducer.alter_capture() with key_columns, or kproducer.uncapture()."));
+	relabel(key, definition->key_labels);
+	return key;
+}
+
 static TupleDesc
 record_type(const RowShape *shape)
 {
@@ -174,7 +190,7 @@ sent_so_far_of(Oid table)
 }
 
 static CapturedTable *
-describe(Relation relation, const Definition *definition)
+describe(Relation relation, Definition *definition)
 {
 	TupleDesc desc = RelationGetDescr(relation);
 	CapturedTable *table = palloc0(sizeof(CapturedTable));
@@ -182,13 +198,10 @@ describe(Relation relation, const Definition *definition)
 	table->relation = RelationGetRelid(relation);
 	table->definition = definition;
 	table->topic = definition->topic != NULL ? bytes_of_string(definition->topic) : NULL_BYTES;
-	table->key = shape_of_names(desc, definition->key_columns);
-	if (table->key->count != list_length(definition->key_labels))
-		ereport(
-			ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-			errmsg("captured table %s has lost a key column", table_sql_name(definition->table)),
-			errhint("Call kproducer.capture() again, or kproducer.uncapture()."));
-	relabel(table->key, definition->key_labels);
+	table->masks = masks_prepare(definition, relation);
+	table->sends_unchanged = !option_is_true(definition, OPTION_SKIP_UNCHANGED);
+	table->key_is_lost = faults_of(definition->table, FAULT_KEY) != NIL;
+	table->key = key_shape(definition, desc);
 	table->value = shape_of_names(desc, published_names(definition));
 	table->desc = table->value->desc;
 	table->key_record = record_type(table->key);
@@ -283,6 +296,23 @@ check_size(const CapturedTable *table, Image *row)
 		row->defect = psprintf("the row takes %zu bytes, and the limit is %zu", size, MAX_ROW_SIZE);
 }
 
+static void
+mask_image(const CapturedTable *table, Image *row)
+{
+	ListCell *cell;
+
+	foreach (cell, table->masks)
+	{
+		const Mask *mask = lfirst(cell);
+
+		mask_value(mask, &row->values[mask->index], &row->nulls[mask->index]);
+	}
+
+	/* The condition saw the real values, and its error may quote one. */
+	if (row->defect != NULL && condition_defect(table->condition) == NULL)
+		row->defect = "the condition of the capture failed on this row";
+}
+
 Image
 image_of_tuple(const CapturedTable *table, HeapTuple tuple)
 {
@@ -293,6 +323,8 @@ image_of_tuple(const CapturedTable *table, HeapTuple tuple)
 	heap_deform_tuple(tuple, table->desc, image.values, image.nulls);
 	image.published = table->condition == NULL ||
 					  condition_holds(table->condition, image.values, image.nulls, &image.defect);
+	if (unlikely(table->masks != NIL))
+		mask_image(table, &image);
 	if (HeapTupleHasExternal(tuple))
 		check_size(table, &image);
 	return image;
@@ -318,4 +350,13 @@ same_values(const RowShape *a_shape, const Image *a, const RowShape *b_shape, co
 			return false;
 	}
 	return true;
+}
+
+bool
+key_has_null(const CapturedTable *table, const Image *image)
+{
+	for (int i = 0; i < table->key->count; i++)
+		if (image->nulls[table->key->columns[i].index])
+			return true;
+	return false;
 }

@@ -16,6 +16,10 @@ typedef struct SentSoFar
 	CommandId newest_sent; /* the latest command whose change has been sent, if xid is current */
 	TransactionId truncating_xid;
 	CommandId truncating_command;
+
+	/* The commands of transaction moving_xid that have taken an event's row out of a partition. */
+	TransactionId moving_xid;
+	List *moving_commands;
 } SentSoFar;
 
 /* An index that finds the one row that has a key. */
@@ -37,6 +41,9 @@ typedef struct CapturedTable
 	TupleDesc key_record; /* the same two as row types */
 	TupleDesc value_record;
 	RowFilter *condition; /* NULL if there is none */
+	List *masks;		  /* of Mask */
+	bool sends_unchanged; /* an update that changes no published column */
+	bool key_is_lost;	  /* DDL has left the key without its index or its NOT NULL */
 	KeyIndex key_index;
 	SentSoFar *so_far;
 	const void *format_state;
@@ -69,6 +76,11 @@ extern size_t toasted_size(const CapturedTable *table, const Image *row, int ind
 /* Whether two rows, perhaps of different partitions, have the very same values in these shapes. */
 extern bool same_values(const RowShape *a_shape, const Image *a, const RowShape *b_shape,
 						const Image *b);
+
+extern bool key_has_null(const CapturedTable *table, const Image *image);
+
+/* The key's columns, under the names that they have in messages. */
+extern RowShape *key_shape(const Definition *definition, TupleDesc desc);
 
 /* Some columns of a table, by name.  Names that it lacks are left out. */
 extern RowShape *shape_of_names(TupleDesc desc, List *names);

@@ -1,6 +1,7 @@
 """A captured table and its topic, to compare one with the other."""
 
 import json
+import re
 
 from psycopg.types.json import Jsonb
 
@@ -12,10 +13,38 @@ class Captured:
 
     def capture(self, **arguments) -> "Captured":
         """Call kproducer.capture with these named arguments."""
+        return self._call("capture", {"topic": self.topic} | arguments)
+
+    def alter(self, **arguments) -> "Captured":
+        self.topic = arguments.get("topic", self.topic)
+        return self._call("alter_capture", arguments)
+
+    def _call(self, function: str, arguments: dict) -> "Captured":
         values = [Jsonb(v) if isinstance(v, dict) else v for v in arguments.values()]
         named = "".join(f", {name} => %s" for name in arguments)
-        self.db.sql(f"SELECT kproducer.capture(%s, %s{named})", [self.table, self.topic, *values])
+        self.db.sql(f"SELECT kproducer.{function}(%s{named})", [self.table, *values])
         return self
+
+    def status(self) -> tuple[str, str | None]:
+        query = "SELECT state, detail FROM kproducer.captures WHERE tbl = %s::regclass"
+        return self.db.sql(query, [self.table])[0]
+
+    @property
+    def state(self) -> str:
+        return self.status()[0]
+
+    def mend(self, make_topic) -> None:
+        """Do what `detail` says, until the capture is active."""
+        for _ in range(5):
+            state, detail = self.status()
+            if state == "active":
+                return
+            remedy = re.search(r"(SELECT|CALL) kproducer\.\w+\(.*?\)", detail)[0]
+            if "topic => ..." in remedy:
+                self.topic = make_topic()
+                remedy = remedy.replace("...", f"'{self.topic}'")
+            self.db.sql(remedy)
+        raise AssertionError(self.status())
 
     def records(self) -> list:
         self.db.flush()

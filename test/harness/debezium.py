@@ -11,6 +11,7 @@ from .java import QUICK_JVM
 from .process import HOST, free_port, spawn, wait_until
 
 VERSION = "3.7.1.Final"
+APICURIO_VERSION = "2.6.13.Final"
 JSON_CONVERTER = "org.apache.kafka.connect.json.JsonConverter"
 STRING_CONVERTER = "org.apache.kafka.connect.storage.StringConverter"
 
@@ -30,8 +31,40 @@ def debezium_jars() -> Path:
         f"org.apache.kafka:connect-runtime:{DEFAULT_KAFKA}",
         f"org.apache.kafka:connect-json:{DEFAULT_KAFKA}",
         f"org.apache.kafka:connect-transforms:{DEFAULT_KAFKA}",
+        f"io.apicurio:apicurio-registry-utils-converter:{APICURIO_VERSION}",
         "org.slf4j:slf4j-simple:1.7.36",
     )
+
+
+def source_configuration(name: str, host: str, port: int, dbname: str, user: str) -> dict[str, str]:
+    return {
+        "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
+        "plugin.name": "pgoutput",
+        "database.hostname": host,
+        "database.port": str(port),
+        "database.dbname": dbname,
+        "database.user": user,
+        "database.password": "unused",
+        "topic.prefix": name,
+        "slot.name": name,
+        "publication.name": name,
+        "publication.autocreate.mode": "filtered",
+        "schema.exclude.list": "kproducer",
+    }
+
+
+def avro_converters(registry) -> dict[str, str]:
+    """Apicurio's converter, writing Confluent's format with the ids of the registry's own API."""
+    properties = {
+        "": "io.apicurio.registry.utils.converter.AvroConverter",
+        ".apicurio.registry.url": f"http://{HOST}:{registry.port}/apis/registry/v2",
+        ".apicurio.registry.auto-register": "true",
+        ".apicurio.registry.as-confluent": "true",
+        ".apicurio.registry.use-id": "contentId",
+        ".apicurio.registry.headers.enabled": "false",
+    }
+    sides = ("key", "value")
+    return {f"{side}.converter{name}": v for side in sides for name, v in properties.items()}
 
 
 class Debezium:
@@ -89,22 +122,10 @@ class Debezium:
         self, name: str, host: str, port: int, dbname: str, user: str, config: dict[str, str]
     ) -> None:
         """Returns once changes stream. `name` is also the slot, publication and topic prefix."""
-        defaults = {
-            "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
-            "plugin.name": "pgoutput",
-            "database.hostname": host,
-            "database.port": str(port),
-            "database.dbname": dbname,
-            "database.user": user,
-            "database.password": "unused",
-            "topic.prefix": name,
-            "slot.name": name,
-            "publication.name": name,
-            "publication.autocreate.mode": "filtered",
-            "schema.exclude.list": "kproducer",
-            "poll.interval.ms": "20",
-        }
-        settings = defaults | (TUNED_CONNECTOR if self.tuned else {}) | config
+        self.start_source(name, source_configuration(name, host, port, dbname, user) | config)
+
+    def start_source(self, name: str, config: dict[str, str]) -> None:
+        settings = (TUNED_CONNECTOR if self.tuned else {"poll.interval.ms": "20"}) | config
         streaming = self.log.read_text().count("Processing messages")
         self._request("PUT", f"/connectors/{name}/config", settings)
         self._until(

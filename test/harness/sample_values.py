@@ -92,7 +92,7 @@ SAMPLES = {
     "line": ["{1,2,3}"],
     "tsvector": ["a:1 b:2"],
     "pg_lsn": ["0/1"],
-    "hstore": ['a=>"x \\\\ y", b=>NULL'],
+    "hstore": ['a=>"x \\\\ y", b=>NULL', "zebra=>1, ant=>2, é=>3, kk=>4, q=>5, a=>6"],
     "ltree": ["a.b.c"],
     "mood": ["happy"],
     "price": ["12.50"],

@@ -79,7 +79,7 @@ def test_the_remedy_in_a_warning_works(db, captured):
         ((severity, _, hint),) = notices(db, f"ALTER TABLE t {change}")
         assert severity == "WARNING"
         assert t.last_per_key() != t.rows()
-        db.sql(hint.removeprefix("To publish them, ").removesuffix("."))
+        db.sql(hint.removeprefix("To publish the rows, ").removesuffix("."))
         t.assert_agrees()
 
 
@@ -106,8 +106,10 @@ def test_debezium_tells_a_whole_truncation_from_that_of_a_partition(db, captured
 @pytest.mark.parametrize("how", ["", "CONCURRENTLY"])
 def test_a_detached_partition_is_no_longer_captured(db, captured, how):
     t = captured(PARTITIONED)
+    db.sql("INSERT INTO t VALUES (2)")
+    t.news()
     ((severity, *_),) = notices(db, f"ALTER TABLE t DETACH PARTITION low {how}")
-    assert severity == "WARNING"
+    assert (severity, t.state) == ("WARNING", "needs attention")
     assert notices(db, "INSERT INTO low VALUES (1)", "TRUNCATE low", "DROP TABLE low") == []
     assert t.news() == []
 

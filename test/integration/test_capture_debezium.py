@@ -1,5 +1,6 @@
 """The same changes through a real Debezium and through us."""
 
+import io
 import json
 import re
 import threading
@@ -8,11 +9,18 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import fastavro
 import pytest
 
 from harness import Postgres, wait_until
 from harness.capture import Captured
-from harness.debezium import JSON_CONVERTER, STRING_CONVERTER, Debezium
+from harness.debezium import (
+    JSON_CONVERTER,
+    STRING_CONVERTER,
+    Debezium,
+    avro_converters,
+    source_configuration,
+)
 from harness.process import HOST
 from harness.sample_values import SAMPLES, USER_TYPES
 
@@ -47,9 +55,17 @@ class Bench:
         self.stack.callback(self.kafka.delete_topics, name)
         return self.kafka.create_topic(name, PARTITIONS)
 
-    def start(self, config):
+    def configuration(self, config):
+        """Without the headers that name Debezium's own task."""
         address = (HOST, self.db.cluster.port, self.name, "postgres")
-        self.connect.add_connector(self.name, *address, config)
+        return (
+            source_configuration(self.name, *address)
+            | {"extended.headers.enabled": "false"}
+            | config
+        )
+
+    def start(self, config):
+        self.connect.start_source(self.name, self.configuration(config))
 
     def read_both(self, ours, theirs):
         self.db.flush()
@@ -67,107 +83,173 @@ def bench(logical_pg, kafka, connect):
             connect.remove_connector(made.name)
 
 
-def headers(record):
-    return [h for h in record.headers if not h[0].startswith("__debezium.context.")]
-
-
-def alike(schema):
-    """A schema without the two differences that the manual lists."""
-    if isinstance(schema, dict):
-        if schema.get("items", {}).get("name") == "io.debezium.data.Enum":
-            schema["items"]["optional"] = True
-        return {k: alike(v) for k, v in schema.items() if k != "default"}
-    return [alike(v) for v in schema] if isinstance(schema, list) else schema
-
-
 def leaves(tree, path=()):
     """Each scalar with the way to it, so that a failure shows just what differs."""
     if isinstance(tree, dict | list | tuple) and tree:
         for step, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
             yield from leaves(branch, (*path, step))
+    elif isinstance(tree, set):
+        yield from ((path, member) for member in tree)
     else:
         yield path, repr(tree)
 
 
-def comparable(record, topic):
-    """All of a record but times, positions, the version and our `id` header."""
+def without_time_and_place(envelope):
+    """Only the fields that the manual lists, which a trigger cannot know, are left out."""
+    source = envelope["source"]
+    for field in ("version", "sequence", "lsn", "ts_ms", "ts_us", "ts_ns"):
+        source[field] = type(source[field])
+    for field in ("ts_ms", "ts_us", "ts_ns"):
+        envelope[field] = len(str(envelope[field]))
+    if envelope["op"] == "r":
+        source["txId"] = source["snapshot"] = None
+    return envelope
 
-    def unprefixed(data):
-        return data and data.replace(f'"{topic}.'.encode(), b'"')
 
-    # Numbers are kept as they are spelt.
-    value = record.value and json.loads(unprefixed(record.value), parse_float=str)
-    if value:
-        envelope = value.get("payload", value)
-        source = envelope["source"]
-        for field in ("version", "snapshot", "sequence", "lsn", "ts_ms", "ts_us", "ts_ns"):
-            source[field] = type(source[field])
-        for field in ("ts_ms", "ts_us", "ts_ns"):
-            envelope[field] = len(str(envelope[field]))
-        if envelope["op"] == "r":
-            source["txId"] = None
-        value["schema"] = alike(value.get("schema"))
-        value["order"] = [list(part or ()) for part in (envelope, source, envelope["after"])]
-    return unprefixed(record.key), [h for h in headers(record) if h[0] != "id"], value
+def comparable(record, registry):
+    """Everything that a consumer sees, but for our own header `id`."""
+    headers = [header for header in record.headers if header[0] != "id"]
+    value = record.value
+    if value and value[0] == 0:
+        schema = registry.client().get_schema(int.from_bytes(value[1:5])).schema_str
+        body = fastavro.schemaless_reader(io.BytesIO(value[5:]), without_logical_types(schema))
+        value = schema.split('{"name":'), value[:5], without_time_and_place(body)
+    elif value:
+        # The schema and the rows come first, and are compared as bytes.
+        parsed = json.loads(value)
+        spelling = value.partition(b',"source":{"version"')[0].split(b',"')
+        envelope = without_time_and_place(parsed.get("payload", parsed))
+        value = parsed, list(envelope), list(envelope["source"]), set(spelling), len(spelling)
+    return record.key, record.key and record.partition, headers, value
+
+
+def without_logical_types(schema):
+    """Python's dates do not reach as far as PostgreSQL's."""
+    return json.loads(schema.replace('"logicalType"', '"unused"'))
 
 
 COLUMNS = [f"c{n} {sql_type}" for n, sql_type in enumerate(SAMPLES)]
+DEFAULTS = {
+    "boolean": ["true", "(1 > 0)", "random() > 2"],
+    "smallint": ["-1", "NULL"],
+    "integer": ["7", "1 + 2", "length('a')"],
+    "bigint": ["9223372036854775807"],
+    "real": ["1.1"],
+    "double precision": ["1e10", "random() * 0"],
+    "numeric(6,2)": ["1.5", "-200", "abs(1)"],
+    "numeric": ["1.50", "abs(1)"],
+    "text": ["'it''s \"é\" 😀'", "'a' || 'b'", "lower('A')", "''", "current_user"],
+    "varchar(9)": ["'v'", "NULL::varchar(3)"],
+    "char(3)": ["'c'"],
+    "uuid": ["gen_random_uuid()", "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'"],
+    "json": ["'{\"a\":  1}'"],
+    "jsonb": ["'[]'", "jsonb_build_array()"],
+    "date": ["current_date", "'2024-02-29'"],
+    "time": ["localtime", "'12:00:01.5'"],
+    "timestamp": ["now()", "'2024-02-29 12:00'", "(now() AT TIME ZONE 'utc')"],
+    "timestamp(3)": ["current_timestamp(3)"],
+    "timestamptz": ["current_timestamp", "'2024-02-29 12:00+02'", "now() + interval '1 day'"],
+    "timestamptz(3)": ["now()"],
+    "interval": ["'1 day 2 hours'", "make_interval(1)"],
+    "bit": ["B'1'"],
+    "bit(3)": ["B'101'"],
+    "varbit": ["B'110'"],
+    "bytea": ["'x'"],
+    "inet": ["'::1'"],
+    "mood": ["'happy'"],
+    "price": ["1"],
+    "integer[]": ["'{}'"],
+    "citext": ["'x'"],
+}
+DEFAULTED = [f"{kind} DEFAULT {default}" for kind, each in DEFAULTS.items() for default in each]
 TABLES = {
     "samples": f"id int PRIMARY KEY, {', '.join(COLUMNS)}",
     "required": f"id int PRIMARY KEY, {' NOT NULL, '.join(COLUMNS)} NOT NULL",
-    "whole": "id bigint PRIMARY KEY, v text",
+    "defaults": "id serial PRIMARY KEY, d present, "
+    + ", ".join(f"c{n} {column}" for n, column in enumerate(DEFAULTED)),
+    "required_defaults": "id uuid PRIMARY KEY DEFAULT gen_random_uuid(), "
+    + ", ".join(f"c{n} {c} NOT NULL" for n, c in enumerate(DEFAULTED) if "NULL" not in c),
+    "whole": "id bigint PRIMARY KEY GENERATED BY DEFAULT AS IDENTITY, v text",
     "keyless": "v int",
     "keys": """name text, at timestamptz, amount numeric(6, 2), id uuid, n int DEFAULT 5,
                s text NOT NULL DEFAULT 'x', made timestamptz NOT NULL DEFAULT now(),
                PRIMARY KEY (id, name, at, amount)""",
+    "indexed": "a int, b present, c int, CONSTRAINT z UNIQUE (a), CONSTRAINT y UNIQUE (c, b)",
+    "identified": "id int PRIMARY KEY, u int NOT NULL, v text, CONSTRAINT i UNIQUE (id, u)",
+    "chosen": "id int PRIMARY KEY, a int NOT NULL, b text NOT NULL, left_out int",
+    "masked": """id int PRIMARY KEY, stars text, v1 text NOT NULL, v2 varchar(20), cut text,
+                 short varchar(2), bytes bytea""",
+}
+SELECTION = {
+    "message.key.columns": "public.chosen:b,a",
+    "column.exclude.list": r".*\.left_out",
+    "column.mask.with.4.chars": "public.masked.stars",
+    "column.mask.hash.SHA-256.with.salt.Pepper": "public.masked.v1",
+    "column.mask.hash.v2.MD5.with.salt.Pepper": "public.masked.v2",
+    "column.truncate.to.3.chars": "public.masked.(cut|short|bytes)",
 }
 CHANGES = r"""
     UPDATE samples SET id = id + 100 WHERE id = 0; UPDATE samples SET c2 = 1; DELETE FROM required;
+    INSERT INTO defaults (d) SELECT generate_series(1, 9); DELETE FROM defaults WHERE id = 1;
+    INSERT INTO required_defaults DEFAULT VALUES; DELETE FROM required_defaults;
     INSERT INTO whole VALUES (1, 'a'); UPDATE whole SET v = 'b'; UPDATE whole SET id = id + 10;
-    DELETE FROM whole;
+    UPDATE whole SET v = v; DELETE FROM whole;
     INSERT INTO keyless VALUES (1); UPDATE keyless SET v = 2; DELETE FROM keyless;
     INSERT INTO keys SELECT E'é "😀" \\u \x1f\n' || n, now(), n, gen_random_uuid()
                      FROM generate_series(1, 20) n;
-    UPDATE keys SET n = 6; DELETE FROM keys"""
+    UPDATE keys SET n = 6; DELETE FROM keys;
+    INSERT INTO indexed VALUES (1, 2, 3), (4, 5, NULL);
+    INSERT INTO identified VALUES (1, 1, 'a'); UPDATE identified SET v = 'b';
+    UPDATE identified SET u = 2; DELETE FROM identified;
+    INSERT INTO chosen VALUES (1, 2, 'b', 4);
+    INSERT INTO masked VALUES (1, 's', 'é😀', 'é😀', 'é😀cut', 'ab', 'bytes'),
+                              (2, NULL, repeat('x', 70000), NULL, NULL, NULL, NULL);
+    DELETE FROM masked WHERE id = 1"""
 
 
 @pytest.mark.parametrize(
     "options",
     [
-        {},
+        {"key.converter.schemas.enable": "false", "value.converter.schemas.enable": "false"},
+        {"include.unknown.datatypes": "true", "time.precision.mode": "adaptive_time_microseconds"},
         {
-            "key.converter.schemas.enable": "true",
-            "value.converter.schemas.enable": "true",
-            "include.unknown.datatypes": "true",
-            "time.precision.mode": "adaptive_time_microseconds",
-        },
-        {
-            "value.converter.schemas.enable": "true",
             "decimal.handling.mode": "string",
             "time.precision.mode": "connect",
             "binary.handling.mode": "hex",
             "interval.handling.mode": "string",
             "tombstones.on.delete": "false",
+            "skip.messages.without.change": "false",
+            "value.converter.replace.null.with.default": "false",
         },
         {"decimal.handling.mode": "double", "binary.handling.mode": "base64"},
+        {"avro": True},
+        {"avro": True, "time.precision.mode": "connect", "decimal.handling.mode": "double"},
     ],
-    ids=["defaults", "schemas", "strings", "doubles"],
+    ids=["plain", "schemas", "strings", "doubles", "avro", "avro-connect"],
 )
-def test_the_same_records(bench, options):
-    db, ours = bench.db, {}
-    db.sql(USER_TYPES)
+def test_the_same_records(bench, registry, options):
+    """Each table is captured with the connector's own configuration, pasted as it is."""
+    db, ours, options = bench.db, {}, dict(options)
+    converters = {f"{side}.converter": JSON_CONVERTER for side in ("key", "value")}
+    if options.pop("avro", False):
+        converters = avro_converters(registry)
+        db.configure({"schema.registry.url": registry.url})
+        db.configure({"key.serializer": "avro", "value.serializer": "avro"})
+    else:
+        converters["key.converter.replace.null.with.default"] = "false"
+    config = bench.configuration(converters | SELECTION | options)
+    db.sql(f"{USER_TYPES}; CREATE DOMAIN present AS int NOT NULL")
     for table, columns in TABLES.items():
         db.sql(f"CREATE TABLE {table} ({columns})")
         bench.topic(f"{bench.name}.public.{table}")
         ours[table] = Captured(db, bench.kafka, bench.topic(f"{bench.name}.ours.{table}"), table)
     db.sql("""ALTER TABLE whole REPLICA IDENTITY FULL; ALTER TABLE keyless REPLICA IDENTITY FULL;
+              ALTER TABLE identified REPLICA IDENTITY USING INDEX i;
               INSERT INTO whole VALUES (0, 'was there')""")
     for table in ours.values():
-        table.capture(format="debezium", options=options | {"topic.prefix": bench.name})
-    db.sql("CALL kproducer.backfill('whole')")
-    converters = {f"{side}.converter": JSON_CONVERTER for side in ("key", "value")}
-    converters |= {f"{side}.converter.schemas.enable": "false" for side in ("key", "value")}
-    bench.start(converters | options)
+        table.capture(options={"name": bench.name, "config": config})
+    db.sql("CALL kproducer.backfill_all()")
+    bench.start(config)
 
     marks = ", %s" * len(SAMPLES)
     for n in range(max(map(len, SAMPLES.values()))):
@@ -176,17 +258,23 @@ def test_the_same_records(bench, options):
     db.sql(f"INSERT INTO required VALUES (1{marks})", [s[0] for s in SAMPLES.values()])
     db.sql(CHANGES)
 
+    differences = []
     for name, table in ours.items():
-        topics = table.topic, f"{bench.name}.public.{name}"
-        both = bench.read_both(*topics)
-        we, they = ([comparable(r, t) for r in rs] for rs, t in zip(both, topics, strict=True))
-        if name == "keyless" or "key.converter.schemas.enable" in options:
-            # No key places these; or the key holds the topic's name, which differs here.
-            we, they = sorted(we, key=repr), sorted(they, key=repr)
-        else:
-            assert [r.partition for r in both[0]] == [r.partition for r in both[1]]
+        both = bench.read_both(table.topic, f"{bench.name}.public.{name}")
+        we, they = ([comparable(record, registry) for record in records] for records in both)
+        if name == "keyless":
+            we, they = (
+                sorted(
+                    records,
+                    key=lambda r: r[3] and [leaf for leaf in leaves(r) if "op" in leaf[0]] or [],
+                )
+                for records in (we, they)
+            )
         for our, their in zip(we, they, strict=True):
-            assert set(leaves(our)) ^ set(leaves(their)) == set()
+            our, their = set(leaves(our)), set(leaves(their))
+            differences += [(name, "ours", leaf) for leaf in our - their]
+            differences += [(name, "theirs", leaf) for leaf in their - our]
+    assert not differences, "\n".join(sorted({str(d)[:400] for d in differences})[:60])
 
 
 @pytest.mark.parametrize(
@@ -194,7 +282,8 @@ def test_the_same_records(bench, options):
     [
         {},
         {
-            "table.fields.additional.placement": "type:header:kind,n:header,at:header,n:partition",
+            "table.fields.additional.placement": "type:header:kind,n:header,at:header,"
+            "tags:header,n:partition",
             "table.field.event.timestamp": "at",
             "table.field.event.key": "n",
             "table.field.event.payload": "type",
@@ -205,8 +294,9 @@ def test_the_same_records(bench, options):
 )
 def test_the_same_records_as_the_outbox_router(bench, options):
     db, route = bench.db, bench.name.upper()
-    db.sql("""CREATE TABLE t (id uuid PRIMARY KEY, aggregatetype varchar(255), aggregateid text,
-                              type text, payload jsonb, n int, at timestamp)""")
+    db.sql("""CREATE EXTENSION hstore;
+              CREATE TABLE t (id uuid PRIMARY KEY, aggregatetype varchar(255), aggregateid text,
+                              type text, payload jsonb, n int, at timestamp, tags hstore)""")
     ours, theirs = bench.topic(f"outbox.event.{route}"), bench.topic(f"theirs.{route}")
     Captured(db, bench.kafka, None).capture(format="outbox", options=options)
     router = options | {
@@ -220,12 +310,12 @@ def test_the_same_records_as_the_outbox_router(bench, options):
     )
     db.sql(f"""INSERT INTO t SELECT gen_random_uuid(), '{route}', 'clé ' || n,
                    (ARRAY['Made', ' ', NULL])[n % 4], jsonb_build_object('é', nullif(n, 3)),
-                   n % 3, now()
+                   n % 3, now(), 'zebra=>"a b", ant=>NULL, é=>1, kk=>2'
                FROM generate_series(1, 20) n;
                INSERT INTO t VALUES (gen_random_uuid(), '{route}', 'k', NULL, NULL, 0, now());
                UPDATE t SET type = 'x'; DELETE FROM t""")
     we, they = (
-        [(r.key, r.value, r.partition, headers(r), options and r.timestamp) for r in records]
+        [(r.key, r.value, r.partition, r.headers, options and r.timestamp) for r in records]
         for records in bench.read_both(ours, theirs)
     )
     assert len(we) == 21

@@ -1,37 +1,23 @@
-/* kproducer.capture() and kproducer.uncapture(). */
+/* capture(), alter_capture(), uncapture(), their forms for schemas, and the state of a capture. */
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/relation.h"
-#include "catalog/catalog.h"
-#include "catalog/pg_class.h"
-#include "catalog/pg_inherits.h"
+#include "access/xact.h"
+#include "catalog/pg_namespace.h"
+#include "commands/trigger.h"
+#include "funcapi.h"
 #include "miscadmin.h"
-#include "parser/scansup.h"
+#include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "capture/progress.h"
-#include "capture/format.h"
-#include "capture/rows.h"
-#include "capture/triggers.h"
-#include "base/topic_name.h"
-
-enum
-{
-	ARG_TABLE,
-	ARG_TOPIC,
-	ARG_FORMAT,
-	ARG_KEY_COLUMNS,
-	ARG_COLUMNS,
-	ARG_EXCLUDE_COLUMNS,
-	ARG_OPERATIONS,
-	ARG_CONDITION,
-	ARG_OPTIONS,
-	ARG_PRODUCER
-};
+#include "capture/connector.h"
+#include "capture/schemas.h"
+#include "capture/state/review.h"
+#include "capture/state/status.h"
+#include "pg/catalog.h"
 
 static char *
 text_argument(FunctionCallInfo fcinfo, int number)
@@ -39,184 +25,52 @@ text_argument(FunctionCallInfo fcinfo, int number)
 	return PG_ARGISNULL(number) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(number));
 }
 
-static List *
-strings_argument(FunctionCallInfo fcinfo, int number)
+static Names
+names_argument(FunctionCallInfo fcinfo, int number, const char *name)
 {
-	if (!PG_ARGISNULL(number) && array_contains_nulls(PG_GETARG_ARRAYTYPE_P(number)))
+	if (PG_ARGISNULL(number))
+		return (Names){false};
+	if (array_contains_nulls(PG_GETARG_ARRAYTYPE_P(number)))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-				errmsg("null array element not allowed in this context"));
-	return PG_ARGISNULL(number) ? NIL : strings_of_array(PG_GETARG_DATUM(number));
-}
-
-static void
-check_capturable(Relation relation)
-{
-	Form_pg_class form = relation->rd_rel;
-	const char *name = RelationGetRelationName(relation);
-
-	if (form->relkind != RELKIND_RELATION && form->relkind != RELKIND_PARTITIONED_TABLE)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot capture relation \"%s\"", name),
-				errdetail_relkind_not_supported(form->relkind));
-	if (form->relpersistence == RELPERSISTENCE_TEMP)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot capture temporary table \"%s\"", name));
-	if (IsSystemRelation(relation) ||
-		strcmp(get_namespace_name(form->relnamespace), "kproducer") == 0)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot capture internal table \"%s\"", name));
-	if (form->relkind == RELKIND_RELATION && find_inheritance_children(form->oid, NoLock) != NIL)
-		ereport(WARNING, errmsg("tables that inherit from \"%s\" are not captured with it", name),
-				errhint("Capture each of them."));
-}
-
-static bool
-has_column(Relation relation, char *name)
-{
-	return shape_of_names(RelationGetDescr(relation), list_make1(name))->count == 1;
-}
-
-/* A name is taken as it is, or failing that as SQL would take it unquoted. */
-static List *
-column_names(Relation relation, FunctionCallInfo fcinfo, int number)
-{
-	List *given = strings_argument(fcinfo, number);
-	List *names = NIL;
-	ListCell *cell;
-
-	foreach (cell, given)
-	{
-		char *name = lfirst(cell);
-
-		if (!has_column(relation, name))
-			name = downcase_truncate_identifier(name, (int) strlen(name), false);
-		if (!has_column(relation, name))
-			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-					errmsg("table \"%s\" has no stored column \"%s\"",
-						   RelationGetRelationName(relation), (char *) lfirst(cell)));
-		if (string_position(names, name) < 0)
-			names = lappend(names, name);
-	}
-	return names;
-}
-
-static List *
-primary_key_columns(Relation relation)
-{
-	List *indexes = RelationGetIndexList(relation);
-	List *names = NIL;
-	ListCell *cell;
-
-	foreach (cell, indexes)
-	{
-		Form_pg_index index = (Form_pg_index) GETSTRUCT(
-			SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell))));
-
-		for (int i = 0; index->indisprimary && i < index->indnkeyatts; i++)
-			names = lappend(names, get_attname(index->indrelid, index->indkey.values[i], false));
-	}
-	return names;
-}
-
-static bool
-same_strings(List *a, List *b)
-{
-	for (int i = 0; i < list_length(a); i++)
-		if (string_position(b, list_nth(a, i)) != i)
-			return false;
-	return list_length(a) == list_length(b);
-}
-
-static void
-define_key(Definition *definition, Relation relation, FunctionCallInfo fcinfo,
-		   const Definition *previous)
-{
-	List *key = PG_ARGISNULL(ARG_KEY_COLUMNS) ? primary_key_columns(relation)
-											  : column_names(relation, fcinfo, ARG_KEY_COLUMNS);
-	bool unchanged = previous != NULL && same_strings(key, previous->key_columns);
-	ListCell *cell;
-
-	if (key == NIL && PG_ARGISNULL(ARG_KEY_COLUMNS))
-		ereport(NOTICE,
-				errmsg("table %s has no primary key, so its messages have null keys",
-					   table_sql_name(definition->table)),
-				errhint("Pass key_columns to give them one."));
-	foreach (cell, key)
-	{
-		if (string_position(definition->exclude_columns, lfirst(cell)) >= 0)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("cannot exclude key column \"%s\"", (char *) lfirst(cell)),
-					errhint("Pass key_columns to choose another key."));
-		definition_need_column(definition, lfirst(cell));
-	}
-	definition->key_columns = key;
-	definition->key_labels = unchanged ? previous->key_labels : key;
-	if (key != NIL && relation->rd_rel->relkind == RELKIND_RELATION &&
-		!OidIsValid(find_key_index(relation, shape_of_names(RelationGetDescr(relation), key)).oid))
-		ereport(NOTICE,
-				errmsg("no unique index makes the key of table %s identify one row",
-					   table_sql_name(definition->table)),
-				errdetail("The last message for a key is that of the last row to change."));
-}
-
-static void
-define_operations(Definition *definition, FunctionCallInfo fcinfo)
-{
-	List *names = strings_argument(fcinfo, ARG_OPERATIONS);
-
-	if (PG_ARGISNULL(ARG_OPERATIONS))
-		names = definition->format->is_log ? list_make1("insert")
-										   : list_make3("insert", "update", "delete");
-	if (names == NIL)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("operations cannot be empty"),
-				errhint("Call kproducer.uncapture() to send nothing."));
-	definition_set_operations(definition, names);
-
-	const bool *sends = definition->sends;
-
-	if (definition->format->is_log && (sends[OP_UPDATE] || sends[OP_DELETE] || sends[OP_TRUNCATE]))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("format %s sends only inserts", definition->format->name));
-}
-
-static void
-define_columns(Definition *definition, Relation relation, FunctionCallInfo fcinfo)
-{
-	definition->columns = column_names(relation, fcinfo, ARG_COLUMNS);
-	definition->exclude_columns = column_names(relation, fcinfo, ARG_EXCLUDE_COLUMNS);
-	if (definition->columns == NIL && !PG_ARGISNULL(ARG_COLUMNS))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("columns cannot be empty"),
-				errhint("Pass NULL for all columns."));
-	if (definition->format->is_log && !PG_ARGISNULL(ARG_KEY_COLUMNS))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("format %s takes no key_columns", definition->format->name),
-				errhint("Use the option table.field.event.key."));
-}
-
-static void
-define_topic(Definition *definition, bool given)
-{
-	if (definition->topic == NULL && definition->format->is_log)
-		return;
-	if (definition->topic == NULL)
-		definition->topic = default_topic(definition->table);
-
-	const char *problem = topic_name_problem(bytes_of_string(definition->topic));
-
-	if (problem != NULL && !given)
-		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
-				errmsg("\"%s\" cannot be the name of a topic", definition->topic),
-				errdetail_internal("%s", problem), errhint("Pass a topic to kproducer.capture()."));
-	check_topic_name(bytes_of_string(definition->topic));
+				errmsg("%s cannot contain nulls", name));
+	return (Names){true, strings_of_array(PG_GETARG_DATUM(number))};
 }
 
 static Oid
-table_argument(FunctionCallInfo fcinfo)
+first_argument(FunctionCallInfo fcinfo, const char *name)
 {
-	if (PG_ARGISNULL(ARG_TABLE))
-		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("tbl cannot be null"));
-	return PG_GETARG_OID(ARG_TABLE);
+	if (PG_ARGISNULL(0))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s cannot be null", name));
+	PreventCommandIfReadOnly(psprintf("kproducer.%s()", get_func_name(fcinfo->flinfo->fn_oid)));
+	return PG_GETARG_OID(0);
+}
+
+/* capture() and alter_capture() begin with the same arguments, and end with the producer. */
+static Oid
+define_table(FunctionCallInfo fcinfo, bool alters)
+{
+	Oid table = first_argument(fcinfo, "tbl");
+	CaptureArguments arguments = {
+		.topic = text_argument(fcinfo, 1),
+		.format = text_argument(fcinfo, 2),
+		.key_columns = names_argument(fcinfo, 3, "key_columns"),
+		.columns = names_argument(fcinfo, 4, "columns"),
+		.exclude_columns = names_argument(fcinfo, 5, "exclude_columns"),
+		.operations = names_argument(fcinfo, 6, "operations"),
+		.condition = text_argument(fcinfo, 7),
+		.options = PG_ARGISNULL(8) ? NULL : PG_GETARG_JSONB_P(8),
+		.producer = text_argument(fcinfo, PG_NARGS() - 1),
+		.alters = alters,
+	};
+
+	lock_owned_table(table, ShareRowExclusiveLock);
+	capture_table(table, &arguments);
+	if (arguments.options != NULL &&
+		!options_include_table(definition_of_captured(table)->options, table))
+		ereport(WARNING,
+				errmsg("table %s is captured, though the lists in its options leave it out",
+					   table_sql_name(table)));
+	return table;
 }
 
 PG_FUNCTION_INFO_V1(kproducer_capture);
@@ -224,38 +78,19 @@ PG_FUNCTION_INFO_V1(kproducer_capture);
 Datum
 kproducer_capture(PG_FUNCTION_ARGS)
 {
-	Oid table = table_argument(fcinfo);
+	define_table(fcinfo, false);
+	PG_RETURN_VOID();
+}
 
-	PreventCommandIfReadOnly("kproducer.capture()");
-	lock_owned_table(table, ShareRowExclusiveLock);
+PG_FUNCTION_INFO_V1(kproducer_alter_capture);
 
-	Relation relation = relation_open(table, NoLock);
-	const Definition *previous = definition_load(table);
-	const char *format = text_argument(fcinfo, ARG_FORMAT);
-	Definition definition = {
-		.table = table,
-		.trigger_name = previous != NULL ? previous->trigger_name : choose_trigger_name(relation),
-		.producer = pstrdup(producer_by_name(text_argument(fcinfo, ARG_PRODUCER), false)->name),
-		.topic = text_argument(fcinfo, ARG_TOPIC),
-		.format = format != NULL ? format_by_name(format) : &row_format,
-	};
+Datum
+kproducer_alter_capture(PG_FUNCTION_ARGS)
+{
+	Oid table = define_table(fcinfo, true);
 
-	check_capturable(relation);
-	define_operations(&definition, fcinfo);
-	define_columns(&definition, relation, fcinfo);
-	if (!definition.format->is_log)
-		define_key(&definition, relation, fcinfo, previous);
-	if (!PG_ARGISNULL(ARG_CONDITION))
-		condition_define(&definition, relation, text_argument(fcinfo, ARG_CONDITION));
-	options_define(&definition, PG_ARGISNULL(ARG_OPTIONS) ? NULL : PG_GETARG_JSONB_P(ARG_OPTIONS));
-	if (definition.format->define != NULL)
-		definition.format->define(&definition, relation);
-	define_topic(&definition, !PG_ARGISNULL(ARG_TOPIC));
-	relation_close(relation, NoLock);
-
-	definition_store(&definition);
-	create_triggers(&definition);
-	progress_forget(table);
+	if (!PG_ARGISNULL(9) && PG_GETARG_BOOL(9))
+		faults_clear(table, FAULT_STALE_KEYS);
 	PG_RETURN_VOID();
 }
 
@@ -264,14 +99,112 @@ PG_FUNCTION_INFO_V1(kproducer_uncapture);
 Datum
 kproducer_uncapture(PG_FUNCTION_ARGS)
 {
-	Oid table = table_argument(fcinfo);
+	Oid table = first_argument(fcinfo, "tbl");
 
-	PreventCommandIfReadOnly("kproducer.uncapture()");
 	lock_owned_table(table, AccessExclusiveLock);
-
-	const Definition *definition = definition_of_captured(table);
-
-	drop_triggers(definition);
-	definition_delete(table);
+	definition_lock(table);
+	if (!exclude_from_schema(table) || definition_load(table) != NULL)
+		end_capture(definition_of_captured(table));
 	PG_RETURN_VOID();
+}
+
+static Oid
+owned_schema(FunctionCallInfo fcinfo)
+{
+	Oid schema = first_argument(fcinfo, "schema");
+	HeapTuple tuple = SearchSysCacheCopy1(NAMESPACEOID, ObjectIdGetDatum(schema));
+
+	if (tuple == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_SCHEMA),
+				errmsg("schema with OID %u does not exist", schema));
+	if (!has_privs_of_role(GetUserId(), ((Form_pg_namespace) GETSTRUCT(tuple))->nspowner))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_SCHEMA, get_namespace_name(schema));
+	return schema;
+}
+
+PG_FUNCTION_INFO_V1(kproducer_capture_schema);
+
+Datum
+kproducer_capture_schema(PG_FUNCTION_ARGS)
+{
+	Oid schema = owned_schema(fcinfo);
+	const char *name = get_namespace_name(schema);
+	CaptureArguments arguments = {.format = text_argument(fcinfo, 2),
+								  .options = PG_ARGISNULL(3) ? NULL : PG_GETARG_JSONB_P(3),
+								  .producer = text_argument(fcinfo, 4)};
+
+	if (matches_any("pg_.*, information_schema, " EXTENSION_NAME, name))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot capture internal schema \"%s\"", name));
+	capture_schema(schema, names_argument(fcinfo, 1, "exclude"), &arguments);
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(kproducer_uncapture_schema);
+
+Datum
+kproducer_uncapture_schema(PG_FUNCTION_ARGS)
+{
+	uncapture_schema(owned_schema(fcinfo));
+	PG_RETURN_VOID();
+}
+
+PG_FUNCTION_INFO_V1(kproducer_capture_state);
+
+/* No row if the table is not captured any more. */
+Datum
+kproducer_capture_state(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	const Definition *definition =
+		class_row(PG_GETARG_OID(0)) != NULL ? definition_load(PG_GETARG_OID(0)) : NULL;
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (definition == NULL)
+		return (Datum) 0;
+
+	CaptureStatus status = capture_status(definition);
+	Datum values[] = {CStringGetTextDatum(status.state),
+					  CStringGetTextDatum(status.detail != NULL ? status.detail : "")};
+
+	tuplestore_putvalues(result->setResult, result->setDesc, values,
+						 (bool[]){false, status.detail == NULL});
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(kproducer_uncaptured_tables);
+
+Datum
+kproducer_uncaptured_tables(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	List *tables = uncaptured_tables(PG_GETARG_OID(0));
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	foreach (cell, tables)
+		tuplestore_putvalues(result->setResult, result->setDesc,
+							 (Datum[]){ObjectIdGetDatum(lfirst_oid(cell))}, (bool[]){false});
+	return (Datum) 0;
+}
+
+PG_FUNCTION_INFO_V1(kproducer_capture_restored);
+
+/* A parallel restore may load a definition after all the DDL of its table. */
+Datum
+kproducer_capture_restored(PG_FUNCTION_ARGS)
+{
+	TriggerData *data = (TriggerData *) fcinfo->context;
+	bool isnull;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) ||
+		RelationGetRelid(data->tg_relation) != extension_relation("capture_definition"))
+		elog(ERROR, "not called as the trigger of kproducer.capture_definition");
+
+	/* This makes the row that fired us visible. */
+	CommandCounterIncrement();
+	review_capture(DatumGetObjectId(heap_getattr(data->tg_trigtuple, 1,
+												 RelationGetDescr(data->tg_relation), &isnull)),
+				   (Scope){InvalidOid});
+	return PointerGetDatum(NULL);
 }

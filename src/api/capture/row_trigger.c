@@ -1,15 +1,19 @@
 /* The function that a capture's triggers call. */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/xact.h"
 #include "catalog/pg_class.h"
 #include "commands/trigger.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "capture/format.h"
 #include "capture/nesting.h"
 #include "capture/rows.h"
+#include "capture/state/review.h"
+#include "capture/state/unsent.h"
 #include "capture/triggers.h"
 
 static bool
@@ -60,22 +64,61 @@ publish_truncation(const CapturedTable *table, Relation relation)
 	if (definition->format->is_log || truncation_is_reported(table->so_far))
 		return;
 	if (!definition->sends[OP_TRUNCATE])
-		ereport(WARNING,
-				errmsg("TRUNCATE of captured table %s sends no messages",
-					   table_sql_name(definition->table)),
-				errdetail("Consumers of topic \"%s\" still have its rows.", definition->topic),
-				errhint("Roll back, then use DELETE, or add 'truncate' to the operations of "
-						"kproducer.capture()."));
+	{
+		if (!table_has_rows(table->relation))
+			return;
+		report_removed_rows(definition, "TRUNCATE removed rows with no messages, since the "
+										"capture's operations lack truncate.");
+	}
 	else if (definition->format->has_truncate_event && table->relation == definition->table)
 		send_event(table, (Event){OP_TRUNCATE});
 	else
 	{
 		if (relation->rd_rel->relkind == RELKIND_RELATION)
-			send_every_row(table, relation, OP_DELETE);
+			send_every_row(table, relation, OP_DELETE, NULL);
+		else if (OidIsValid(find_foreign(definition, table->relation)))
+			report_removed_rows(
+				definition, "TRUNCATE removed the rows of a foreign partition with no messages.");
 		return;
 	}
 	table->so_far->truncating_xid = GetCurrentTransactionId();
 	table->so_far->truncating_command = GetCurrentCommandId(true);
+}
+
+/*
+ * An update that moves a row to another partition fires a delete trigger, and then an insert
+ * trigger for the same command.  That insert is no new event.  Returns whether this change is one.
+ */
+static bool
+is_new_event(SentSoFar *so_far, TriggerData *data)
+{
+	HeapTupleHeader row = data->tg_trigtuple->t_data;
+	bool is_insert = TRIGGER_FIRED_BY_INSERT(data->tg_event);
+
+	if (likely(is_insert && so_far->moving_commands == NIL) ||
+		data->tg_relation->rd_tableam != GetHeapamTableAmRoutine())
+		return is_insert;
+	if (so_far->moving_xid != GetTopTransactionId())
+	{
+		list_free(so_far->moving_commands);
+		so_far->moving_commands = NIL;
+		so_far->moving_xid = GetTopTransactionId();
+	}
+	if (is_insert && list_member_int(so_far->moving_commands, (int) HeapTupleHeaderGetCmin(row)))
+	{
+		so_far->moving_commands =
+			list_delete_int(so_far->moving_commands, (int) HeapTupleHeaderGetCmin(row));
+		return false;
+	}
+	if (!is_insert && HeapTupleHeaderIndicatesMovedPartitions(row))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+		so_far->moving_commands =
+			lappend_int(so_far->moving_commands, (int) HeapTupleHeaderGetCmax(row));
+		MemoryContextSwitchTo(caller);
+	}
+	return is_insert;
 }
 
 /* Anyone may name this function in a trigger; only the ones that capture() makes can work. */
@@ -105,7 +148,9 @@ kproducer_capture_trigger(PG_FUNCTION_ARGS)
 
 	if (table == NULL)
 		warn_of_stray_trigger(data);
-	else if (is_being_restored(table))
+	else if (is_being_restored(table) ||
+			 (table->definition->format->is_log && !TRIGGER_FIRED_BY_TRUNCATE(data->tg_event) &&
+			  !is_new_event(table->so_far, data)))
 		return PointerGetDatum(NULL);
 	else if (TRIGGER_FIRED_BY_TRUNCATE(data->tg_event))
 		publish_truncation(table, relation);

@@ -1,63 +1,20 @@
-/* Debezium's keys, envelopes and tombstones, as Kafka Connect's JSON converter writes them. */
+/* Debezium's keys, envelopes and tombstones, as Kafka Connect's converters write them. */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "catalog/pg_type.h"
-#include "mb/pg_wchar.h"
-#include "utils/builtins.h"
-#include "utils/json.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "capture/formats/debezium_struct.h"
-#include "capture/formats/debezium_time.h"
+#include "capture/formats/debezium.h"
+#include "capture/formats/debezium_avro.h"
+#include "pg/unix_time.h"
+#include "send/topic_info.h"
 #include "serialize/buffer.h"
 #include "serialize/headers.h"
 #include "serialize/text.h"
-
-static const Option options[] = {
-	{"topic.prefix"},
-	{"schemas.enable", "false", BOOLEAN_CHOICES},
-	{"key.converter.schemas.enable", NULL, BOOLEAN_CHOICES},
-	{"value.converter.schemas.enable", NULL, BOOLEAN_CHOICES},
-	{"tombstones.on.delete", "true", BOOLEAN_CHOICES},
-	DEBEZIUM_TYPE_OPTIONS,
-	{NULL},
-};
-
-/* The schema of the envelope's fields that follow `after`. */
-static const char envelope_schema[] =
-	"{'type':'struct','fields':["
-	"{'type':'string','optional':false,'field':'version'},"
-	"{'type':'string','optional':false,'field':'connector'},"
-	"{'type':'string','optional':false,'field':'name'},"
-	"{'type':'int64','optional':false,'field':'ts_ms'},"
-	"{'type':'string','optional':true,'name':'io.debezium.data.Enum','version':1,'parameters':"
-	"{'allowed':'true,first,first_in_data_collection,last_in_data_collection,last,false,"
-	"incremental'},'default':'false','field':'snapshot'},"
-	"{'type':'string','optional':false,'field':'db'},"
-	"{'type':'string','optional':true,'field':'sequence'},"
-	"{'type':'int64','optional':true,'field':'ts_us'},"
-	"{'type':'int64','optional':true,'field':'ts_ns'},"
-	"{'type':'string','optional':false,'field':'schema'},"
-	"{'type':'string','optional':false,'field':'table'},"
-	"{'type':'int64','optional':true,'field':'txId'},"
-	"{'type':'int64','optional':true,'field':'lsn'},"
-	"{'type':'int64','optional':true,'field':'xmin'},"
-	"{'type':'string','optional':true,'field':'origin'},"
-	"{'type':'int64','optional':true,'field':'origin_lsn'}],"
-	"'optional':false,'name':'io.debezium.connector.postgresql.Source','version':1,"
-	"'field':'source'},"
-	"{'type':'struct','fields':["
-	"{'type':'string','optional':false,'field':'id'},"
-	"{'type':'int64','optional':false,'field':'total_order'},"
-	"{'type':'int64','optional':false,'field':'data_collection_order'}],"
-	"'optional':true,'name':'event.block','version':1,'field':'transaction'},"
-	"{'type':'string','optional':false,'field':'op'},"
-	"{'type':'int64','optional':true,'field':'ts_ms'},"
-	"{'type':'int64','optional':true,'field':'ts_us'},"
-	"{'type':'int64','optional':true,'field':'ts_ns'}";
 
 static const char op_letters[] = {[OP_INSERT] = 'c',
 								  [OP_UPDATE] = 'u',
@@ -65,8 +22,23 @@ static const char op_letters[] = {[OP_INSERT] = 'c',
 								  [OP_TRUNCATE] = 't',
 								  [OP_BACKFILL] = 'r'};
 
+/* Made when the topic's serializer first asks for Avro. */
+typedef struct AvroEnvelope
+{
+	Schema *key_schema;
+	Schema *value_schema;
+	const AvroStruct *key;
+	const AvroStruct *row;
+	StringInfoData source_opening; /* the constant parts of `source` */
+	StringInfoData source_database;
+	StringInfoData source_table;
+} AvroEnvelope;
+
 typedef struct Envelope
 {
+	const char *key_schema;
+	AvroEnvelope *avro;
+	RowShape *identity; /* under REPLICA IDENTITY USING INDEX */
 	Struct key;
 	Struct row;
 	bool full_identity;
@@ -78,48 +50,18 @@ typedef struct Envelope
 	Bytes source_table;
 } Envelope;
 
-static char *
-quoted(const char *string)
+static Bytes
+opening_with_schema(const char *schema)
 {
 	StringInfo json = makeStringInfo();
 
-	escape_json(json, string);
-	return json->data;
+	appendStringInfo(json, "{\"schema\":%s,\"payload\":", schema);
+	respell_like_jackson(json, 0);
+	return buffer_since(json, 0);
 }
 
-static bool
-wants_schema(const Definition *definition, const char *option)
-{
-	return option_is_true(definition,
-						  option_text(definition, option) != NULL ? option : "schemas.enable");
-}
-
-static Bytes
-key_opening(const Envelope *envelope, const char *name)
-{
-	return bytes_of_string(psprintf("{\"schema\":{\"type\":\"struct\",\"fields\":[%s],\"optional\":"
-									"false,\"name\":%s},\"payload\":",
-									envelope->key.schema_fields, quoted(psprintf("%s.Key", name))));
-}
-
-static Bytes
-value_opening(const Envelope *envelope, const char *name)
-{
-	char *row = psprintf("{\"type\":\"struct\",\"fields\":[%s],\"optional\":true,\"name\":%s",
-						 envelope->row.schema_fields, quoted(psprintf("%s.Value", name)));
-	char *rest = pstrdup(envelope_schema);
-
-	for (char *quote = rest; (quote = strchr(quote, '\'')) != NULL;)
-		*quote = '"';
-	return bytes_of_string(
-		psprintf("{\"schema\":{\"type\":\"struct\",\"fields\":[%s,\"field\":\"before\"},"
-				 "%s,\"field\":\"after\"},%s],\"optional\":false,\"name\":%s,\"version\":2},"
-				 "\"payload\":",
-				 row, row, rest, quoted(psprintf("%s.Envelope", name))));
-}
-
-static const void *
-prepare(const CapturedTable *table, Relation relation)
+const void *
+prepare_envelope(const CapturedTable *table, Relation relation)
 {
 	const Definition *definition = table->definition;
 	const char *prefix = option_text(definition, "topic.prefix");
@@ -130,20 +72,23 @@ prepare(const CapturedTable *table, Relation relation)
 	envelope->row = row_struct(table, relation);
 	envelope->full_identity = has_full_identity(table, relation);
 	envelope->tombstones = option_is_true(definition, "tombstones.on.delete");
-	if (wants_schema(definition, "key.converter.schemas.enable"))
-		envelope->key_opening = key_opening(envelope, definition->topic);
-	if (wants_schema(definition, "value.converter.schemas.enable"))
-		envelope->value_opening = value_opening(envelope, definition->topic);
+	envelope->identity = identity_columns(table, relation);
+	envelope->key_schema = definition->key_schema != NULL ? definition->key_schema
+														  : psprintf("%s}", envelope->key.schema);
+	if (debezium_wants_schema(definition, true))
+		envelope->key_opening = opening_with_schema(envelope->key_schema);
+	if (debezium_wants_schema(definition, false))
+		envelope->value_opening = opening_with_schema(envelope_schema(definition, &envelope->row));
 	envelope->source_opening =
 		bytes_of_string(psprintf(",\"source\":{\"version\":\"" KPRODUCER_VERSION
 								 "\",\"connector\":\"postgresql\",\"name\":%s,\"ts_ms\":",
-								 quoted(prefix != NULL ? prefix : database)));
+								 json_quoted(prefix != NULL ? prefix : database)));
 	envelope->source_database =
-		bytes_of_string(psprintf(",\"db\":%s,\"sequence\":\"[null,\\\"", quoted(database)));
-	envelope->source_table =
-		bytes_of_string(psprintf("000,\"schema\":%s,\"table\":%s,\"txId\":",
-								 quoted(get_namespace_name(get_rel_namespace(definition->table))),
-								 quoted(get_rel_name(definition->table))));
+		bytes_of_string(psprintf(",\"db\":%s,\"sequence\":\"[null,\\\"", json_quoted(database)));
+	envelope->source_table = bytes_of_string(
+		psprintf("000,\"schema\":%s,\"table\":%s,\"txId\":",
+				 json_quoted(get_namespace_name(get_rel_namespace(definition->table))),
+				 json_quoted(get_rel_name(definition->table))));
 	return envelope;
 }
 
@@ -152,43 +97,6 @@ put(StringInfo out, Bytes bytes)
 {
 	if (bytes.len > 0)
 		buffer_put(out, bytes.data, bytes.len);
-}
-
-/*
- * A key must equal Debezium's to the byte.  Its JSON library, Jackson, writes \u escapes in
- * capitals, and writes characters above U+FFFF as two escapes.
- */
-static void
-respell_like_jackson(StringInfo json, int start)
-{
-	bool utf8 = GetDatabaseEncoding() == PG_UTF8;
-	int first = start;
-
-	while (first < json->len && json->data[first] != '\\' && (uint8) json->data[first] < 0xf0)
-		first++;
-	if (first == json->len)
-		return;
-
-	char *rest = pnstrdup(json->data + first, json->len - first);
-
-	json->len = first;
-	while (*rest != '\0')
-	{
-		int len = *rest == '\\' ? (rest[1] == 'u' ? 6 : 2) : pg_mblen(rest);
-
-		if (*rest == '\\' && rest[1] == 'u')
-			rest[5] = (char) pg_ascii_toupper(rest[5]);
-		if (utf8 && len == 4)
-		{
-			pg_wchar offset = utf8_to_unicode((unsigned char *) rest) - 0x10000;
-
-			appendStringInfo(json, "\\u%04X\\u%04X", 0xd800 | offset >> 10,
-							 0xdc00 | (offset & 0x3ff));
-		}
-		else
-			buffer_put(json, rest, len);
-		rest += len;
-	}
 }
 
 static TypedValue
@@ -201,25 +109,25 @@ make_key(const Envelope *envelope, const Image *row, SendRequest *request)
 	write_struct(&json, &envelope->key, row, false, request);
 	if (envelope->key_opening.len > 0)
 		buffer_put_char(&json, '}');
-	respell_like_jackson(&json, VARHDRSZ);
+	respell_like_jackson(&json, VARHDRSZ + envelope->key_opening.len);
 	return end_value(&json, JSONOID);
 }
 
 /* A trigger knows neither the time nor the place of the commit, so it gives those of the change. */
+static XLogRecPtr
+wal_position(void)
+{
+	return XLogRecPtrIsInvalid(XactLastRecEnd) ? GetXLogInsertRecPtr() : XactLastRecEnd;
+}
+
 static void
 write_source_and_op(StringInfo out, const Envelope *envelope, Operation operation)
 {
 	char now[MAXINT8LEN + 1];
 	char position[MAXINT8LEN + 1];
-	XLogRecPtr written =
-		XLogRecPtrIsInvalid(XactLastRecEnd) ? GetXLogInsertRecPtr() : XactLastRecEnd;
-	int64 micros;
-
-	epoch_micros(GetCurrentTimestamp(), &micros);
-
-	Bytes us = {now, pg_lltoa(micros, now)};
+	Bytes us = {now, pg_lltoa(unix_now_us(), now)};
 	Bytes ms = {now, us.len - 3};
-	Bytes lsn = {position, pg_ulltoa_n(written, position)};
+	Bytes lsn = {position, pg_ulltoa_n(wal_position(), position)};
 
 	put(out, envelope->source_opening);
 	put(out, ms);
@@ -249,19 +157,32 @@ write_source_and_op(StringInfo out, const Envelope *envelope, Operation operatio
 	buffer_put_literal(out, "000}");
 }
 
+/* The WAL has an update's old row only if the replica identity is FULL, or has changed. */
+static const Image *
+row_before(const Envelope *envelope, const Event *event)
+{
+	const RowShape *identity = envelope->identity;
+
+	if (event->before == NULL || event->before->defect != NULL)
+		return NULL;
+	if (event->operation == OP_DELETE || envelope->full_identity ||
+		(identity != NULL && !same_values(identity, event->before, identity, event->after)))
+		return event->before;
+	return NULL;
+}
+
 static TypedValue
 make_value(const Envelope *envelope, const Event *event, SendRequest *request)
 {
-	bool has_before = event->before != NULL && event->before->defect == NULL &&
-					  (event->operation == OP_DELETE || envelope->full_identity);
 	StringInfoData json;
 
 	begin_value(&json);
 	put(&json, envelope->value_opening);
 	buffer_put_literal(&json, "{\"before\":");
-	write_struct(&json, &envelope->row, has_before ? event->before : NULL, true, request);
+	write_struct(&json, &envelope->row, row_before(envelope, event), true, request);
 	buffer_put_literal(&json, ",\"after\":");
 	write_struct(&json, &envelope->row, event->after, false, request);
+	respell_like_jackson(&json, VARHDRSZ + envelope->value_opening.len);
 	write_source_and_op(&json, envelope, event->operation);
 	if (envelope->value_opening.len > 0)
 		buffer_put_char(&json, '}');
@@ -280,57 +201,150 @@ add_other_key(const Envelope *envelope, const Event *event, SendRequest *request
 }
 
 static void
+put_avro_text(StringInfo out, const char *text)
+{
+	buffer_put_sized(out, header_text(bytes_of_string(text)));
+}
+
+static const AvroEnvelope *
+avro_envelope(const CapturedTable *table)
+{
+	Envelope *envelope = (Envelope *) table->format_state;
+
+	if (likely(envelope->avro != NULL))
+		return envelope->avro;
+
+	const Definition *definition = table->definition;
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(envelope));
+	const char *prefix = option_text(definition, "topic.prefix");
+	AvroEnvelope *avro = palloc(sizeof(AvroEnvelope));
+
+	avro->key_schema = avro_schema_of(envelope->key_schema);
+	avro->value_schema = avro_schema_of(envelope_schema(definition, &envelope->row));
+	avro->key = avro_struct_prepare(&envelope->key, envelope->key_schema);
+	avro->row = avro_struct_prepare(&envelope->row, psprintf("%s}", envelope->row.schema));
+	initStringInfo(&avro->source_opening);
+	put_avro_text(&avro->source_opening, KPRODUCER_VERSION);
+	put_avro_text(&avro->source_opening, "postgresql");
+	put_avro_text(&avro->source_opening, prefix != NULL ? prefix : current_database_name());
+	initStringInfo(&avro->source_database);
+	put_avro_text(&avro->source_database, current_database_name());
+	initStringInfo(&avro->source_table);
+	put_avro_text(&avro->source_table, get_namespace_name(get_rel_namespace(definition->table)));
+	put_avro_text(&avro->source_table, get_rel_name(definition->table));
+	MemoryContextSwitchTo(caller);
+	return envelope->avro = avro;
+}
+
+static TypedValue
+end_avro(StringInfo out, Schema *schema)
+{
+	TypedValue value = end_value(out, BYTEAOID);
+
+	value.schema = schema;
+	return value;
+}
+
+static TypedValue
+make_avro_key(const AvroEnvelope *avro, const Image *row, SendRequest *request)
+{
+	StringInfoData out;
+
+	begin_value(&out);
+	write_avro_struct(&out, avro->key, row, false, request);
+	return end_avro(&out, avro->key_schema);
+}
+
+/* An optional field without a default is a union of null and then its type. */
+#define AVRO_NULL "\0"
+#define AVRO_PRESENT "\2"
+
+static inline void
+put_optional_long(StringInfo out, int64 number)
+{
+	buffer_put_literal(out, AVRO_PRESENT);
+	buffer_put_zigzag(out, number);
+}
+
+static void
+put_optional_row(StringInfo out, const AvroEnvelope *avro, const Image *row, bool is_before,
+				 SendRequest *request)
+{
+	buffer_put(out, row != NULL ? AVRO_PRESENT : AVRO_NULL, 1);
+	if (row != NULL)
+		write_avro_struct(out, avro->row, row, is_before, request);
+}
+
+/* The fields are those of write_source_and_op(). */
+static TypedValue
+make_avro_value(const Envelope *envelope, const AvroEnvelope *avro, const Event *event,
+				SendRequest *request)
+{
+	int64 us = unix_now_us();
+	XLogRecPtr lsn = wal_position();
+	StringInfoData out;
+
+	begin_value(&out);
+	put_optional_row(&out, avro, row_before(envelope, event), true, request);
+	put_optional_row(&out, avro, event->after, false, request);
+	buffer_put(&out, avro->source_opening.data, avro->source_opening.len);
+	buffer_put_zigzag(&out, us / 1000);
+	buffer_put_char(&out, 0); /* `snapshot` has a default, so its type comes first */
+	buffer_put_sized(&out,
+					 bytes_of_string(event->operation == OP_BACKFILL ? "incremental" : "false"));
+	buffer_put(&out, avro->source_database.data, avro->source_database.len);
+	buffer_put_literal(&out, AVRO_PRESENT);
+
+	int sequence = buffer_open_prefix(&out);
+
+	buffer_put_literal(&out, "[null,\"");
+	write_integer(&out, (int64) lsn);
+	buffer_put_literal(&out, "\"]");
+	buffer_close_prefix(&out, sequence, zigzag(out.len - sequence));
+	put_optional_long(&out, us);
+	put_optional_long(&out, us * 1000);
+	buffer_put(&out, avro->source_table.data, avro->source_table.len);
+	put_optional_long(&out, GetTopTransactionId());
+	put_optional_long(&out, (int64) lsn);
+	buffer_put_literal(&out, AVRO_NULL AVRO_NULL AVRO_NULL AVRO_NULL);
+	buffer_put_sized(&out, (Bytes){&op_letters[event->operation], 1});
+	put_optional_long(&out, us / 1000);
+	put_optional_long(&out, us);
+	put_optional_long(&out, us * 1000);
+	return end_avro(&out, avro->value_schema);
+}
+
+/* Whether to write Avro for this serializer.  It has the request held if neither will do. */
+static inline bool
+takes_avro(const CapturedTable *table, SerializerKind kind, SendRequest *request)
+{
+	if (likely(!is_registry_format(kind)))
+		return false;
+	hold_request(request, serializer_problem(table->definition, kind));
+	return kind == SERIALIZER_AVRO && table->definition->first_name != NULL;
+}
+
+void
 send_envelope(const CapturedTable *table, const Event *event)
 {
 	const Envelope *envelope = table->format_state;
+	const Image *row = event_row(event);
 	SendRequest request = begin_request(table, event);
+	const TopicInfo *topic = find_topic_info(request.producer, table->topic);
+	bool avro_key = topic != NULL && takes_avro(table, topic->key.kind, &request);
+	bool avro_value = topic != NULL && takes_avro(table, topic->value.kind, &request);
 
-	if (envelope->key.count > 0 && event_row(event) != NULL)
-		request.key = make_key(envelope, event_row(event), &request);
+	if (envelope->key.count > 0 && row != NULL)
+		request.key = avro_key ? make_avro_key(avro_envelope(table), row, &request)
+							   : make_key(envelope, row, &request);
 	if (event->other_key != NULL)
 		add_other_key(envelope, event, &request);
 
 	SendRequest tombstone = request;
 
-	request.value = make_value(envelope, event, &request);
+	request.value = avro_value ? make_avro_value(envelope, avro_envelope(table), event, &request)
+							   : make_value(envelope, event, &request);
 	send_message(&request);
 	if (event->operation == OP_DELETE && envelope->tombstones)
 		send_message(&tombstone);
 }
-
-static void
-check_column(const Definition *definition, Form_pg_attribute column)
-{
-	if (debezium_type(definition, sql_type(column->atttypid), column->atttypmod)->encoding ==
-		AS_NOTHING)
-		ereport(WARNING,
-				errmsg("column \"%s\" is left out, since format debezium does not know type %s",
-					   NameStr(column->attname), format_type_be(column->atttypid)),
-				errhint("Set the option include.unknown.datatypes to send its text as bytes."));
-}
-
-static void
-define(Definition *definition, Relation relation)
-{
-	const char *prefix = option_text(definition, "topic.prefix");
-
-	if (definition->topic == NULL && prefix != NULL)
-		definition->topic = psprintf("%s.%s", prefix, default_topic(definition->table));
-	for (int i = 0; i < RelationGetNumberOfAttributes(relation); i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(relation), i);
-
-		if (is_stored_column(column) && definition_publishes(definition, NameStr(column->attname)))
-			check_column(definition, column);
-	}
-}
-
-const Format debezium_format = {
-	.name = "debezium",
-	.options = options,
-	.has_truncate_event = true,
-	.define = define,
-	.check_column = check_column,
-	.prepare = prepare,
-	.send = send_envelope,
-};

@@ -262,10 +262,11 @@ array_type(const DebeziumType *element)
 	if (element->encoding == AS_NOTHING)
 		return *element;
 
-	DebeziumType type = described(AS_ARRAY,
-								  psprintf(TYPE("array") ",\"items\":{%s,\"optional\":true%s}",
-										   element->schema_type, element->schema_detail),
-								  "", "[]");
+	DebeziumType type = described(
+		AS_ARRAY,
+		psprintf(TYPE("array") ",\"items\":{%s,\"optional\":%s%s}", element->schema_type,
+				 type_is_enum(element->sql->base) ? "false" : "true", element->schema_detail),
+		"", "[]");
 
 	type.element = element;
 	return type;

@@ -3,6 +3,7 @@
 #define CAPTURE_FORMATS_DEBEZIUM_TYPES_H
 
 #include "lib/stringinfo.h"
+#include "utils/relcache.h"
 
 #include "capture/options.h"
 #include "serialize/types.h"
@@ -72,7 +73,21 @@ extern const DebeziumType *debezium_type(const Definition *definition, const Sql
 /* Appends JSON.  A value that the encoding cannot hold is written as null, and gives false. */
 extern bool write_debezium_value(StringInfo out, const DebeziumType *type, Datum value);
 
+/* For the encodings from AS_DAYS to AS_TIMESTAMP_MICROS, AS_INTERVAL_MICROS and AS_OID. */
+extern bool debezium_count(Encoding encoding, Datum value, int64 *count);
+
+/* For AS_ZONED_TIME, AS_ZONED_TIMESTAMP and AS_INTERVAL_STRING.  It writes no quotes. */
+extern void write_debezium_time(StringInfo out, const DebeziumType *type, Datum value);
+
+/* The JSON of the default that Debezium puts in this column's schema, or NULL: debezium_default.c
+ */
+extern const char *debezium_default(Relation relation, int index, const DebeziumType *type);
+
+/* Rewrites the JSON from `start` on with the escapes that Debezium uses. */
+extern void respell_like_jackson(StringInfo json, int start);
+
 extern void write_debezium_binary(StringInfo out, Bytes bytes, bool hex);
+extern void write_debezium_hstore(StringInfo out, const SqlType *type, Datum value);
 extern void write_java_double(StringInfo out, double value);
 
 extern DebeziumType debezium_geometry_type(Oid oid);

@@ -162,28 +162,6 @@ write_bits(StringInfo out, const VarBit *bits)
 	write_debezium_binary(out, (Bytes){bytes, len}, false);
 }
 
-/* A string that holds a JSON object with no spaces. */
-static void
-write_hstore(StringInfo out, const SqlType *type, Datum value)
-{
-	StringInfo json = makeStringInfo();
-	bool quoted = false;
-	int len = 0;
-
-	write_json(json, type, value);
-	for (int i = 0; i < json->len; i++)
-	{
-		char c = json->data[i];
-
-		quoted ^= c == '"';
-		if (quoted || c != ' ')
-			json->data[len++] = c;
-		if (c == '\\')
-			json->data[len++] = json->data[++i];
-	}
-	write_json_string(out, (Bytes){json->data, len});
-}
-
 /* Connect's schemas give an array one dimension. */
 static bool
 write_array(StringInfo out, const DebeziumType *type, Datum value)
@@ -206,41 +184,36 @@ write_array(StringInfo out, const DebeziumType *type, Datum value)
 	return fits;
 }
 
-static void
-write_temporal_string(StringInfo out, const DebeziumType *type, Datum value)
+void
+write_debezium_time(StringInfo out, const DebeziumType *type, Datum value)
 {
-	buffer_put_char(out, '"');
 	if (type->encoding == AS_ZONED_TIMESTAMP)
 		write_utc_timestamp(out, DatumGetTimestampTz(value), type->scale);
 	else if (type->encoding == AS_ZONED_TIME)
 		write_utc_time(out, DatumGetTimeTzADTP(value));
 	else
 		write_iso_interval(out, DatumGetIntervalP(value));
-	buffer_put_char(out, '"');
 }
 
-static bool
-write_count(StringInfo out, Encoding encoding, Datum value)
+bool
+debezium_count(Encoding encoding, Datum value, int64 *count)
 {
-	int64 count;
 	bool fits = true;
 
 	if (encoding == AS_OID)
-		count = DatumGetObjectId(value);
+		*count = DatumGetObjectId(value);
 	else if (encoding == AS_DAYS)
-		count = epoch_days(DatumGetDateADT(value));
+		*count = epoch_days(DatumGetDateADT(value));
 	else if (encoding == AS_TIME_MILLIS)
-		count = DatumGetTimeADT(value) / 1000;
+		*count = DatumGetTimeADT(value) / 1000;
 	else if (encoding == AS_TIME_MICROS)
-		count = DatumGetTimeADT(value);
+		*count = DatumGetTimeADT(value);
 	else if (encoding == AS_TIMESTAMP_MILLIS)
-		count = epoch_millis(DatumGetTimestamp(value));
+		*count = epoch_millis(DatumGetTimestamp(value));
 	else if (encoding == AS_TIMESTAMP_MICROS)
-		fits = epoch_micros(DatumGetTimestamp(value), &count);
+		fits = epoch_micros(DatumGetTimestamp(value), count);
 	else
-		fits = interval_micros(DatumGetIntervalP(value), &count);
-	if (fits)
-		write_integer(out, count);
+		fits = interval_micros(DatumGetIntervalP(value), count);
 	return fits;
 }
 
@@ -248,6 +221,7 @@ bool
 write_debezium_value(StringInfo out, const DebeziumType *type, Datum value)
 {
 	bool fits = true;
+	int64 count;
 
 	switch (type->encoding)
 	{
@@ -262,7 +236,7 @@ write_debezium_value(StringInfo out, const DebeziumType *type, Datum value)
 			write_as_string(out, type->sql, value);
 			break;
 		case AS_HSTORE:
-			write_hstore(out, type->sql, value);
+			write_debezium_hstore(out, type->sql, value);
 			break;
 		case AS_BINARY:
 			write_debezium_binary(out, bytes_of_varlena(value), type->hex);
@@ -282,7 +256,9 @@ write_debezium_value(StringInfo out, const DebeziumType *type, Datum value)
 		case AS_ZONED_TIME:
 		case AS_ZONED_TIMESTAMP:
 		case AS_INTERVAL_STRING:
-			write_temporal_string(out, type, value);
+			buffer_put_char(out, '"');
+			write_debezium_time(out, type, value);
+			buffer_put_char(out, '"');
 			break;
 		case AS_BIT:
 			write_json(out, sql_type(BOOLOID),
@@ -298,7 +274,9 @@ write_debezium_value(StringInfo out, const DebeziumType *type, Datum value)
 		case AS_ARRAY:
 			return write_array(out, type, value);
 		default:
-			fits = write_count(out, type->encoding, value);
+			fits = debezium_count(type->encoding, value, &count);
+			if (fits)
+				write_integer(out, count);
 	}
 	if (!fits)
 		buffer_put_literal(out, "null");

@@ -10,6 +10,7 @@
 #include "capture/formats/debezium_types.h"
 #include "capture/format.h"
 #include "capture/formats/router_options.h"
+#include "pg/parse_json.h"
 #include "serialize/buffer.h"
 #include "serialize/headers.h"
 #include "serialize/text.h"
@@ -83,6 +84,7 @@ as_string(const Source *source, Datum value, Draft *draft)
 {
 	Encoding encoding = source->type->encoding;
 	StringInfoData text;
+	JsonbValue string;
 
 	if (source->column->type->kind == KIND_TEXT)
 		return bytes_of_varlena(value);
@@ -94,7 +96,9 @@ as_string(const Source *source, Datum value, Draft *draft)
 		return buffer_since(&text, 0);
 	}
 	write_encoded(&text, source, value, draft);
-	return text.data[0] == '"' ? (Bytes){text.data + 1, text.len - 2} : buffer_since(&text, 0);
+	if (text.data[0] == '"' && try_parse_json(buffer_since(&text, 0), &string))
+		return (Bytes){string.val.string.val, string.val.string.len};
+	return buffer_since(&text, 0);
 }
 
 /* Text, JSON and bytes go as they are, so the topic's serializers see their real types. */
@@ -128,6 +132,7 @@ add_to_envelope(const Router *router, const Source *source, const Datum *value, 
 {
 	StringInfo json = &draft->envelope;
 	TypeKind kind = source->column->type->kind;
+	JsonbValue parsed;
 
 	buffer_put_char(json, json->len == VARHDRSZ ? '{' : ',');
 	write_json_string(json, bytes_of_string(source->alias));
@@ -137,6 +142,9 @@ add_to_envelope(const Router *router, const Source *source, const Datum *value, 
 	else if (source->part == PART_PAYLOAD && router->expands_payload &&
 			 (kind == KIND_JSON || kind == KIND_JSONB))
 		write_json(json, source->column->type, *value);
+	else if (source->part == PART_PAYLOAD && router->expands_payload && kind == KIND_TEXT &&
+			 try_parse_json(bytes_of_varlena(*value), &parsed) && parsed.type == jbvBinary)
+		buffer_put(json, bytes_of_varlena(*value).data, bytes_of_varlena(*value).len);
 	else
 		write_encoded(json, source, *value, draft);
 }

@@ -136,18 +136,24 @@ with_numbered_groups(const char *java, List *names)
 }
 
 Routing
-router_routing(const Definition *definition)
+java_routing(const char *regex, const char *java_replacement)
 {
 	List *names = NIL;
-	char *pattern = without_group_names(option_text(definition, "route.topic.regex"), &names);
-	char *replacement =
-		with_numbered_groups(option_text(definition, "route.topic.replacement"), names);
+	char *pattern = without_group_names(regex, &names);
+	char *replacement = with_numbered_groups(java_replacement, names);
 	size_t plain = strcspn(replacement, "\\");
 
 	if (strcmp(pattern, "(.*)") == 0 && strcmp(replacement + plain, "\\1") == 0)
 		return (Routing){pnstrdup(replacement, plain)};
 	return (Routing){NULL, cstring_to_text(psprintf("^(?:%s)$", pattern)),
 					 cstring_to_text(replacement)};
+}
+
+Routing
+router_routing(const Definition *definition)
+{
+	return java_routing(option_text(definition, "route.topic.regex"),
+						option_text(definition, "route.topic.replacement"));
 }
 
 Bytes

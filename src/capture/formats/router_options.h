@@ -40,6 +40,7 @@ extern const Option router_options[];
 /* A list of EventField.  Like the next, raises an error on an option that makes no sense. */
 extern List *router_placements(const Definition *definition);
 extern Routing router_routing(const Definition *definition);
+extern Routing java_routing(const char *regex, const char *replacement);
 extern Bytes route_to_topic(const Routing *routing, Bytes route);
 
 extern bool type_can_play(const SqlType *type, Part part);
