@@ -3,14 +3,15 @@
 
 SET LOCAL default_table_access_method = heap;
 
--- No value of a segment is ever toasted, but pg_repack fails on a table like these that has no
--- TOAST table.
+-- A row may fill a page, so no value of a segment is ever toasted.  Storage PLAIN would do that too,
+-- but VACUUM FULL would then drop the TOAST table, which pg_repack and outbox/hooks.c rely on.
 DO $$
 DECLARE
     suffix text;
     -- No query is planned on a segment, and it is truncated before VACUUM could help it.
     options CONSTANT text :=
-        'autovacuum_vacuum_insert_threshold = -1, autovacuum_analyze_threshold = 2147483647';
+        'autovacuum_vacuum_insert_threshold = -1, autovacuum_analyze_threshold = 2147483647, '
+        || 'toast_tuple_target = ' || current_setting('block_size')::integer - 32;
 BEGIN
     FOR suffix IN
         SELECT format('%s_%s', producer, segment)
@@ -27,7 +28,7 @@ BEGIN
             ) WITH (%2$s);
             CREATE INDEX chunks_%1$s_serial ON kproducer.chunks_%1$s (first_serial)
                 WHERE is_landmark;
-            ALTER TABLE kproducer.chunks_%1$s ALTER data SET STORAGE PLAIN, ALTER data SET STATISTICS 0;
+            ALTER TABLE kproducer.chunks_%1$s ALTER data SET STORAGE MAIN, ALTER data SET STATISTICS 0;
             COMMENT ON TABLE kproducer.chunks_%1$s IS
                 'Packed messages of one producer and segment; read kproducer.outbox instead';
 
@@ -41,7 +42,7 @@ BEGIN
                 PRIMARY KEY (round, part)
             ) WITH (%2$s);
             CREATE INDEX receipts_%1$s_address ON kproducer.receipts_%1$s (position, ordinal);
-            ALTER TABLE kproducer.receipts_%1$s ALTER data SET STORAGE PLAIN, ALTER data SET STATISTICS 0;
+            ALTER TABLE kproducer.receipts_%1$s ALTER data SET STORAGE MAIN, ALTER data SET STATISTICS 0;
             COMMENT ON TABLE kproducer.receipts_%1$s IS
                 'Cursors, partitions and offsets of one producer and segment';
 

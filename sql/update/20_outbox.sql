@@ -1,5 +1,5 @@
 
--- Setting the storage to EXTENDED adds a TOAST table, without which pg_repack fails on a segment.
+-- This adds a TOAST table, without which pg_repack fails on a segment.  It stays empty.
 DO $$
 DECLARE
     name text;
@@ -9,8 +9,8 @@ BEGIN
         FROM generate_series(0, 7) AS producer, generate_series(0, 3) AS segment,
             unnest('{chunks,receipts}'::text[]) AS kind
     LOOP
-        EXECUTE format('ALTER TABLE kproducer.%s ALTER data SET STORAGE EXTENDED', name);
-        EXECUTE format('ALTER TABLE kproducer.%s ALTER data SET STORAGE PLAIN', name);
+        EXECUTE format('ALTER TABLE kproducer.%s ALTER data SET STORAGE MAIN, SET (toast_tuple_target = %s)',
+            name, current_setting('block_size')::integer - 32);
     END LOOP;
 END
 $$;

@@ -82,6 +82,19 @@ def test_dump_that_would_miss_rows_fails(db, topic, source):
     assert copy() == 1
 
 
+def test_after_vacuum_full(db, kafka, topic):
+    pause(db)
+    send_noise(db, topic, 100, 1000)
+    db.sql("VACUUM FULL kproducer.chunks_0_0, kproducer.receipts_0_0")
+    for table in ("kproducer.chunks_0_0", "kproducer.receipts_0_0"):
+        db.cluster.run("pg_repack", "-d", db.name, "-t", table)
+    toast = "SELECT pg_relation_size(reltoastrelid) FROM pg_class WHERE relname = 'chunks_0_0'"
+    assert db.value(toast) == 0
+    db.sql("SELECT kproducer.resume()")
+    db.flush()
+    assert len(kafka.read(topic)) == 100
+
+
 def test_whole_database_while_it_publishes(db, kafka, topic):
     db.sql("CREATE TABLE t (id int PRIMARY KEY)")
     db.sql("SELECT kproducer.capture('t', topic => %s)", [topic])
