@@ -179,6 +179,24 @@ def test_missing_partition_holds_only_its_own_keys(db, kafka, topic):
     assert values(kafka, topic, 4)[2:] == ["first", "second"]
 
 
+def test_only_the_message_with_the_wrong_partition_need_be_discarded(db, kafka, topic):
+    wrong = db.value("SELECT kafka_send(%s, 'a', 'wrong', partition => 17)", [topic])
+    db.sql("SELECT kafka_send(%s, 'a', 'chosen', partition => 0)", [topic])
+    send(db, topic, "a", "hashed")
+    await_status(db, held=3, pending=0)
+    assert not db.value("SELECT kproducer.flush('1.5 s')")
+    error = f'topic "{topic}" has no partition 17, only 0 to 0'
+    behind = f"held behind message {wrong}: {error}"
+    assert db.sql("SELECT error FROM kproducer.held ORDER BY id") == [
+        (error,),
+        (behind,),
+        (behind,),
+    ]
+    db.sql("SELECT kproducer.discard(%s)", [wrong])
+    db.flush(20)
+    assert values(kafka, topic) == ["chosen", "hashed"]
+
+
 def test_lowered_request_size_holds_what_is_already_stored(db, kafka, topic):
     pause(db)
     send(db, topic, "a", TOO_LARGE)

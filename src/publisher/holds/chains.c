@@ -8,15 +8,23 @@
 
 #include "format/message_id.h"
 
+#define HELD_BEHIND "held behind message "
+
 static const char *
-error_behind(const HeldEntry *refused, char *buffer)
+error_behind(const HeldEntry *ahead, char *buffer)
 {
 	char id[MESSAGE_ID_TEXT_LEN + 1] = {0};
 
-	host_assert(refused->hold.parked && refused->hold.error);
-	message_id_format(refused->id, id);
-	snprintf(buffer, HOLD_ERROR_SIZE, "held behind message %s: %s", id, refused->hold.error);
+	host_assert(ahead->hold.error);
+	message_id_format(ahead->id, id);
+	snprintf(buffer, HOLD_ERROR_SIZE, HELD_BEHIND "%s: %s", id, ahead->hold.error);
 	return buffer;
+}
+
+static bool
+blames_another(const Hold *hold)
+{
+	return hold->error && strncmp(hold->error, HELD_BEHIND, strlen(HELD_BEHIND)) == 0;
 }
 
 static const HeldEntry *
@@ -27,7 +35,13 @@ previous_in_chain(Store *store, const HeldEntry *entry)
 }
 
 bool
-chain_join(Store *store, const Message *message, Hold *hold, char *buffer)
+chain_begins_with(Store *store, const HeldEntry *entry)
+{
+	return bytes_is_null(entry->key) || previous_in_chain(store, entry) == NULL;
+}
+
+bool
+chain_join(Store *store, const Message *message, int32_t partitions, Hold *hold, char *buffer)
 {
 	HeldEntry joining = {INT64_MAX, .topic = message->topic, .key = message->key};
 	const HeldEntry *last = previous_in_chain(store, &joining);
@@ -40,6 +54,9 @@ chain_join(Store *store, const Message *message, Hold *hold, char *buffer)
 		hold->error = error_behind(last, buffer);
 	else if (hold->error == NULL)
 		hold->error = "earlier messages of its key are being released";
+	else if (partitions > 0 && hold->lane >= partitions && message->partition != hold->lane &&
+			 !blames_another(hold))
+		hold->error = error_behind(last, buffer); /* so that the user discards the right one */
 	return true;
 }
 
@@ -84,10 +101,10 @@ chain_move(Store *store, HeldEntry *member, int32_t lane, const char *error)
 	store_seek_chain(store, member, 0, false);
 	for (HeldEntry *entry; (entry = store_next_in_chain(store));)
 	{
-		entry->hold.lane = lane;
-		/* A parked message keeps its error, since the user must still act on that. */
-		if (!entry->hold.parked)
+		/* These keep their errors, since the user must still act on what they name. */
+		if (!entry->hold.parked && !(entry->hold.lane == lane && blames_another(&entry->hold)))
 			entry->hold.error = error;
+		entry->hold.lane = lane;
 		store_update_held(store, entry);
 	}
 }

@@ -111,7 +111,9 @@ holds_send_or_hold(Publisher *publisher, Topic *topic, const StoredMessage *stor
 	Hold hold;
 
 	if (!may_have_chain(publisher, topic, message->key) ||
-		!chain_join(publisher->store, message, &hold, holds->error))
+		!chain_join(publisher->store, message,
+					kafka_topic_partition_count(topic_handle(publisher, topic)), &hold,
+					holds->error))
 		result = refused ? hold_refused(refused->error_code, refused->error, &hold)
 						 : dispatch(publisher, topic, message, &hold);
 	if (result == DISPATCH_HOLD)

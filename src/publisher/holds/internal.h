@@ -121,7 +121,9 @@ extern void lanes_open_empty(Publisher *publisher);
 /* chains.c */
 
 /* If the message's key has a chain, says how to hold it at the end.  May write to the buffer. */
-extern bool chain_join(Store *store, const Message *message, Hold *hold, char *buffer);
+extern bool chain_join(Store *store, const Message *message, int32_t partitions, Hold *hold,
+					   char *buffer);
+extern bool chain_begins_with(Store *store, const HeldEntry *entry);
 
 /* These need store_lock_holds(), and take the entry that store_next_held() last returned. */
 extern void chain_move(Store *store, HeldEntry *member, int32_t lane, const char *error);

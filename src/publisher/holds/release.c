@@ -129,7 +129,10 @@ release_lane(Publisher *publisher, Topic *topic, bool is_trial)
 	return true;
 }
 
-/* A topic can come back with fewer partitions.  What did not ask for this one goes elsewhere. */
+/*
+ * A topic can come back with fewer partitions, and the message that asked for this one can be
+ * discarded.  A chain whose first message did not ask for it goes elsewhere.
+ */
 static void
 reroute_if_partition_is_gone(Publisher *publisher, Topic *topic, ClosedLane *closed)
 {
@@ -147,7 +150,8 @@ reroute_if_partition_is_gone(Publisher *publisher, Topic *topic, ClosedLane *clo
 	closed->rerouted_version = holds->chains_version;
 	store_seek_lane(publisher->store, &holds->pass.lane);
 	for (int i = 0; i < MAX_RELEASES_PER_ROUND && (held = store_next_held(publisher->store)); i++)
-		if (store_read_held(publisher->store)->message.partition < 0)
+		if (store_read_held(publisher->store)->message.partition != closed->lane &&
+			chain_begins_with(publisher->store, held))
 		{
 			chain_move(publisher->store, held, LANE_RECORD, closed->error);
 			closed->rerouted_version = 0;
