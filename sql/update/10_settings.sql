@@ -1,6 +1,4 @@
 
--- In the order in which the library reads them, so that no sender can deadlock with this script.
-LOCK kproducer.producers, kproducer.stored_settings, kproducer.topic_limits;
 ALTER TABLE kproducer.producers SET ACCESS METHOD heap;
 ALTER TABLE kproducer.stored_settings SET ACCESS METHOD heap;
 ALTER TABLE kproducer.topic_limits SET ACCESS METHOD heap;

@@ -124,6 +124,7 @@ def test_restore_without_the_library_and_without_a_role(pg, make_role, other, db
     other.admin.sql("CREATE ROLE present; CREATE ROLE renamed")
     copy = other.create_database(extension=False)
     other.run("psql", "-v", "ON_ERROR_STOP=1", copy.name, input=dump)
+    assert "shared_preload_libraries" in failures(copy)[0][2]
     other.set({"shared_preload_libraries": "kproducer"})
     other.restart()
     for query in ("TABLE kproducer.settings", "TABLE kproducer.outbox"):

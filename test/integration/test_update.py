@@ -1,10 +1,14 @@
 """What the last release stored comes through an update, or a dump, whole."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psycopg
 import pytest
 
+from harness import wait_until
 from harness.capture import Captured
+from harness.checks import failures
 from harness.outbox import await_status, numbers, pause, send, send_numbers, status, values
 from harness.release import restart_on_new_library
 
@@ -84,6 +88,7 @@ def test_application_keeps_writing_until_the_update(released_db, kafka, make_top
     published = len(kafka.read(application.plain))
     application.write(db)
     assert "ALTER EXTENSION kproducer UPDATE" in status(db).hint
+    assert "ALTER EXTENSION kproducer UPDATE" in failures(db)[0][2]
     assert status(db).pending >= 1001
     assert 'state="failing"} 1' in db.value("SELECT kproducer.prometheus()")
     assert len(kafka.read(application.plain)) == published
@@ -92,6 +97,30 @@ def test_application_keeps_writing_until_the_update(released_db, kafka, make_top
     application.assert_all_arrives_once(db)
     assert_secret_is_kept(db)
     assert_catalog_is_fresh(db)
+
+
+def test_update_that_has_to_wait_lets_senders_pass(released_db, kafka, topic):
+    db = released_db
+    db.sql(f"BEGIN; SELECT kafka_send('{topic}', 0, 1); PREPARE TRANSACTION 'open'")
+    restart_on_new_library(db)
+    update, warnings = db.connect(), []
+    update.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+    with pytest.raises(psycopg.errors.LockNotAvailable):
+        update.execute("SET lock_timeout = 50; ALTER EXTENSION kproducer UPDATE")
+
+    with ThreadPoolExecutor() as pool:
+        updated = pool.submit(update.execute, "ALTER EXTENSION kproducer UPDATE")
+        try:
+            wait_until(lambda: db.value("SELECT bool_or(NOT granted) FROM pg_locks"))
+            db.sql("SET statement_timeout = '20 s'")
+            send(db, topic, 0, 2)
+            assert db.value("SELECT count(*) FROM kproducer.settings")
+            assert "kproducer.chunks_0_0" in wait_until(lambda: warnings)[0]
+        finally:
+            db.sql("COMMIT PREPARED 'open'")
+        updated.result()
+    db.flush()
+    assert numbers(kafka, topic) == [1, 2]
 
 
 def test_update_keeps_what_users_granted(released_db, topic):

@@ -13,6 +13,8 @@
 
 #include "api/diagnose/diagnosis.h"
 #include "outbox/publications.h"
+#include "outbox/workers/state.h"
+#include "pg/catalog.h"
 #include "pg/compat.h"
 #include "connect/credentials/answer.h"
 #include "connect/link_transport.h"
@@ -115,6 +117,23 @@ known_topics(const Producer *producer)
 	return topics;
 }
 
+/* The other steps run in this session, so they pass even where no relay can start. */
+static void
+diagnose_installation(Diagnosis *diagnosis)
+{
+	const char *installed = extension_mismatched_version();
+
+	if (launcher == NULL)
+		step_failed(diagnosis, "installation", "kproducer is not preloaded",
+					"Add kproducer to \"shared_preload_libraries\" and restart the server.");
+	if (installed)
+		step_failed(
+			diagnosis, "installation",
+			psprintf("the library is version %s, and the extension is version %s",
+					 KPRODUCER_VERSION, installed),
+			"Run ALTER EXTENSION kproducer UPDATE, with the server running the newer library.");
+}
+
 static void
 diagnose_settings(Diagnosis *diagnosis)
 {
@@ -192,6 +211,7 @@ kproducer_diagnose(PG_FUNCTION_ARGS)
 
 	InitMaterializedSRF(fcinfo, 0);
 	diagnosis->result = (ReturnSetInfo *) fcinfo->resultinfo;
+	diagnose_installation(diagnosis);
 	diagnose_settings(diagnosis);
 	diagnose_publications(diagnosis);
 	if (setting_is_set(diagnosis->producer->settings, SETTING_SOURCE_URL))
