@@ -210,19 +210,27 @@ measure(int producer, Backlog *backlog)
 	ring_close(ring);
 }
 
-/* Whatever else is to be said, these have to be given again. */
+/* Puts a further problem after the verdict's detail, and its remedy before the verdict's hint. */
 static void
-add_missing_secrets(Verdict *verdict, const Producer *producer)
+add_problem(Verdict *verdict, const char *detail, const char *hint)
+{
+	verdict->detail = verdict->detail ? psprintf("%s; %s", verdict->detail, detail) : detail;
+	verdict->hint = verdict->hint ? psprintf("%s %s", hint, verdict->hint) : hint;
+}
+
+/* These can be true in any state. */
+static void
+add_other_problems(Verdict *verdict, const Producer *producer, const Backlog *backlog)
 {
 	const char *missing = settings_missing_secrets(producer->settings);
+	int64 max_bytes = setting_int(producer->settings, SETTING_BACKLOG_MAX_BYTES);
 
-	if (missing == NULL)
-		return;
-	verdict->detail =
-		psprintf("%s%ssecrets are missing: %s", verdict->detail ? verdict->detail : "",
-				 verdict->detail ? "; " : "", missing);
-	verdict->hint = psprintf("Give the secrets again with kproducer.configure().%s%s",
-							 verdict->hint ? " " : "", verdict->hint ? verdict->hint : "");
+	if (max_bytes >= 0 && backlog->bytes > max_bytes)
+		add_problem(verdict, "the backlog exceeds backlog.max.bytes, so senders wait or fail",
+					"Raise backlog.max.bytes to let them go on.");
+	if (missing)
+		add_problem(verdict, psprintf("secrets are missing: %s", missing),
+					"Give the secrets again with kproducer.configure().");
 }
 
 static void
@@ -241,7 +249,7 @@ describe(const Producer *producer, Row *row)
 	Verdict verdict = judge(producer->number, &workers, &backlog);
 	double rate = rint(workers_messages_per_second(&workers, now) * 10) / 10;
 
-	add_missing_secrets(&verdict, producer);
+	add_other_problems(&verdict, producer, &backlog);
 	memset(row->nulls, true, sizeof(row->nulls));
 	set_text(row, STATUS_PRODUCER, producer->name);
 	set_text(row, STATUS_STATE, verdict.state);

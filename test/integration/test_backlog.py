@@ -58,6 +58,7 @@ def test_writers_wait_for_room_and_then_fail(db, topic):
     send_numbers(db, topic, 1, 1, width=20_000)
     with pytest.raises(psycopg.errors.InsufficientResources, match="backlog.max.bytes"):
         send(db, topic, None, 2)
+    await_status(db, detail="was called; the backlog exceeds backlog.max.bytes")
 
     db.configure({"max.block.ms": 60_000})
     connection = db.connect()

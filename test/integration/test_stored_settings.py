@@ -7,6 +7,7 @@ import psycopg
 import pytest
 
 from harness import Postgres, wait_until
+from harness.checks import failures
 from harness.outbox import send, status, values
 
 SECRET = "hunter2"
