@@ -44,7 +44,9 @@ SELECT kproducer.wait(id, '10 ms') FROM sent WHERE name = 'kept';
 SELECT kproducer.wait(kafka_send('t', 'own and uncommitted'));
 \set VERBOSITY default
 
+BEGIN;
 SELECT kproducer.retry(id), kproducer.discard(id) FROM sent WHERE name = 'kept';
+ROLLBACK;
 SELECT kproducer.retry_topic('t'), kproducer.discard_topic('t'), kproducer.replay('t', '-infinity'),
     kproducer.replay('t', 'infinity');
 SELECT kproducer.discard(NULL);

@@ -75,7 +75,7 @@ COMMENT ON FUNCTION kproducer.retry_topic(text, text) IS
 CREATE FUNCTION kproducer.discard(id uuid, producer text DEFAULT NULL) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_discard';
 COMMENT ON FUNCTION kproducer.discard(uuid, text) IS
-    'Deletes a held message, which lets those behind it go; returns how many it deleted';
+    'Deletes a scheduled or held message, or a pending one of a paused producer; returns 1, or else 0';
 
 CREATE FUNCTION kproducer.discard_topic(topic text, producer text DEFAULT NULL) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'kproducer_discard_topic';

@@ -73,6 +73,8 @@ CREATE FUNCTION kproducer.prometheus() RETURNS text
             ('buffer-exhausted-total', '', 'buffer_waits_total', 1),
             ('buffer-total-bytes', '', 'buffer_limit_bytes', 1),
             ('buffer-available-bytes', '', 'buffer_available_bytes', 1),
+            ('scheduled-count', '', 'scheduled_messages', 1),
+            ('scheduled-overdue', '', 'scheduled_overdue_seconds', 1),
             ('round-total', '', 'rounds_total', 1),
             ('round-failure-total', '', 'round_failures_total', 1),
             ('failed-authentication-total', '', 'failed_authentications_total', 1),

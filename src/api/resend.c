@@ -1,4 +1,4 @@
-/* kproducer.retry, discard, replay and purge, in all their forms. */
+/* kproducer.retry, replay and purge, in all their forms. */
 #include "postgres.h"
 
 #include "miscadmin.h"
@@ -6,6 +6,7 @@
 #include "utils/uuid.h"
 
 #include "api/arguments.h"
+#include "capture/definition.h"
 #include "outbox/held/decisions.h"
 #include "outbox/purge.h"
 #include "outbox/read/replay.h"
@@ -13,7 +14,7 @@
 #include "outbox/workers/control.h"
 
 static Datum
-decide(FunctionCallInfo fcinfo, const char *command, Decision decision, bool by_topic)
+retry(FunctionCallInfo fcinfo, const char *command, bool by_topic)
 {
 	int64 count = 0;
 	ListCell *cell;
@@ -24,8 +25,8 @@ decide(FunctionCallInfo fcinfo, const char *command, Decision decision, bool by_
 	{
 		int producer = ((Producer *) lfirst(cell))->number;
 
-		count += by_topic ? decide_topic(producer, decision, datum_bytes(PG_GETARG_DATUM(0)))
-						  : decide_message(producer, decision, PG_GETARG_UUID_P(0)->data);
+		count += by_topic ? decide_topic(producer, DECISION_RETRY, datum_bytes(PG_GETARG_DATUM(0)))
+						  : decide_message(producer, DECISION_RETRY, PG_GETARG_UUID_P(0)->data);
 	}
 	wake_relays_at_commit();
 	PG_RETURN_INT64(count);
@@ -33,32 +34,18 @@ decide(FunctionCallInfo fcinfo, const char *command, Decision decision, bool by_
 
 PG_FUNCTION_INFO_V1(kproducer_retry);
 PG_FUNCTION_INFO_V1(kproducer_retry_topic);
-PG_FUNCTION_INFO_V1(kproducer_discard);
-PG_FUNCTION_INFO_V1(kproducer_discard_topic);
 PG_FUNCTION_INFO_V1(kproducer_replay);
 
 Datum
 kproducer_retry(PG_FUNCTION_ARGS)
 {
-	return decide(fcinfo, "kproducer.retry()", DECISION_RETRY, false);
+	return retry(fcinfo, "kproducer.retry()", false);
 }
 
 Datum
 kproducer_retry_topic(PG_FUNCTION_ARGS)
 {
-	return decide(fcinfo, "kproducer.retry_topic()", DECISION_RETRY, true);
-}
-
-Datum
-kproducer_discard(PG_FUNCTION_ARGS)
-{
-	return decide(fcinfo, "kproducer.discard()", DECISION_DISCARD, false);
-}
-
-Datum
-kproducer_discard_topic(PG_FUNCTION_ARGS)
-{
-	return decide(fcinfo, "kproducer.discard_topic()", DECISION_DISCARD, true);
+	return retry(fcinfo, "kproducer.retry_topic()", true);
 }
 
 static int64
@@ -66,6 +53,28 @@ time_argument_us(FunctionCallInfo fcinfo, int number, const char *name)
 {
 	require_argument(fcinfo, number, name);
 	return Min(PG_GETARG_TIMESTAMPTZ(number), MAX_POSITION) + UNIX_TO_POSTGRES_US;
+}
+
+/* Its consumers would be left with an old version of a row, and nothing would show that. */
+static void
+refuse_if_captured(const Producer *producer, Bytes topic)
+{
+	ListCell *cell;
+
+	foreach (cell, all_definitions())
+	{
+		const Definition *capture = lfirst(cell);
+
+		if (capture->topic && bytes_equal(topic, bytes_of_string(capture->topic)) &&
+			strcmp(capture->producer, producer->name) == 0)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"cannot replay topic \"%s\" with \"until\", because a table is captured to it",
+					capture->topic),
+				errdetail("The last message of a key could then disagree with the table."),
+				errhint("Replay without \"until\"."));
+	}
 }
 
 /* The forms are (topic, since, [[until,] key,] producer). */
@@ -92,7 +101,13 @@ kproducer_replay(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("\"until\" must not be earlier than \"since\""));
 	foreach (cell, producers_argument(fcinfo, PG_NARGS() - 1))
-		count += replay_request(((Producer *) lfirst(cell))->number, &replay);
+	{
+		const Producer *producer = lfirst(cell);
+
+		if (replay.until_us < MAX_POSITION)
+			refuse_if_captured(producer, replay.topic);
+		count += replay_request(producer->number, &replay);
+	}
 	wake_relays_at_commit();
 	PG_RETURN_INT64(count);
 }

@@ -1,12 +1,14 @@
-/* kafka_send(), in its two forms. */
+/* kafka_send() and kafka_send_at(), with a key and without. */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 
+#include "api/arguments.h"
 #include "send/send.h"
 #include "send/options.h"
 
+/* In kafka_send_at, each comes one place later. */
 enum
 {
 	ARGUMENT_TOPIC,
@@ -20,6 +22,7 @@ enum
 
 PG_FUNCTION_INFO_V1(kafka_send);
 PG_FUNCTION_INFO_V1(kafka_send_keyless);
+PG_FUNCTION_INFO_V1(kproducer_send_at);
 
 typedef struct ArgumentType
 {
@@ -36,9 +39,10 @@ learn_argument_types(FmgrInfo *call)
 				errhint("Call kafka_send from a SQL statement."));
 
 	List *arguments = ((FuncExpr *) call->fn_expr)->args;
-	ArgumentType *types = MemoryContextAlloc(call->fn_mcxt, ARGUMENT_HEADERS * sizeof(*types));
+	int count = Min(1 + ARGUMENT_HEADERS, list_length(arguments));
+	ArgumentType *types = MemoryContextAlloc(call->fn_mcxt, count * sizeof(*types));
 
-	for (int i = ARGUMENT_KEY; i < Min(ARGUMENT_HEADERS, list_length(arguments)); i++)
+	for (int i = ARGUMENT_KEY; i < count; i++)
 		types[i] =
 			(ArgumentType){exprType(list_nth(arguments, i)), exprTypmod(list_nth(arguments, i))};
 	return call->fn_extra = types;
@@ -56,6 +60,7 @@ get_argument(FunctionCallInfo fcinfo, int number, TypedValue *value)
 	value->typmod = types[number].typmod;
 	value->table = InvalidOid;
 	value->key_column = NULL;
+	value->schema = NULL;
 	value->isnull = PG_ARGISNULL(number);
 }
 
@@ -73,29 +78,67 @@ send_and_return_id(SendRequest *request, NullableDatum producer)
 	return UUIDPGetDatum(id);
 }
 
-Datum
-kafka_send(PG_FUNCTION_ARGS)
+/* Both take the number of the topic's argument. */
+static pg_attribute_always_inline Datum
+send_keyed(FunctionCallInfo fcinfo, int first, const int64 *deliver_us)
+{
+	const NullableDatum *arguments = fcinfo->args + first;
+	SendRequest request;
+
+	request.message = empty_message;
+	request.deliver_us = deliver_us;
+	get_argument(fcinfo, first + ARGUMENT_KEY, &request.key);
+	get_argument(fcinfo, first + ARGUMENT_VALUE, &request.value);
+	set_topic(&request.message, arguments[ARGUMENT_TOPIC]);
+	set_headers(&request.message, arguments[ARGUMENT_HEADERS]);
+	set_partition(&request.message, arguments[ARGUMENT_PARTITION]);
+	set_event_time(&request.message, deliver_us && arguments[ARGUMENT_EVENT_TIME].isnull
+										 ? fcinfo->args[0]
+										 : arguments[ARGUMENT_EVENT_TIME]);
+	return send_and_return_id(&request, arguments[ARGUMENT_PRODUCER]);
+}
+
+static pg_attribute_always_inline Datum
+send_keyless(FunctionCallInfo fcinfo, int first, const int64 *deliver_us)
 {
 	SendRequest request;
 
 	request.message = empty_message;
-	get_argument(fcinfo, ARGUMENT_KEY, &request.key);
-	get_argument(fcinfo, ARGUMENT_VALUE, &request.value);
-	set_topic(&request.message, fcinfo->args[ARGUMENT_TOPIC]);
-	set_headers(&request.message, fcinfo->args[ARGUMENT_HEADERS]);
-	set_partition(&request.message, fcinfo->args[ARGUMENT_PARTITION]);
-	set_event_time(&request.message, fcinfo->args[ARGUMENT_EVENT_TIME]);
-	return send_and_return_id(&request, fcinfo->args[ARGUMENT_PRODUCER]);
+	request.deliver_us = deliver_us;
+	request.key = (TypedValue){.type = TEXTOID, .typmod = -1, .isnull = true};
+	get_argument(fcinfo, first + 1, &request.value);
+	set_topic(&request.message, fcinfo->args[first + ARGUMENT_TOPIC]);
+	if (deliver_us)
+		set_event_time(&request.message, fcinfo->args[0]);
+	return send_and_return_id(&request, (NullableDatum){.isnull = true});
+}
+
+Datum
+kafka_send(PG_FUNCTION_ARGS)
+{
+	return send_keyed(fcinfo, 0, NULL);
 }
 
 Datum
 kafka_send_keyless(PG_FUNCTION_ARGS)
 {
-	SendRequest request;
+	return send_keyless(fcinfo, 0, NULL);
+}
 
-	request.message = empty_message;
-	request.key = (TypedValue){.type = TEXTOID, .typmod = -1, .isnull = true};
-	get_argument(fcinfo, 1, &request.value);
-	set_topic(&request.message, fcinfo->args[ARGUMENT_TOPIC]);
-	return send_and_return_id(&request, (NullableDatum){.isnull = true});
+Datum
+kproducer_send_at(PG_FUNCTION_ARGS)
+{
+	require_argument(fcinfo, 0, "deliver_at");
+
+	TimestampTz deliver_at = PG_GETARG_TIMESTAMPTZ(0);
+
+	if (!is_kafka_time(deliver_at))
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("delivery time \"%s\" is out of range", timestamptz_to_str(deliver_at)),
+				errhint("Give a finite time from 1970 on."));
+
+	int64 deliver_us = deliver_at + UNIX_TO_POSTGRES_US;
+
+	return PG_NARGS() == 3 ? send_keyless(fcinfo, 1, &deliver_us)
+						   : send_keyed(fcinfo, 1, &deliver_us);
 }

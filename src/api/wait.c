@@ -17,8 +17,10 @@
 #include "outbox/read/reader.h"
 #include "outbox/read/receipts.h"
 #include "outbox/read/replay.h"
+#include "outbox/schedule/scheduled.h"
 #include "outbox/write/stage.h"
 #include "outbox/workers/state.h"
+#include "pg/unix_time.h"
 
 /* wait() does not report a hold at once, since the broker may still be creating the topic. */
 #define HOLD_GRACE_MS 3000
@@ -70,7 +72,8 @@ check_until(Check check, int producer, void *argument, TimestampTz deadline, boo
 /* What a flush waits for, of one producer. */
 typedef struct Flush
 {
-	Bytes topic;		   /* null for all */
+	Bytes topic; /* null for all */
+	int64 called_us;
 	int64 last_committed;  /* the last position at the call, which bounds the held messages */
 	int64 last_to_deliver; /* the last that had a pending message of the topic */
 } Flush;
@@ -92,6 +95,14 @@ last_pending_position(Ring *ring, const Cursor *receipt, Bytes topic)
 	}
 	reader_end(reader);
 	return position;
+}
+
+static bool
+has_none_due(Ring *ring, void *argument)
+{
+	const Flush *flush = argument;
+
+	return !scheduled_any_due(ring, GetActiveSnapshot(), flush->called_us, flush->topic);
 }
 
 static bool
@@ -176,6 +187,7 @@ Datum
 kproducer_flush(PG_FUNCTION_ARGS)
 {
 	TimestampTz deadline = deadline_argument(fcinfo, 0);
+	int64 called_us = unix_now_us();
 	List *producers = producers_argument(fcinfo, PG_NARGS() - 1);
 	Flush flushes[MAX_PRODUCERS_PER_DATABASE];
 	Bytes topic = NULL_BYTES;
@@ -190,9 +202,13 @@ kproducer_flush(PG_FUNCTION_ARGS)
 	foreach (cell, producers)
 	{
 		Flush *flush = &flushes[foreach_current_index(cell)];
+		int producer = ((Producer *) lfirst(cell))->number;
 
-		flush->topic = topic;
-		check_once(find_last_positions, ((Producer *) lfirst(cell))->number, flush);
+		/* A scheduled message whose time has come counts, and must first get its position. */
+		*flush = (Flush){topic, called_us};
+		if (!check_until(has_none_due, producer, flush, deadline, true))
+			PG_RETURN_BOOL(false);
+		check_once(find_last_positions, producer, flush);
 	}
 	foreach (cell, producers)
 		if (!check_until(is_flushed, ((Producer *) lfirst(cell))->number,
@@ -207,6 +223,7 @@ typedef struct Awaited
 	const char *id_text;
 	MemoryContext context;
 	bool is_found;
+	bool is_scheduled;
 	char *held_error;
 	bool retries_itself;
 	Row result;
@@ -222,6 +239,7 @@ is_settled(Ring *ring, void *argument)
 	bool is_done = entry == NULL || entry->state == MESSAGE_DELIVERED;
 
 	awaited->is_found = entry != NULL;
+	awaited->is_scheduled = entry && entry->state == MESSAGE_SCHEDULED;
 	awaited->held_error = NULL;
 	if (entry && entry->state == MESSAGE_DELIVERED)
 		awaited->result =
@@ -252,6 +270,10 @@ report_undelivered(const Awaited *awaited, bool is_done)
 			awaited->retries_itself
 				? errhint("It is sent by itself once the cause is gone.")
 				: errhint("Mend the cause and call kproducer.retry, or call kproducer.discard."));
+	if (!is_done && awaited->is_scheduled)
+		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
+				errmsg("timed out waiting for message %s", awaited->id_text),
+				errdetail("The message is still scheduled."));
 	if (!is_done)
 		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
 				errmsg("timed out waiting for message %s", awaited->id_text),

@@ -20,6 +20,11 @@ placement_add(PlacementWriter *writer, const Placement *placement)
 
 	if (writer->len > PLACEMENT_PAGE_SIZE - 3 * VARINT_MAX_SIZE)
 		return false;
+	/* A page has no way to leave out a message, such as one that was discarded. */
+	if (writer->len > 0 &&
+		placement->ordinal !=
+			(placement->position == context->last.position ? context->last.ordinal + 1 : 0))
+		return false;
 	if (writer->len == 0)
 	{
 		writer->first = (MessageAddress){placement->position, placement->ordinal};
@@ -41,7 +46,7 @@ placement_add(PlacementWriter *writer, const Placement *placement)
 		out = uvarint_store(out, miss << 1 ^ -(miss >> 63));
 		*guess = (uint64_t) placement->offset + 1;
 	}
-	context->last.position = placement->position;
+	context->last = *placement;
 	writer->len = (int32_t) (out - writer->page);
 	return true;
 }

@@ -40,7 +40,7 @@ typedef struct PlacementWriter
 	char page[PLACEMENT_PAGE_SIZE];
 } PlacementWriter;
 
-/* False if the page is full. */
+/* False if the page is full, or this message does not follow its last. */
 extern bool placement_add(PlacementWriter *writer, const Placement *placement);
 
 typedef struct PlacementReader

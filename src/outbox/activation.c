@@ -69,6 +69,9 @@ activation_read(int producer, Activation *activation)
 	RowScan scan;
 
 	*activation = (Activation){.is_paused = rows_fetch_for_producer(&scan, "pauses", producer)};
+	activation->is_pause_uncommitted =
+		activation->is_paused &&
+		TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(scan.tuple->t_data));
 	if (!fetch_activation(producer, &scan))
 		return;
 	activation->is_valid = true;
@@ -99,6 +102,15 @@ activation_was_seen(int producer, Oid ring)
 	if (!TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetRawXmin(scan.tuple->t_data)))
 		seen_in[producer] = ring;
 	return true;
+}
+
+void
+activation_lock_pause(int producer)
+{
+	Relation table = rows_open("pauses", RowExclusiveLock);
+
+	rows_lock_for_producer(table, producer, true);
+	table_close(table, NoLock);
 }
 
 void

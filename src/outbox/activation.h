@@ -14,7 +14,8 @@
 
 typedef struct Activation
 {
-	bool is_paused;	   /* by the user */
+	bool is_paused;			   /* by the user */
+	bool is_pause_uncommitted; /* so the relay does not know of it */
 	bool is_valid;	   /* this database is the one that was activated, or a physical copy of it */
 	int64 token;	   /* new with each activation */
 	bool is_forced;	   /* resumed with force, and has yet to take the lease */
@@ -30,6 +31,9 @@ extern void activation_read(int producer, Activation *activation);
 
 /* Whether it is valid.  Quick once it has been, since only dropping the extension undoes that. */
 extern bool activation_was_seen(int producer, Oid ring);
+
+/* Keeps pause and resume out until the transaction ends. */
+extern void activation_lock_pause(int producer);
 
 extern void activation_pause(int producer);
 extern void activation_resume(int producer, bool force);

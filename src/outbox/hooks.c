@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 
 #include "outbox/hooks.h"
+#include "outbox/schedule/scheduled.h"
 #include "outbox/shared.h"
 #include "outbox/write/backlog.h"
 #include "pg/catalog.h"
@@ -36,7 +37,8 @@ count_undelivered(void)
 		Backlog backlog;
 
 		backlog_measure(ring, SnapshotSelf, EXACT_TRANSACTIONS, &backlog);
-		count += backlog.messages + backlog.held;
+		count += backlog.messages + backlog.held +
+				 scheduled_count(ring, SnapshotSelf, PG_INT64_MAX, &(int64){0});
 		ring_close(ring);
 	}
 	return count;

@@ -8,8 +8,11 @@
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "utils/hsearch.h"
+#include "utils/memutils.h"
 #include "utils/wait_event.h"
 
+#include "outbox/discard/log.h"
+#include "outbox/discard/ranges.h"
 #include "outbox/held/decisions.h"
 #include "outbox/held/held.h"
 #include "outbox/purge.h"
@@ -17,6 +20,7 @@
 #include "outbox/read/history.h"
 #include "outbox/read/receipts.h"
 #include "outbox/read/replay.h"
+#include "outbox/schedule/scheduled.h"
 #include "outbox/segments.h"
 #include "outbox/write/stage.h"
 
@@ -65,17 +69,45 @@ give_up_undelivered(Ring *ring, const char *name)
 	hash_seq_init(&topics, count_undelivered(ring));
 	while ((count = hash_seq_search(&topics)))
 	{
-		ereport(
-			LOG,
-			errmsg(
-				"kproducer \"%s\": role \"%s\" purged undelivered messages of topic \"%s\": %lld",
-				name, GetUserNameFromId(GetOuterUserId(), false), count->topic,
-				(long long) count->messages),
-			errhidestmt(true));
+		log_given_up("purged", name, bytes_of_string(count->topic), count->messages);
 		decide_topic(ring->producer, DECISION_DISCARD, bytes_of_string(count->topic));
 		total += count->messages;
 	}
 	return total;
+}
+
+/* One that the relay takes meanwhile is pending in the next snapshot. */
+static int64
+give_up_scheduled(Ring *ring, const char *name)
+{
+	MemoryContext per_row =
+		AllocSetContextCreate(CurrentMemoryContext, "kproducer purge", ALLOCSET_DEFAULT_SIZES);
+	Relation table = rows_open(SCHEDULED_TABLE, RowExclusiveLock);
+	int64 count = 0;
+	RowScan scan;
+
+	PushActiveSnapshot(GetLatestSnapshot());
+	rows_begin(&scan, table, "pkey", ForwardScanDirection, GetActiveSnapshot(),
+			   EQ(SCHEDULED_PRODUCER, Int32GetDatum(ring->producer)));
+	while (rows_next(&scan))
+	{
+		MemoryContext outer = MemoryContextSwitchTo(per_row);
+		Message message;
+
+		if (scheduled_delete_row(&scan, NULL))
+		{
+			scheduled_decode(&scan.row, &message);
+			log_given_up("purged", name, message.topic, 1);
+			count++;
+		}
+		MemoryContextSwitchTo(outer);
+		MemoryContextReset(per_row);
+	}
+	rows_end(&scan);
+	PopActiveSnapshot();
+	table_close(table, NoLock);
+	MemoryContextDelete(per_row);
+	return count;
 }
 
 /* Look-ups of later ids may start from this chunk, so an empty row keeps its index entry. */
@@ -134,6 +166,7 @@ delete_history(Ring *ring, const Cursor *wanted, const Cursor *delivered)
 		segments[number].reclaimed_until_us = latest_us;
 		segment_write(ring->producer, number, &segments[number]);
 	}
+	ranges_delete(ring->producer, wanted);
 	released_delete_through(ring->producer, delivered->releases);
 }
 
@@ -170,7 +203,10 @@ purge(int producer, const char *name, bool undelivered)
 	int64 count = 0;
 
 	if (undelivered)
+	{
 		replay_cancel_all(producer);
+		count = give_up_scheduled(ring, name);
+	}
 	else if (replay_is_requested(producer))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("cannot purge history while a replay is waiting for it"),
@@ -183,7 +219,7 @@ purge(int producer, const char *name, bool undelivered)
 	if (!awaits_interceptors)
 		receipts_last(ring, GetActiveSnapshot(), &delivered);
 	if (undelivered)
-		count = give_up_undelivered(ring, name) + stage_discard(producer);
+		count += give_up_undelivered(ring, name) + stage_discard(producer);
 	else
 		spare_unstable_rounds(ring, &delivered);
 	delete_history(ring, undelivered ? &cursor_of_everything : &delivered, &delivered);

@@ -21,6 +21,7 @@
 
 #include "base/host.h"
 #include "outbox/read/acknowledged.h"
+#include "outbox/discard/ranges.h"
 #include "outbox/held/held.h"
 #include "outbox/read/receipts.h"
 #include "outbox/read/replay.h"
@@ -165,13 +166,19 @@ truncate_segment(RingState *state, int number)
 	Cursor receipt;
 
 	host_assert(number != state->current && segment->delivered_at == SEGMENT_EXPIRED);
-	if (segment_last_transaction(chunks, SnapshotSelf, &last) >= FIRST_WRITER_POSITION)
+
+	int64 last_position = segment_last_transaction(chunks, SnapshotSelf, &last);
+
+	if (last_position >= FIRST_WRITER_POSITION)
 		segment->reclaimed_until_us =
 			Min(Max(segment->reclaimed_until_us, last.committed_us), unix_now_us());
 	set_delivered_at(state, number, 0);
 
 	segment_last_receipt(receipts, SnapshotSelf, &receipt);
 	released_delete_through(producer, receipt.releases);
+
+	/* Lower positions are in this segment or an older one, and those have gone. */
+	ranges_delete(producer, &(Cursor){.high_water = last_position});
 
 	/* TRUNCATE refuses a table that is open. */
 	ring_close(state->ring);

@@ -6,8 +6,10 @@
 
 #include "base/host.h"
 #include "pg/catalog.h"
+#include "outbox/discard/ranges.h"
 #include "outbox/held/held.h"
 #include "outbox/ring.h"
+#include "outbox/schedule/scheduled.h"
 #include "outbox/shared.h"
 
 /* Cached, since looking up the names would be a tenth of the cost of a small transaction. */
@@ -55,6 +57,14 @@ ring_identity(int producer)
 	return find_table(RING_CHUNKS, producer, 0, true);
 }
 
+static Relation
+open_if_any(const char *name)
+{
+	Oid table = extension_relation_if_any(name);
+
+	return OidIsValid(table) ? rows_open_by_oid(table, AccessShareLock) : NULL;
+}
+
 Ring *
 ring_open(int producer)
 {
@@ -69,6 +79,8 @@ ring_open(int producer)
 	}
 	ring->held = rows_open(HELD_TABLE, AccessShareLock);
 	ring->released = rows_open(RELEASED_TABLE, AccessShareLock);
+	ring->scheduled = open_if_any(SCHEDULED_TABLE);
+	ring->discarded = open_if_any(DISCARDED_TABLE);
 	return ring;
 }
 
@@ -82,6 +94,10 @@ ring_close(Ring *ring)
 	}
 	table_close(ring->held, AccessShareLock);
 	table_close(ring->released, AccessShareLock);
+	if (ring->scheduled)
+		table_close(ring->scheduled, AccessShareLock);
+	if (ring->discarded)
+		table_close(ring->discarded, AccessShareLock);
 	pfree(ring);
 }
 

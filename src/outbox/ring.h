@@ -24,7 +24,7 @@ enum ChunkColumn
 {
 	CHUNK_POSITION,
 	CHUNK_FIRST_SERIAL, /* null if no message starts in it */
-	CHUNK_NUMBER,		/* negative in the empty row that purge leaves for the index of ids */
+	CHUNK_NUMBER,		/* negative in a row that is there only for the index of ids */
 	CHUNK_IS_INDEXED,	/* column is_landmark: whether it is in the index of ids */
 	CHUNK_DATA
 };
@@ -40,6 +40,8 @@ typedef struct Ring
 	Relation receipts[RING_SIZE];
 	Relation held;
 	Relation released;
+	Relation scheduled; /* these two are NULL until an update from 0.1.0 */
+	Relation discarded;
 } Ring;
 
 extern Ring *ring_open(int producer);

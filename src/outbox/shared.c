@@ -96,6 +96,15 @@ slot_read(Slot *slot)
 	return copy;
 }
 
+void
+slot_set_doubt(Slot *slot, int64 below_position)
+{
+	SpinLockAcquire(&slot->mutex);
+	slot->in_doubt_below = below_position;
+	SpinLockRelease(&slot->mutex);
+	ConditionVariableBroadcast(&slot->progress);
+}
+
 bool
 slot_await_progress(Slot *slot, TimestampTz deadline)
 {
@@ -163,6 +172,7 @@ read_seed(int producer, Slot *seed)
 		seed->messages = header.messages_before + header.messages;
 		seed->bytes = header.bytes_before + header.bytes;
 	}
+	seed->in_doubt_below = last > 0 || receipt.holds > 0 ? last + 1 : 0;
 	last = Max(last, Max(receipt.high_water, receipt.first_position));
 	seed->next_position = Max(last + 1, unix_now_us());
 	seed->commit_lsn = end_of_inserted_wal();
@@ -182,6 +192,8 @@ apply_seed(Slot *slot, const Slot *seed)
 	slot->bytes = seed->bytes;
 	slot->bytes_gone = -MAX_POSITION; /* unknown, since old held messages count too */
 	slot->commit_lsn = seed->commit_lsn;
+	slot->first_newly_scheduled = START_OF_SCHEDULE;
+	slot->in_doubt_below = seed->in_doubt_below;
 }
 
 Slot *

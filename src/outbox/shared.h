@@ -9,6 +9,7 @@
 #include "storage/spin.h"
 
 #include "format/chunk.h"
+#include "outbox/schedule/key.h"
 
 #define MAX_PRODUCERS_PER_DATABASE 8
 
@@ -46,6 +47,8 @@ typedef struct Slot
 	XLogRecPtr commit_lsn; /* the end of the latest commit whose writer has finished */
 	Latch *sleeper;		   /* the relay's, if it wants to be woken by the next commit */
 	HeldSum held;
+	ScheduleKey first_newly_scheduled; /* since the relay last looked */
+	int64 in_doubt_below; /* Kafka may have such positions, though no receipt says so */
 
 	ConditionVariable progress; /* broadcast after each receipt */
 } Slot;
@@ -89,6 +92,8 @@ extern int compare_positions(const void *a, const void *b);
 
 /* Sleeps on the condition variable, for a short while at most.  False once the deadline is past. */
 extern bool slot_await_progress(Slot *slot, TimestampTz deadline);
+
+extern void slot_set_doubt(Slot *slot, int64 below_position);
 
 /* A consistent copy of the fields that the mutex guards. */
 extern Slot slot_read(Slot *slot);

@@ -78,6 +78,13 @@ store_commit(Store *store)
 	memset(open, 0, sizeof(*open));
 }
 
+void
+store_abort(Store *store)
+{
+	AbortCurrentTransaction();
+	memset(&store->open, 0, sizeof(store->open));
+}
+
 uint64
 store_incarnation(Store *store, int64 *first_position)
 {

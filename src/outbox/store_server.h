@@ -64,4 +64,7 @@ extern void store_note_settings_change(void);
 /* Opens the transaction unless it is open.  Ends the process if the extension has been dropped. */
 extern void store_begin(Store *store);
 
+/* After an error. */
+extern void store_abort(Store *store);
+
 #endif

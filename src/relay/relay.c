@@ -20,6 +20,7 @@
 #include "outbox/activation.h"
 #include "outbox/gateway.h"
 #include "outbox/retention.h"
+#include "outbox/schedule/due.h"
 #include "outbox/store_server.h"
 #include "relay/launcher.h"
 #include "relay/report.h"
@@ -110,7 +111,10 @@ reconfigure(void)
 	if (session && !(should_publish && session_adapt(session, producer, &activation)))
 		session_stop(session);
 	else if (session == NULL && should_publish)
+	{
 		session = session_open(store, producer, &activation);
+		due_start_over();
+	}
 	store_commit(store);
 
 	if ((has_acknowledger && may_write()) || worker_state(slot, WORKER_ACKNOWLEDGER).pid != 0)
@@ -151,6 +155,24 @@ keep_up(void)
 	slot->segment = segment;
 	SpinLockRelease(&slot->mutex);
 	pgstat_report_stat(true);
+}
+
+/* Returns when to call again.  While the producer is paused, due messages can still be cancelled.
+ */
+static int64
+send_due_messages(void)
+{
+	const char *problem;
+
+	if (session == NULL || session_publisher(session) == NULL || !may_write() ||
+		!settings_are_current())
+		return KAFKA_NEVER;
+
+	int64 wait_us = due_move(store, &problem);
+
+	if (problem)
+		report_warning(problem);
+	return link_now_us() + Min(wait_us, UPKEEP_INTERVAL_US);
 }
 
 static void
@@ -198,8 +220,10 @@ run(void)
 			continue;
 		}
 
+		int64 due_at = send_due_messages();
 		int64 now = link_now_us();
 
+		deadline = Min(deadline, due_at);
 		if (now >= upkeep_at)
 		{
 			if (may_write())

@@ -38,6 +38,7 @@ struct Session
 	bool pulls_anew; /* resume(force => true) was called, and the puller has yet to act on it */
 	Activation activation; /* as stored, with what this session has learned since */
 	int64 retry_at;		   /* when a gateway that has lost the lease looks at it again */
+	int64 in_doubt_below;  /* as in the slot */
 	int64 stop_by;		   /* KAFKA_NEVER until it is told to stop */
 	int64 delivered;	   /* messages, in this poll */
 };
@@ -163,10 +164,39 @@ session_open(Store *store, const Producer *producer, const Activation *activatio
 	session->registry = registry_create(session->link, producer->number);
 	session->publisher = publisher_create(&config, &host, store, link_client(session->link));
 
+	Slot slot = slot_read(store->slot);
+
+	/* The slot hears of no single round, so it doubts everything while rounds may begin. */
+	session->in_doubt_below = Min(slot.in_doubt_below, slot.next_position);
+	slot_set_doubt(store->slot, activation->is_paused ? session->in_doubt_below : MAX_POSITION);
+
 	/* A stopped publisher still renews the lease, which keeps copies quiet during a pause. */
-	if (activation->is_paused)
+	if (activation->is_paused && session->in_doubt_below == 0)
 		publisher_stop(session->publisher);
 	return session;
+}
+
+/*
+ * Discarding a pending message is truthful only if no round that may hold it is in doubt.  So the
+ * publisher of a paused producer first recovers, if one is, and is stopped before it begins
+ * another.
+ */
+static void
+follow_doubt(Session *session, PublisherStep before)
+{
+	PublisherStep step = publisher_step(session->publisher);
+	Slot *slot = session->store->slot;
+
+	if (before == STEP_BETWEEN_ROUNDS && step > before && step <= STEP_WRITE_RECEIPT)
+		session->in_doubt_below = slot_read(slot).next_position;
+	if (before == STEP_BETWEEN_ROUNDS || step != STEP_BETWEEN_ROUNDS)
+		return;
+	session->in_doubt_below = 0;
+	if (session->activation.is_paused)
+	{
+		publisher_stop(session->publisher);
+		slot_set_doubt(slot, 0);
+	}
 }
 
 bool
@@ -192,6 +222,7 @@ session_close(Session *session)
 {
 	if (session->is_gateway && term_check_read(session->store->slot).state != TERM_CHECK_RIVALLED)
 		term_check_set(session->store->slot, TERM_CHECK_WITHDRAWN, false);
+	slot_set_doubt(session->store->slot, session->in_doubt_below);
 	metrics_publish(session->store->slot, NULL, NULL);
 	publisher_destroy(session->publisher);
 	registry_destroy(session->registry);
@@ -300,6 +331,7 @@ session_poll(Session *session, int64 *deadline_us)
 	}
 	*deadline_us = publisher_poll(session->publisher, now);
 	*deadline_us = Min(*deadline_us, session->stop_by);
+	follow_doubt(session, before);
 	metrics_publish(slot, link_client(session->link), publisher_producer(session->publisher));
 
 #ifdef KPRODUCER_TESTING

@@ -29,9 +29,7 @@ commit_check_note(const Producer *producer)
 static void
 check_producer(int number)
 {
-	const Spool *spool = stage_spool(number);
-
-	if (spool == NULL || spool_size(spool).messages == 0)
+	if (stage_is_empty(number))
 		return;
 
 	const Producer *producer = producer_by_number(number);

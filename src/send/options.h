@@ -42,6 +42,12 @@ set_partition(Message *message, NullableDatum partition)
 				errhint("Partitions count from 0. Pass NULL to let the partitioner choose."));
 }
 
+static inline bool
+is_kafka_time(TimestampTz time)
+{
+	return time >= -UNIX_TO_POSTGRES_US && time <= PG_INT64_MAX - UNIX_TO_POSTGRES_US;
+}
+
 static inline void
 set_event_time(Message *message, NullableDatum event_time)
 {
@@ -51,8 +57,7 @@ set_event_time(Message *message, NullableDatum event_time)
 
 	TimestampTz time = DatumGetTimestampTz(event_time.value);
 
-	if (TIMESTAMP_NOT_FINITE(time) || time < -UNIX_TO_POSTGRES_US ||
-		time > PG_INT64_MAX - UNIX_TO_POSTGRES_US)
+	if (!is_kafka_time(time))
 		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
 				errmsg("event time \"%s\" is out of range", timestamptz_to_str(time)),
 				errhint("Kafka takes finite times from 1970 on. Pass NULL for the current time."));

@@ -199,6 +199,8 @@ send_message(SendRequest *request)
 	commit_check_note(request->producer);
 	if (unlikely(request->pulled != NULL))
 		stage_copy(request->producer->number, &request->message);
+	else if (unlikely(request->deliver_us != NULL))
+		stage_scheduled(request->producer->number, &request->message, *request->deliver_us);
 	else
 		stage_message(request->producer->number, &request->message);
 }

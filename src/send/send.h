@@ -16,6 +16,7 @@ typedef struct SendRequest
 	bool captured;
 	/* Not NULL at a gateway.  Such a message counts as captured, and keeps its id. */
 	const struct PulledMessage *pulled;
+	const int64 *deliver_us; /* NULL unless it is scheduled */
 } SendRequest;
 
 /*

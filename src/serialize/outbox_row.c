@@ -14,6 +14,7 @@
 static const char *const state_names[] = {[MESSAGE_PENDING] = "pending",
 										  [MESSAGE_DELIVERED] = "delivered",
 										  [MESSAGE_HELD] = "held",
+										  [MESSAGE_SCHEDULED] = "scheduled",
 										  [MESSAGE_STAGED] = "staged"};
 
 int

@@ -8,11 +8,13 @@
 
 #include "api/metrics/metrics.h"
 #include "settings/producers.h"
-#include "outbox/ring.h"
+#include "outbox/schedule/scheduled.h"
+#include "pg/unix_time.h"
 
 #define SOME(datum) ((NullableDatum){.value = (datum)})
 #define NONE ((NullableDatum){.isnull = true})
 #define METRIC_COLUMNS 8
+#define MAX_SCHEDULED_COUNTED 100000
 
 static NullableDatum
 text_if_any(const char *text)
@@ -140,6 +142,30 @@ whole_series(List *all, SeriesKind kind)
 }
 
 static void
+put_gauge(FunctionCallInfo fcinfo, Datum producer, const char *name, double value,
+		  const char *description)
+{
+	put_row(fcinfo,
+			(NullableDatum[]){SOME(producer), NONE, NONE, text_if_any(name),
+							  SOME(Float8GetDatum(value)), text_if_any(description), NONE, NONE});
+}
+
+static void
+put_schedule(FunctionCallInfo fcinfo, Datum name, int producer)
+{
+	Ring *ring = ring_open(producer);
+	int64 first_us;
+	int64 count = scheduled_count(ring, GetActiveSnapshot(), MAX_SCHEDULED_COUNTED, &first_us);
+
+	ring_close(ring);
+	put_gauge(fcinfo, name, "scheduled-count", (double) count,
+			  "Scheduled messages, counted up to " CppAsString2(MAX_SCHEDULED_COUNTED));
+	put_gauge(fcinfo, name, "scheduled-overdue",
+			  (double) Max(unix_now_us() - first_us, 0) / USECS_PER_SEC,
+			  "Seconds by which the first scheduled message is late");
+}
+
+static void
 put_producer(FunctionCallInfo fcinfo, const Producer *producer)
 {
 	List *all = series_of(producer);
@@ -150,6 +176,7 @@ put_producer(FunctionCallInfo fcinfo, const Producer *producer)
 
 	for (SeriesKind kind = 0; kind <= SERIES_NETWORK; kind++)
 		put_series(fcinfo, name, whole_series(all, kind), now);
+	put_schedule(fcinfo, name, producer->number);
 	foreach (cell, all)
 	{
 		const Series *series = lfirst(cell);

@@ -1,5 +1,5 @@
 /*
- * Messages are read from the chunks, then from the held table, then from the released table.
+ * Messages are read from the chunks, then from the held, the released and the scheduled table.
  *
  * A message that was ever held is still in its chunk, where its placement says "held".  We skip
  * that copy, and report its row in one of the other two tables.  If it has none, it has been
@@ -14,12 +14,14 @@
 #include "outbox/read/history.h"
 #include "outbox/read/reader.h"
 #include "outbox/read/receipts.h"
+#include "outbox/schedule/scheduled.h"
 
 typedef enum Source
 {
 	FROM_CHUNKS,
 	FROM_HELD,
 	FROM_RELEASED,
+	FROM_SCHEDULED,
 	FROM_NOWHERE
 } Source;
 
@@ -103,7 +105,7 @@ history_seek_states(History *history, int states)
 	start(history, states, states & MESSAGE_DELIVERED ? &cursor_of_nothing : receipt,
 		  states & MESSAGE_PENDING ? &cursor_of_everything : receipt);
 	history->holds[0] = 0;
-	history->holds[1] = states == MESSAGE_DELIVERED ? 0 : receipt->holds;
+	history->holds[1] = states & (MESSAGE_PENDING | MESSAGE_HELD) ? receipt->holds : 0;
 	history->releases[0] = states & MESSAGE_DELIVERED ? 0 : receipt->releases;
 	history->releases[1] = states & MESSAGE_PENDING ? PG_INT64_MAX : receipt->releases;
 }
@@ -160,6 +162,17 @@ describe_stored(History *history, const StoredMessage *stored)
 }
 
 static void
+describe_scheduled(History *history, const Row *row)
+{
+	MemoryContext outer = MemoryContextSwitchTo(history->entry_context);
+
+	scheduled_decode(row, &history->held_message.message);
+	MemoryContextSwitchTo(outer);
+	describe_pending(history, &history->held_message.message);
+	history->entry.state = MESSAGE_SCHEDULED;
+}
+
+static void
 describe_row(History *history, const RowScan *scan)
 {
 	const Row *row = &scan->row;
@@ -212,7 +225,14 @@ next_source(History *history)
 	const int64 *range = is_held ? history->holds : history->releases;
 
 	rows_end(&history->rows);
-	if (history->source != FROM_NOWHERE)
+	if (history->source == FROM_SCHEDULED &&
+		!(history->states & MESSAGE_SCHEDULED && history->ring->scheduled))
+		history->source = FROM_NOWHERE;
+	if (history->source == FROM_SCHEDULED)
+		rows_begin(&history->rows, history->ring->scheduled, "pkey", ForwardScanDirection,
+				   history->snapshot,
+				   EQ(SCHEDULED_PRODUCER, Int32GetDatum(history->ring->producer)));
+	else if (history->source != FROM_NOWHERE)
 		rows_begin(&history->rows, is_held ? history->ring->held : history->ring->released, "pkey",
 				   ForwardScanDirection, history->snapshot,
 				   EQ(HELD_PRODUCER, Int32GetDatum(history->ring->producer)),
@@ -234,7 +254,10 @@ history_next(History *history)
 			found = describe_stored(history, stored);
 		else if (history->source != FROM_CHUNKS && rows_next(&history->rows))
 		{
-			describe_row(history, &history->rows);
+			if (history->source == FROM_SCHEDULED)
+				describe_scheduled(history, &history->rows.row);
+			else
+				describe_row(history, &history->rows);
 			found = true;
 		}
 		else
@@ -249,9 +272,17 @@ static bool
 find(History *history, const uint8 *id)
 {
 	int producer = history->ring->producer;
+	RowScan scan;
+
+	if (history->ring->scheduled &&
+		scheduled_find_id(&scan, history->ring->scheduled, history->snapshot, producer, id))
+	{
+		describe_scheduled(history, &scan.row);
+		return true;
+	}
+
 	const StoredMessage *stored =
 		reader_find(history->reader, history->ring, history->snapshot, id);
-	RowScan scan;
 
 	if (stored && describe_stored(history, stored))
 		return true;

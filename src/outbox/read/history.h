@@ -11,10 +11,12 @@ typedef enum MessageState
 	MESSAGE_PENDING = 1,
 	MESSAGE_DELIVERED = 2,
 	MESSAGE_HELD = 4,
-	MESSAGE_STAGED = 8 /* not in any history: see staged.h */
+	MESSAGE_SCHEDULED = 8,
+	MESSAGE_STAGED = 16 /* not in any history: see staged.h */
 } MessageState;
 
-#define ANY_MESSAGE_STATE (MESSAGE_PENDING | MESSAGE_DELIVERED | MESSAGE_HELD | MESSAGE_STAGED)
+#define ANY_MESSAGE_STATE                                                                          \
+	(MESSAGE_PENDING | MESSAGE_DELIVERED | MESSAGE_HELD | MESSAGE_SCHEDULED | MESSAGE_STAGED)
 
 typedef struct HistoryEntry
 {

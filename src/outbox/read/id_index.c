@@ -7,14 +7,21 @@
  * gets none if a short scan from the same backend's last indexed chunk will reach it.  That is so
  * for the next few chunks of that transaction, and for one-chunk transactions at the next few
  * positions.
+ *
+ * Scheduled messages reach the outbox in the order of their times.  Each run of their serials gets
+ * a row of its own, which holds the number of its chunk and goes when the segment does.  Its
+ * position and number are negated, so that no scan of chunks meets it, and its serial is moved
+ * above all others.
  */
 #include "postgres.h"
 
 #include "base/host.h"
+#include "format/packing.h"
 #include "outbox/read/id_index.h"
 
 #define REACH_IN_CHUNKS 16
 #define REACH_IN_POSITIONS 128
+#define RUN_SERIALS (INT64CONST(1) << 62)
 
 static bool
 is_in_reach(MessageAddress from, MessageAddress to, bool ends_transaction)
@@ -132,5 +139,43 @@ id_index_find(Relation chunks, Snapshot snapshot, int64 serial, MessageAddress *
 			position = walk_transactions(&search, position, last);
 	host_assert(search.nearest >= 0 && search.nearest <= serial);
 	*start = search.address;
-	return true;
+	return start->chunk >= 0; /* or it has been purged */
+}
+
+void
+id_index_add_runs(int producer, int segment, int64 position, const IdRun *runs, int count)
+{
+	Relation chunks = ring_open_table(RING_CHUNKS, producer, segment, RowExclusiveLock);
+
+	for (int i = 0; i < count; i++)
+	{
+		char number[VARINT_MAX_SIZE];
+		Bytes data = {number, (int32) (uvarint_store(number, runs[i].chunk) - number)};
+
+		rows_append(chunks,
+					&(Row){.values = {Int64GetDatum(-position),
+									  Int64GetDatum(RUN_SERIALS + runs[i].first_serial),
+									  Int32GetDatum(i - count), BoolGetDatum(true),
+									  varlena_of_bytes(data)}},
+					true);
+	}
+	table_close(chunks, NoLock);
+}
+
+bool
+id_index_find_run(Relation chunks, Snapshot snapshot, int64 serial, MessageAddress *start)
+{
+	RowScan rows;
+
+	rows_begin(&rows, chunks, "serial", BackwardScanDirection, snapshot,
+			   GE(CHUNK_FIRST_SERIAL, Int64GetDatum(RUN_SERIALS)),
+			   LE(CHUNK_FIRST_SERIAL, Int64GetDatum(RUN_SERIALS + serial)));
+	if (!rows_first(&rows))
+		return false;
+
+	Bytes data = bytes_of_varlena(rows.row.values[CHUNK_DATA]);
+
+	*start = (MessageAddress){.position = -DatumGetInt64(rows.row.values[CHUNK_POSITION]),
+							  .chunk = (int32) unpack_at_most(&data, PG_INT32_MAX)};
+	return !bytes_is_null(data);
 }

@@ -32,6 +32,8 @@ reader_seek(Reader *reader, Ring *ring, Snapshot snapshot, const Span *span)
 	reader->span = *span;
 	reader->is_in_first_position = span->start.chunk > 0;
 	chunk_decoder_reset(&reader->decoder);
+	rows_end(&reader->discarded.rows);
+	reader->discarded.range.position = 0;
 	chunk_scan_begin(&reader->chunks, ring, snapshot, span->start.position,
 					 reader->is_in_first_position ? span->start.position : span->last_position,
 					 span->start.chunk);
@@ -74,6 +76,16 @@ feed_decoder(Reader *reader)
 	return true;
 }
 
+static inline bool
+is_discarded(Reader *reader, MessageAddress address)
+{
+	if (likely(address.position < reader->discarded.range.position))
+		return false;
+	if (reader->discarded.range.position == 0)
+		ranges_begin(&reader->discarded, reader->ring, reader->snapshot, address);
+	return ranges_contain(&reader->discarded, address);
+}
+
 const StoredMessage *
 reader_next(Reader *reader)
 {
@@ -92,20 +104,18 @@ reader_next(Reader *reader)
 		}
 		else if (stored->address.ordinal >= reader->span.end_ordinal)
 			return NULL;
-		else if (stored->address.position > reader->span.start.position ||
-				 stored->address.ordinal >= reader->span.start.ordinal)
+		else if ((stored->address.position > reader->span.start.position ||
+				  stored->address.ordinal >= reader->span.start.ordinal) &&
+				 !is_discarded(reader, stored->address))
 			return stored;
 	}
 }
 
 static const StoredMessage *
-find_in_segment(Reader *reader, Ring *ring, Snapshot snapshot, int segment, const uint8 *id)
+find_in_chunk(Reader *reader, Ring *ring, Snapshot snapshot, MessageAddress start, const uint8 *id)
 {
-	MessageAddress start;
 	const StoredMessage *stored;
 
-	if (!id_index_find(ring->chunks[segment], snapshot, message_id_serial(id), &start))
-		return NULL;
 	reader_seek(reader, ring, snapshot, &(Span){start, start.position, INT64_MAX});
 	while ((stored = reader_next(reader)) && stored->address.chunk == start.chunk)
 		if (memcmp(stored->message.id, id, MESSAGE_ID_SIZE) == 0)
@@ -116,10 +126,16 @@ find_in_segment(Reader *reader, Ring *ring, Snapshot snapshot, int segment, cons
 const StoredMessage *
 reader_find(Reader *reader, Ring *ring, Snapshot snapshot, const uint8 *id)
 {
+	int64 serial = message_id_serial(id);
 	const StoredMessage *stored = NULL;
+	MessageAddress start;
 
 	for (int segment = 0; segment < RING_SIZE && stored == NULL; segment++)
-		stored = find_in_segment(reader, ring, snapshot, segment, id);
+		if (id_index_find(ring->chunks[segment], snapshot, serial, &start))
+			stored = find_in_chunk(reader, ring, snapshot, start, id);
+	for (int segment = 0; segment < RING_SIZE && stored == NULL; segment++)
+		if (id_index_find_run(ring->chunks[segment], snapshot, serial, &start))
+			stored = find_in_chunk(reader, ring, snapshot, start, id);
 	if (stored || !stored_source_read(ring->producer, &(StoredSource){0}))
 		return stored;
 
@@ -135,4 +151,5 @@ void
 reader_end(Reader *reader)
 {
 	chunk_scan_end(&reader->chunks);
+	rows_end(&reader->discarded.rows);
 }

@@ -2,7 +2,7 @@
 #ifndef OUTBOX_READ_READER_H
 #define OUTBOX_READ_READER_H
 
-#include "outbox/ring.h"
+#include "outbox/discard/ranges.h"
 
 typedef struct Reader
 {
@@ -11,6 +11,7 @@ typedef struct Reader
 	Span span;
 	bool is_in_first_position;
 	ChunkScan chunks;
+	RangeScan discarded; /* begins at the first message that is read */
 	ChunkDecoder decoder;
 	MemoryContextCallback cleanup;
 } Reader;
@@ -20,7 +21,7 @@ extern Reader *reader_create(void);
 
 extern void reader_seek(Reader *reader, Ring *ring, Snapshot snapshot, const Span *span);
 
-/* NULL at the end of the span.  A message is valid until the next call. */
+/* NULL at the end of the span.  Skips discarded messages.  One is valid until the next call. */
 extern const StoredMessage *reader_next(Reader *reader);
 
 /* Seeks to the message with this id and returns it, or NULL. */

@@ -86,7 +86,6 @@ typedef struct Selection
 {
 	int64 count;
 	bool has_keys;
-	bool leaves_out_later_keys;
 } Selection;
 
 /* Also copies the messages, if there is a spool. */
@@ -115,11 +114,9 @@ select_delivered(Ring *ring, const Cursor *delivered, const Replay *replay, Spoo
 
 			if (!bytes_equal(stored->message.topic, replay->topic) ||
 				(!bytes_is_null(replay->key) && !bytes_equal(key, replay->key)) ||
-				stored->committed_us < replay->since_us)
+				stored->committed_us < replay->since_us || stored->committed_us >= replay->until_us)
 				continue;
-			if (stored->committed_us >= replay->until_us)
-				selection.leaves_out_later_keys |= !bytes_is_null(key);
-			else if (delivered->holds == 0 || is_replayable(&walk, stored))
+			if (delivered->holds == 0 || is_replayable(&walk, stored))
 			{
 				if (spool)
 					spool_append_copy(spool, &stored->message);
@@ -171,7 +168,9 @@ replay_request(int producer, const Replay *replay)
 	ring_close(ring);
 	if (selection.count == 0)
 		return 0;
-	if (selection.has_keys && selection.leaves_out_later_keys)
+
+	/* Even if no later message is in sight: one may be delivered before the copies are made. */
+	if (selection.has_keys && replay->until_us < MAX_POSITION)
 		ereport(WARNING, errmsg("after this replay, a key's last message may not be its newest"),
 				errhint("If consumers keep the last value of each key, replay without \"until\"."));
 

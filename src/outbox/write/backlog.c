@@ -6,6 +6,7 @@
 #include "storage/lmgr.h"
 #include "utils/timestamp.h"
 
+#include "outbox/discard/ranges.h"
 #include "outbox/held/decisions.h"
 #include "outbox/held/held.h"
 #include "outbox/write/backlog.h"
@@ -73,6 +74,26 @@ held_bytes(Ring *ring, const Cursor *cursor, int64 discarded)
 	return sum.bytes;
 }
 
+static void
+subtract_discarded(Backlog *backlog, Ring *ring, Snapshot snapshot, const Span *span)
+{
+	RangeScan scan;
+	const DiscardedRange *range = &scan.range;
+
+	for (ranges_begin(&scan, ring, snapshot, span->start);
+		 range->position <= span->last_position && range->position != PG_INT64_MAX;
+		 ranges_next(&scan))
+	{
+		int64 first = range->position == span->start.position
+						  ? Max(range->first_ordinal, span->start.ordinal)
+						  : range->first_ordinal;
+
+		backlog->messages -= range->last_ordinal - first + 1;
+		backlog->bytes -= range->bytes;
+	}
+	rows_end(&scan.rows);
+}
+
 void
 backlog_measure(Ring *ring, Snapshot snapshot, int exact_transactions, Backlog *backlog)
 {
@@ -83,8 +104,6 @@ backlog_measure(Ring *ring, Snapshot snapshot, int exact_transactions, Backlog *
 
 	receipts_last(ring, snapshot, &receipt);
 	*backlog = (Backlog){.held = Max(receipt.holds - receipt.releases - decisions.discarded, 0)};
-	if (backlog->held > 0)
-		backlog->bytes = held_bytes(ring, &receipt, decisions.discarded);
 	while (cursor_next_span(&receipt, &cursor_of_everything, span.last_position, &span))
 	{
 		chunk_scan_begin(&scan, ring, snapshot, span.start.position, span.last_position,
@@ -103,8 +122,14 @@ backlog_measure(Ring *ring, Snapshot snapshot, int exact_transactions, Backlog *
 				break;
 			}
 		}
+		subtract_discarded(backlog, ring, snapshot, &span);
 	}
 	chunk_scan_end(&scan);
+	if (backlog->messages <= 0)
+		*backlog = (Backlog){.held = backlog->held};
+	backlog->bytes = Max(backlog->bytes, 0);
+	if (backlog->held > 0)
+		backlog->bytes += held_bytes(ring, &receipt, decisions.discarded);
 }
 
 /* Also updates the slot, so that senders can skip this until they have written enough. */

@@ -253,7 +253,7 @@ spool_append(Spool *spool, Message *message)
 SpoolSize
 spool_size(const Spool *spool)
 {
-	return spool->end;
+	return spool ? spool->end : (SpoolSize){0};
 }
 
 void

@@ -22,9 +22,10 @@ extern void spools_close_files(void);
 /* Gives the message an id, and copies it. */
 extern void spool_append(Spool *spool, Message *message);
 
-/* For a replay: the copy keeps the id of the original. */
+/* The copy keeps the id of the original. */
 extern void spool_append_copy(Spool *spool, const Message *message);
 
+/* NULL counts as empty. */
 extern SpoolSize spool_size(const Spool *spool);
 
 /* Goes back to an earlier size.  Cannot fail, so it is safe while a subtransaction aborts. */

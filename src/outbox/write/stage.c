@@ -14,6 +14,8 @@
 #include "outbox/write/spool.h"
 #include "format/message_id.h"
 #include "outbox/ring.h"
+#include "outbox/read/staged.h"
+#include "outbox/schedule/scheduled.h"
 #include "outbox/shared.h"
 #include "outbox/write/stage.h"
 
@@ -23,6 +25,8 @@ typedef struct Savepoint
 	SubTransactionId id;
 	Spool *spool;
 	SpoolSize size;
+	Spool *scheduled;
+	SpoolSize scheduled_size;
 	struct Savepoint *outer;
 } Savepoint;
 
@@ -30,6 +34,8 @@ typedef struct Savepoint
 typedef struct Stage
 {
 	Spool *spool;
+	Spool *scheduled; /* NULL until it has any */
+	bool has_copies;
 	Oid ring; /* tells whether the extension has been dropped since */
 	Savepoint *savepoint;
 	Slot *slot; /* once it has a position in flight */
@@ -83,7 +89,12 @@ prepare_for_rollback(Stage *stage)
 	Savepoint *savepoint = MemoryContextAlloc(TopTransactionContext, sizeof(Savepoint));
 
 	host_assert(stage->savepoint == NULL || stage->savepoint->id < current);
-	*savepoint = (Savepoint){current, stage->spool, spool_size(stage->spool), stage->savepoint};
+	*savepoint = (Savepoint){current,
+							 stage->spool,
+							 spool_size(stage->spool),
+							 stage->scheduled,
+							 spool_size(stage->scheduled),
+							 stage->savepoint};
 	stage->savepoint = savepoint;
 }
 
@@ -105,10 +116,26 @@ stage_message(int producer_number, Message *message)
 	spool_append(spool_for(producer_number), message);
 }
 
+/* Only a captured or pulled message can have a defect, so that field carries the time. */
+void
+stage_scheduled(int producer_number, Message *message, int64 deliver_us)
+{
+	Stage *stage = &stages[producer_number];
+
+	host_assert(bytes_is_null(message->defect));
+	spool_for(producer_number);
+	if (stage->scheduled == NULL)
+		stage->scheduled = spool_create();
+	message->defect = (Bytes){(const char *) &deliver_us, sizeof(deliver_us)};
+	spool_append(stage->scheduled, message);
+	message->defect = NULL_BYTES;
+}
+
 void
 stage_copy(int producer_number, const Message *message)
 {
 	spool_append_copy(spool_for(producer_number), message);
+	stages[producer_number].has_copies = true;
 }
 
 Spool *
@@ -117,18 +144,35 @@ stage_spool(int producer)
 	return stages[producer].spool;
 }
 
+Spool *
+stage_scheduled_spool(int producer)
+{
+	return stages[producer].scheduled;
+}
+
+bool
+stage_is_empty(int producer)
+{
+	return spool_size(stages[producer].spool).messages == 0 &&
+		   spool_size(stages[producer].scheduled).messages == 0;
+}
+
 int64
 stage_discard(int producer)
 {
 	Stage *stage = &stages[producer];
-	int64 count = stage->spool ? spool_size(stage->spool).messages : 0;
+	StagedReader *scheduled = staged_open_scheduled(producer);
+	int64 count = spool_size(stage->spool).messages;
 
-	if (count == 0)
+	if (stage_is_empty(producer))
 		return 0;
+	while (scheduled && staged_next(scheduled))
+		count++;
 	prepare_for_rollback(stage);
 
 	/* The old spool stays as it is, for a rollback and for scans that are under way. */
 	stage->spool = spool_create();
+	stage->scheduled = NULL;
 	return count;
 }
 
@@ -150,6 +194,9 @@ end_subtransaction(Stage *stage, bool committed, SubTransactionId id, SubTransac
 	{
 		stage->spool = savepoint->spool;
 		spool_truncate(stage->spool, savepoint->size);
+		stage->scheduled = savepoint->scheduled;
+		if (stage->scheduled)
+			spool_truncate(stage->scheduled, savepoint->scheduled_size);
 	}
 	/* A parent that has no entry of its own inherits this one. */
 	else if (parent != (savepoint->outer ? savepoint->outer->id : TopSubTransactionId))
@@ -180,7 +227,7 @@ write_to_outbox(Stage *stage, int producer, bool prepared)
 	int segment;
 
 	host_assert(stage->slot == NULL && (size.messages > 0) == (size.bytes > 0));
-	if (size.messages > 0)
+	if (!stage_is_empty(producer))
 	{
 		if (ring_identity(producer) != stage->ring)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -196,7 +243,10 @@ write_to_outbox(Stage *stage, int producer, bool prepared)
 		position = slot_take_position(slot, &header, &segment);
 		stage->slot = slot;
 		stage->last_indexed = last_indexed[producer];
-		spool_store(stage->spool, producer, segment, position, header, &stage->last_indexed);
+		spool_store(stage->spool, producer, segment, position, header,
+					stage->has_copies ? NULL : &stage->last_indexed);
+		if (stage->scheduled)
+			scheduled_store(slot, position);
 	}
 	return position;
 }
@@ -208,7 +258,7 @@ stage_write_now(int producer)
 	int64 position = stage->spool ? write_to_outbox(stage, producer, false) : 0;
 
 	is_committing = true;
-	stage->spool = NULL;
+	stage->spool = stage->scheduled = NULL;
 	return position;
 }
 

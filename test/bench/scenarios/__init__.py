@@ -29,6 +29,7 @@ SCENARIOS = {
         wide.distance,
         wide.replication,
         limits.stored,
+        limits.scheduled,
         limits.huge,
         limits.idle,
     )
@@ -49,6 +50,7 @@ RUN_ONCE = {
     "partitions",
     "replication",
     "stored",
+    "scheduled",
     "huge",
     "idle",
 }

@@ -48,6 +48,37 @@ def stored(rig: Rig) -> None:
         _time_query(rig, db, "replay of the newest", replay, pipeline.topic, since, times=1)
 
 
+class _Scheduling(Kproducer):
+    deliver_at = "now()"
+
+    def send(self, key: str, value: str, source: str = "") -> str:
+        call = f"kafka_send_at({self.deliver_at}, "
+        return super().send(key, value, source).replace("kafka_send(", call)
+
+
+def scheduled(rig: Rig) -> None:
+    """ten million scheduled messages that wait, and a million beside them that are due at once"""
+    add, name = rig.report.add, Kproducer.name
+    with _Scheduling(rig) as pipeline:
+        db, waiting = pipeline.db, Load(rig.scaled(10_000_000))
+        waiting.prepare(db)
+        pipeline.deliver_at = "now() + '1 day'"
+        waiting.run(pipeline)
+        db.sql("DROP TABLE payloads")
+        with Meter(db.relay_pid()) as meter:
+            time.sleep(max(1, 5 * rig.scale))
+        add("Relay's CPU while they wait, %", name, 100 * meter.cpu / meter.wall)
+
+        pipeline.deliver_at = f"'{db.value('SELECT now()')}'"
+        _report_memory(rig, backlog(pipeline, Load(rig.scaled(1_000_000))))
+
+        one = "SELECT kafka_send_at(now() + '200 ms', %s, 'one'), now() + '200 ms'"
+        late = "SELECT extract(epoch FROM clock_timestamp() - %s) FROM kproducer.wait(%s)"
+        for _ in range(9):
+            [(message, due)] = db.sql(one, [pipeline.topic])
+            add("From its time to delivery, ms", name, 1000 * float(db.value(late, [due, message])))
+
+
 def huge(rig: Rig) -> None:
     """one transaction of 2 GB: the memory of the sender and of the relay"""
     count = rig.scaled(2_000_000)

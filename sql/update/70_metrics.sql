@@ -1,0 +1,69 @@
+CREATE OR REPLACE FUNCTION kproducer.prometheus() RETURNS text
+    LANGUAGE sql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 AS $$
+    WITH metric AS MATERIALIZED (
+        SELECT * FROM kproducer.metrics
+    ), export (name, scope, family, scale) AS (
+        VALUES
+            ('record-send-total', '', 'records_sent_total', 1),
+            ('record-retry-total', '', 'records_retried_total', 1),
+            ('record-error-total', '', 'records_refused_total', 1),
+            ('byte-total', '', 'sent_bytes_total', 1),
+            ('batch-split-total', '', 'batch_splits_total', 1),
+            ('buffer-exhausted-total', '', 'buffer_waits_total', 1),
+            ('buffer-total-bytes', '', 'buffer_limit_bytes', 1),
+            ('buffer-available-bytes', '', 'buffer_available_bytes', 1),
+            ('scheduled-count', '', 'scheduled_messages', 1),
+            ('scheduled-overdue', '', 'scheduled_overdue_seconds', 1),
+            ('round-total', '', 'rounds_total', 1),
+            ('round-failure-total', '', 'round_failures_total', 1),
+            ('failed-authentication-total', '', 'failed_authentications_total', 1),
+            ('batch-size-avg', '', 'batch_size_average_bytes', 1),
+            ('compression-rate-avg', '', 'compression_ratio', 1),
+            ('record-send-total', 'topic_', 'records_sent_total', 1),
+            ('record-retry-total', 'topic_', 'records_retried_total', 1),
+            ('record-error-total', 'topic_', 'records_refused_total', 1),
+            ('byte-total', 'topic_', 'sent_bytes_total', 1),
+            ('request-total', 'broker_', 'requests_total', 1),
+            ('outgoing-byte-total', 'broker_', 'sent_bytes_total', 1),
+            ('connection-creation-total', 'broker_', 'connections_opened_total', 1),
+            ('connection-count', 'broker_', 'connections', 1),
+            ('requests-in-flight', 'broker_', 'requests_in_flight', 1),
+            ('request-latency-avg', 'broker_', 'request_latency_average_seconds', 0.001),
+            ('produce-throttle-time-avg', 'broker_', 'throttle_average_seconds', 0.001)
+    ), sample (family, suffix, help, producer, label, label_value, value, rank) AS (
+        SELECT gauge.family, '', help, producer, label, state, value, 0
+        FROM kproducer.status, LATERAL (VALUES
+            ('state', 'The producer is in this state', 'state', 1),
+            ('pending_messages', 'Messages that are committed and not yet delivered', NULL, pending),
+            ('pending_bytes', 'Bytes of the pending messages', NULL, pending_bytes),
+            ('held_messages', 'Messages that Kafka has refused, or that wait behind such', NULL, held),
+            ('oldest_pending_age_seconds', 'Age of the oldest pending message', NULL,
+                coalesce(extract(epoch FROM oldest_pending_age), 0)::float8)
+        ) AS gauge (family, help, label, value)
+        UNION ALL
+        SELECT scope || family, '', replace(description, 'Milliseconds', 'Seconds'), producer,
+            nullif(rtrim(scope, '_'), ''), coalesce(topic, broker::text), value * scale, 0
+        FROM metric JOIN export USING (name)
+        WHERE scope = CASE WHEN topic IS NOT NULL THEN 'topic_' WHEN broker IS NOT NULL THEN 'broker_' ELSE '' END
+        UNION ALL
+        SELECT 'delivery_latency_seconds', suffix, 'Time from commit to delivery', producer, label,
+            replace(within_seconds::text, 'Infinity', '+Inf'), value, within_seconds
+        FROM kproducer.delivery_latency(), LATERAL (VALUES
+            ('_bucket', 'le', messages),
+            ('_count', NULL, CASE WHEN total_seconds IS NOT NULL THEN messages END),
+            ('_sum', NULL, total_seconds)
+        ) AS part (suffix, label, value)
+    ), family AS (
+        -- Of all the labels, only a database's name can hold what needs escaping.
+        SELECT family, format(E'# HELP kproducer_%1$s %2$s.\n# TYPE kproducer_%1$s %3$s\n', family, help,
+                CASE WHEN family ~ '_total$' THEN 'counter' WHEN max(suffix) <> '' THEN 'histogram' ELSE 'gauge' END)
+            || string_agg(format(E'kproducer_%s%s{database="%s",producer="%s"%s} %s\n', family, suffix,
+                    replace(regexp_replace(current_database(), E'["\\\\]', E'\\\\\\&', 'g'), E'\n', E'\\n'),
+                    producer, ',' || label || '="' || label_value || '"', value),
+                '' ORDER BY producer, suffix, rank, label_value) AS lines
+        FROM sample
+        WHERE value IS NOT NULL
+        GROUP BY family, help
+    )
+    SELECT coalesce(string_agg(lines, '' ORDER BY family), '') FROM family
+$$;

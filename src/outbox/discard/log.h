@@ -1,0 +1,10 @@
+/* The server log says who gave up undelivered messages, of which topic, and how many. */
+#ifndef OUTBOX_DISCARD_LOG_H
+#define OUTBOX_DISCARD_LOG_H
+
+#include "base/bytes.h"
+
+/* Adds to a count that is logged when the transaction commits. */
+extern void log_given_up(const char *verb, const char *producer, Bytes topic, int64 count);
+
+#endif
