@@ -16,6 +16,7 @@
 #include "outbox/workers/state.h"
 #include "pg/catalog.h"
 #include "pg/compat.h"
+#include "pg/subtransaction.h"
 #include "connect/credentials/answer.h"
 #include "connect/link_transport.h"
 #include "connect/source.h"
@@ -160,34 +161,25 @@ diagnose_publications(Diagnosis *diagnosis)
 }
 
 static void
+try_source(void *producer)
+{
+	/* After an error, the connection is closed with the subtransaction's memory. */
+	MemoryContext connection =
+		AllocSetContextCreate(CurTransactionContext, "kproducer source", ALLOCSET_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(connection);
+
+	source_open(producer);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(connection);
+}
+
+static void
 diagnose_source(Diagnosis *diagnosis)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	MemoryContext connection =
-		AllocSetContextCreate(caller, "kproducer source", ALLOCSET_SMALL_SIZES);
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
+	ErrorData *error = try_in_subtransaction(try_source, (Producer *) diagnosis->producer);
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(connection);
-	PG_TRY();
-	{
-		source_open(diagnosis->producer);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		if (geterrcode() == ERRCODE_QUERY_CANCELED)
-			PG_RE_THROW();
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
-	MemoryContextDelete(connection);
+	if (error && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
 	if (error)
 		step_failed(diagnosis, "source", error->message,
 					error->hint ? error->hint

@@ -12,6 +12,7 @@
 #include "outbox/read/reader.h"
 #include "outbox/read/receipts.h"
 #include "outbox/read/replay.h"
+#include "pg/subtransaction.h"
 #include "outbox/segments.h"
 #include "outbox/workers/state.h"
 #include "pg/unix_time.h"
@@ -202,9 +203,20 @@ replay_is_requested(int producer)
 	return rows_fetch_for_producer(&scan, TABLE, producer);
 }
 
-static void
-store_copies(Ring *ring, int segment, const Cursor *delivered, int64 position, const Row *request)
+typedef struct Copying
 {
+	Ring *ring;
+	int segment;
+	const Cursor *delivered;
+	int64 position;
+	const Row *request;
+} Copying;
+
+static void
+store_copies(void *argument)
+{
+	const Copying *copying = argument;
+	const Row *request = copying->request;
 	const Datum *values = request->values;
 	Replay replay = {
 		.topic = datum_bytes(values[REPLAY_TOPIC]),
@@ -212,46 +224,18 @@ store_copies(Ring *ring, int segment, const Cursor *delivered, int64 position, c
 		.since_us = DatumGetInt64(values[REPLAY_SINCE_US]),
 		.until_us = request->nulls[REPLAY_UNTIL_US] ? PG_INT64_MAX
 													: DatumGetInt64(values[REPLAY_UNTIL_US])};
-	host_assert(position > 0 && position < FIRST_WRITER_POSITION);
+	host_assert(copying->position > 0 && copying->position < FIRST_WRITER_POSITION);
 
 	Spool *spool = spool_create();
 
-	select_delivered(ring, delivered, &replay, spool);
+	select_delivered(copying->ring, copying->delivered, &replay, spool);
 
 	SpoolSize size = spool_size(spool);
 
-	spool_store(spool, ring->producer, segment, position,
+	spool_store(spool, copying->ring->producer, copying->segment, copying->position,
 				(ChunkHeader){
 					.committed_us = unix_now_us(), .messages = size.messages, .bytes = size.bytes},
 				NULL);
-}
-
-/* Returns the error, or NULL if the copies are stored. */
-static ErrorData *
-try_storing_copies(Ring *ring, int segment, const Cursor *delivered, int64 position,
-				   const Row *request)
-{
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		store_copies(ring, segment, delivered, position, request);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
-	return error;
 }
 
 /* A request that stayed after failing, for lack of space say, would stop publishing for good. */
@@ -271,7 +255,8 @@ replay_copy(Ring *ring, int segment, const Cursor *delivered, int64 position)
 	if (!is_requested)
 		return false;
 
-	ErrorData *error = try_storing_copies(ring, segment, delivered, position, &request.row);
+	ErrorData *error = try_in_subtransaction(
+		store_copies, &(Copying){ring, segment, delivered, position, &request.row});
 
 	if (error && ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
 		ReThrowError(error);
