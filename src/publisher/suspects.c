@@ -130,6 +130,18 @@ keep_messages(Publisher *publisher, Unsaved *unsaved, int count)
 			keep_if_unproven(publisher, &unsaved[i], delivered);
 }
 
+static void
+warn_of_hidden_messages(Publisher *publisher, const Suspect *suspect)
+{
+	char warning[KAFKA_TEXT_SIZE];
+
+	kafka_format(warning,
+				 "the last messages for partition %d of topic \"%s\" may be hidden from consumers "
+				 "until its leader answers again",
+				 suspect->partition, suspect->topic);
+	publisher->host.warn(publisher->host.context, warning);
+}
+
 bool
 suspects_save(Publisher *publisher)
 {
@@ -159,6 +171,8 @@ suspects_save(Publisher *publisher)
 			stored->stage = SUSPECT_OPEN;
 			stored->open_through = stored->first_offset = unsaved[i].seen.open_at;
 		}
+		if (stored->end_offset > 0 || unsaved[i].next_unknown > UNKNOWN_OFFSETS)
+			warn_of_hidden_messages(publisher, stored);
 		store_write_suspect(publisher->store, stored);
 		kafka_suspect_saved(unsaved[i].seen.topic, stored->partition);
 	}

@@ -7,7 +7,7 @@ import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, Producer
 
 from harness import Api, Frame, KafkaCluster, Proxy, wait_until
-from harness.outbox import assert_publishes, await_status, numbers, send_numbers, status
+from harness.outbox import assert_publishes, await_status, numbers, send_numbers
 
 SUSPECTS = "SELECT count(*) FROM kproducer.suspect_partitions"
 KEPT = "SELECT count(*) FROM kproducer.suspect_messages"
@@ -40,12 +40,18 @@ def test_rounds_do_not_wait_for_proof_of_their_markers(proxied_db, proxy, kafka,
     assert requests[Api.ADD_PARTITIONS_TO_TXN] == requests[Api.INIT_PRODUCER_ID] == 0
 
 
-def test_another_producers_open_transaction_delays_nothing(db, kafka, topic):
-    other = Producer({**kafka.client_settings, "transactional.id": topic})
+def open_transaction(kafka, topic):
+    settings = {"transactional.id": topic, "transaction.timeout.ms": 180_000}
+    other = Producer({**kafka.client_settings, **settings})
     other.init_transactions()
     other.begin_transaction()
     other.produce(topic, b"0")
     other.flush()
+    return other
+
+
+def test_another_producers_open_transaction_delays_nothing(db, kafka, topic):
+    other = open_transaction(kafka, topic)
     send_numbers(db, topic, 1, 3)
     db.flush()
     db.sql("SELECT pg_terminate_backend(%s, 30000)", [db.relay_pid()])
@@ -73,7 +79,7 @@ class Outage:
         send_numbers(self.db, self.other, number, number)
         assert numbers(self.kafka, self.other, number) == list(range(1, number + 1))
 
-    def lose_marker(self, then):
+    def lose_marker(self, then, send=None):
         """Kills the broker when 100 records are acknowledged, and leaves their EndTxn to `then`."""
         done = threading.Event()
 
@@ -83,13 +89,16 @@ class Outage:
             done.set()
 
         self.proxy.on_request(Api.END_TXN, kill, times=1)
-        send_numbers(self.db, self.topic, 1, 100)
+        if send:
+            send()
+        else:
+            send_numbers(self.db, self.topic, 1, 100)
         assert done.wait(60)
 
     def lose_commit_marker(self):
         self.lose_marker(lambda frame: None)
         wait_until(lambda: self.db.value(KEPT) == 100)
-        assert status(self.db).pending == 0
+        assert await_status(self.db, last_error="may be hidden").pending == 0
 
     def end(self, last=100):
         self.kafka.start(self.node)
@@ -161,6 +170,33 @@ def test_an_interrupted_settlement_sends_the_messages_again_before_later_ones(ou
     outage.end(150)
     assert hook.calls == 1
     assert outage.copies_written() == 250
+
+
+@pytest.mark.soak
+def test_a_settlement_waits_for_an_older_transaction_of_another_producer(outage):
+    other = open_transaction(outage.kafka, outage.topic)
+    outage.lose_commit_marker()
+    outage.kafka.start(outage.node)
+    asked = outage.proxy.requests[Api.LIST_OFFSETS]
+    wait_until(lambda: outage.proxy.requests[Api.LIST_OFFSETS] > asked + 4)
+    assert outage.db.value(KEPT) == 100
+    other.commit_transaction()
+    assert numbers(outage.kafka, outage.topic, 101) == list(range(101))
+    assert outage.copies_written() == 101
+
+
+@pytest.mark.soak
+def test_the_copies_of_a_replay_are_kept_and_sent_again(outage):
+    db, replay = outage.db, "SELECT kproducer.replay(%s, '-infinity')"
+    send_numbers(db, outage.topic, 1, 100)
+    db.flush()
+    db.sql("SELECT pg_terminate_backend(%s, 30000)", [db.relay_pid()])
+    outage.lose_marker(lambda frame: None, lambda: db.sql(replay, [outage.topic]))
+    wait_until(lambda: db.value(KEPT) == 100)
+    outage.proxy.on_request(Api.END_TXN, Frame.disconnect, times=1)
+    outage.kafka.start(outage.node)
+    assert numbers(outage.kafka, outage.topic, 200) == list(range(1, 101)) * 2
+    assert outage.copies_written() == 300
 
 
 @pytest.mark.soak

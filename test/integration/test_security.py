@@ -419,6 +419,17 @@ def test_each_documented_acl_is_needed_and_may_be_revoked(db, kafka, topic, clea
         assert_arrives_once(db, kafka, topic, number)
 
 
+@pytest.mark.soak
+def test_markers_are_checked_under_a_new_leader_with_no_further_acl(db, kafka, topic, cleanup):
+    cleanup.callback(kafka.revoke)
+    for acl in [*documented_acls(topic), ("CREATE", "TOPIC", "kproducer.cursor")]:
+        kafka.allow(*acl)
+    kafka.stop()
+    kafka.start()
+    connect(db, kafka, "SASL", password("limited"))
+    assert_publishes(db, kafka, topic)
+
+
 def test_topic_is_created_once_the_acl_allows_it(db, kafka, topic, cleanup):
     new = f"{topic}.new"
     cleanup.callback(kafka.revoke)

@@ -132,7 +132,10 @@ collect(KafkaProducer *producer, KafkaRequest *request)
 		kafka_watch_completed(producer);
 	}
 	else if (request->type == &kafka_add_offsets_request)
+	{
 		transaction->group_added = true;
+		kafka_watch_completed(producer);
+	}
 	else if (request->type == &kafka_add_partitions_request)
 		while (transaction->partitions_added < transaction->partitions_adding)
 			producer->partitions[transaction->partitions_added++]->in_transaction = true;
