@@ -27,7 +27,7 @@ typedef struct Suspect
 	char topic[MESSAGE_MAX_TOPIC_LEN + 1];
 	int32_t partition;
 	SuspectStage stage;
-	int64_t round;		  /* that is committing or resending */
+	int64_t round;		  /* the first that kept out of it, or the last that tried to settle it */
 	int64_t open_through; /* the transaction is open until the stable offset is above this */
 	int64_t first_offset; /* of the kept messages that are in it */
 	int64_t end_offset;	  /* just past the last known offset of a kept message */
@@ -43,6 +43,9 @@ typedef struct DeliveredMessage
 /* Walks what the rounds after this one delivered, up to the last receipt.  Walk to the end. */
 extern void store_seek_delivered(Store *store, int64_t after_round);
 extern const DeliveredMessage *store_next_delivered(Store *store);
+
+/* Like store_is_durable(), which at a gateway stays false until the producer has its epoch. */
+extern bool store_suspects_are_durable(Store *store);
 
 /* Advances in the order of topic and partition.  An empty topic name starts. */
 extern bool store_next_suspect(Store *store, Suspect *suspect);

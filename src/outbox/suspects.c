@@ -4,6 +4,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "outbox/durability.h"
 #include "outbox/held/held.h"
 #include "outbox/read/receipts.h"
 #include "outbox/store_server.h"
@@ -82,6 +83,12 @@ store_next_delivered(Store *store)
 	history_close(walk->history);
 	pfree(walk);
 	return NULL;
+}
+
+bool
+store_suspects_are_durable(Store *store)
+{
+	return wal_is_durable(store->needed_lsn);
 }
 
 /* A suspect may have many messages, so what one call needs is freed by the next. */

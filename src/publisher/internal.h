@@ -41,6 +41,7 @@ typedef struct Round
 	RoundPlan plan;
 	Span span; /* being read; its start moves along */
 	bool is_begun;
+	bool awaits_receipt; /* of the round before */
 	int64_t started_at;
 	int64_t bytes;
 	int64_t last_held_position;
@@ -71,6 +72,7 @@ struct Publisher
 	bool is_idle;
 	bool has_loaded_suspects; /* into the present producer */
 	bool has_unflushed_suspects;
+	bool has_unknown_offsets; /* in a round after the stable one */
 
 	KafkaCall *cursor_call;
 	int64_t backoff_us;
@@ -130,6 +132,7 @@ extern void recovery_cancel(Publisher *publisher);
 /* round.c */
 extern void round_prepare(Publisher *publisher);
 extern void round_begin(Publisher *publisher);
+extern void round_await_last_receipt(Publisher *publisher);
 extern void round_end(Publisher *publisher);
 extern bool await_durability(Publisher *publisher);
 extern void advance_stable_round(Publisher *publisher);

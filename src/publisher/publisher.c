@@ -3,6 +3,8 @@
 
 #include "kafka/protocol/util.h"
 
+#define DURABILITY_POLL MILLISECONDS(10)
+
 static void
 acknowledged(void *context, int32_t partition, int64_t base_offset, const uint32_t *tags,
 			 int32_t count)
@@ -101,8 +103,11 @@ start_producer(Publisher *publisher)
 		suspects_load(publisher);
 	publisher->has_loaded_suspects = true;
 	publisher->has_unflushed_suspects |= suspects_save(publisher);
-	if (publisher->has_unflushed_suspects && !await_durability(publisher))
+	if (publisher->has_unflushed_suspects && !store_suspects_are_durable(publisher->store))
+	{
+		wake_by(publisher, publisher->now + DURABILITY_POLL);
 		return;
+	}
 	publisher->has_unflushed_suspects = publisher->must_abort = false;
 	kafka_producer_start(publisher->producer);
 	go_to(publisher, STEP_AWAIT_PRODUCER);
@@ -210,6 +215,7 @@ publisher_poll(Publisher *publisher, int64_t now_us)
 	KafkaProducerState state = kafka_producer_state(publisher->producer);
 
 	publisher->has_progressed = false;
+	round_await_last_receipt(publisher);
 	take_step(publisher);
 	store_commit(publisher->store);
 

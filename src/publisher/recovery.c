@@ -135,6 +135,8 @@ recover(Publisher *publisher, const KafkaCallResult *kafka_cursor)
 	store_write_receipt(publisher->store, cursor);
 	if (has_adopted)
 		suspects_watch_rounds(publisher, receipt_round);
+	if (publisher->has_unknown_offsets)
+		kafka_markers_hurry(publisher->producer);
 	store_commit_durably(publisher->store);
 
 	holds_rolled_back(publisher);

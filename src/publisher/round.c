@@ -15,7 +15,7 @@ round_prepare(Publisher *publisher)
 {
 	Round *round = &publisher->round;
 
-	round->is_begun = false;
+	round->is_begun = round->awaits_receipt = false;
 	round->started_at = publisher->now;
 	round->bytes = 0;
 	round->last_held_position = 0;
@@ -36,7 +36,26 @@ round_begin(Publisher *publisher)
 	cursor_encode(&round->plan.end, text);
 	kafka_producer_begin(publisher->producer, CURSOR_OFFSET, text);
 	kafka_markers_number_round(publisher->producer, round->plan.end.round);
+	kafka_markers_defer_records(publisher->producer,
+								kafka_markers_can_be_dropped(publisher->producer));
 	round->is_begun = true;
+}
+
+/*
+ * If a marker is dropped, only the last receipt tells that round's records from those of this one,
+ * which a crash would abort.  So none is sent until that receipt is durable.  Usually some other
+ * commit has flushed it, and if not, the flush takes place while Kafka opens the transaction.
+ */
+void
+round_await_last_receipt(Publisher *publisher)
+{
+	if (!kafka_markers_defers_records(publisher->producer))
+		return;
+	if (!publisher->round.awaits_receipt)
+		store_commit_durably(publisher->store);
+	publisher->round.awaits_receipt = true;
+	if (await_durability(publisher))
+		kafka_markers_defer_records(publisher->producer, false);
 }
 
 void
@@ -154,6 +173,22 @@ plan_if_due(Publisher *publisher)
 	return true;
 }
 
+/*
+ * After a crash has lost a round's offsets, whatever is open on its topics is taken for that round.
+ * Nothing more is written until a receipt says that this no longer holds.
+ */
+static bool
+awaits_stable_round(Publisher *publisher)
+{
+	if (publisher->has_unknown_offsets && kafka_markers_can_be_dropped(publisher->producer))
+	{
+		advance_stable_round(publisher);
+		publisher->has_unknown_offsets = publisher->cursor.stable_round < publisher->cursor.round;
+		return publisher->has_unknown_offsets;
+	}
+	return false;
+}
+
 /* Releases and new messages take turns, so that neither starves the other. */
 void
 round_choose(Publisher *publisher)
@@ -175,7 +210,7 @@ round_choose(Publisher *publisher)
 		topics_forget(publisher, INT64_MAX);
 
 	publisher->round.settlement = SETTLE_NOTHING;
-	if (settle_if_due(publisher))
+	if (settle_if_due(publisher) || awaits_stable_round(publisher))
 		return;
 
 	bool releases_first = publisher->is_release_turn;

@@ -30,8 +30,11 @@ suspects_watch_rounds(Publisher *publisher, int64_t after_round)
 
 	store_seek_delivered(publisher->store, after_round);
 	while ((delivered = store_next_delivered(publisher->store)))
+	{
+		publisher->has_unknown_offsets |= delivered->offset < 0;
 		kafka_markers_watch_record(handle_of(publisher, delivered->message->topic),
 								   delivered->partition, delivered->offset, after_round + 1);
+	}
 }
 
 void
@@ -102,8 +105,10 @@ keep_if_unproven(Publisher *publisher, Unsaved *unsaved, const DeliveredMessage 
 	const KafkaSuspect *seen = &unsaved->seen;
 	int64_t offset = delivered->offset;
 
-	if (offset < 0 ? !seen->has_unknown_offsets
-				   : delivered->partition != seen->partition || offset < seen->unproven_from)
+	/* A round that began after the partition became suspect wrote nothing there. */
+	if (offset < 0
+			? seen->unknown_since_round < 1 || unsaved->stored.round <= seen->unknown_since_round
+			: delivered->partition != seen->partition || offset < seen->unproven_from)
 		return;
 	if (kafka_compare_name(delivered->message->topic, unsaved->stored.topic) != 0)
 		return;
@@ -156,7 +161,11 @@ suspects_save(Publisher *publisher)
 			continue;
 		unsaved = kafka_grow(unsaved, count, &capacity, sizeof(Unsaved));
 		unsaved[count] = (Unsaved){.seen = seen, .next_unknown = UNKNOWN_OFFSETS};
-		suspect_find(publisher, &seen, &unsaved[count++].stored);
+		/* In recovery, the round after the last receipt may yet turn out to be committed. */
+		if (!suspect_find(publisher, &seen, &unsaved[count].stored))
+			unsaved[count].stored.round =
+				publisher->cursor.round + 1 + step_is_recovery(publisher->step);
+		count++;
 	}
 	if (count == 0)
 		return false;

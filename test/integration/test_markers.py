@@ -8,6 +8,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, Producer
 
 from harness import Api, Frame, KafkaCluster, Proxy, wait_until
 from harness.outbox import assert_publishes, await_status, numbers, send_numbers
+from harness.source import STOCK_SETTINGS, create_source, source_url
 
 SUSPECTS = "SELECT count(*) FROM kproducer.suspect_partitions"
 KEPT = "SELECT count(*) FROM kproducer.suspect_messages"
@@ -156,6 +157,17 @@ def test_a_commit_is_completed_after_a_crash(outage):
     server.kill_backend(outage.db.relay_pid())
     wait_until(lambda: outage.db.value(KEPT) == 100)
     server.restart("immediate")
+    outage.end()
+    assert outage.copies_written() == 100
+
+
+@pytest.mark.soak
+def test_a_gateway_recovers_with_a_suspect(outage, make_pg):
+    """Its term is checked after recovery, so storing the suspect must not wait for that."""
+    source = create_source(make_pg(STOCK_SETTINGS))
+    outage.db.configure({"source.url": source_url(source)})
+    outage.lose_marker(lambda frame: None, lambda: send_numbers(source, outage.topic, 1, 100))
+    wait_until(lambda: outage.db.value(KEPT) == 100)
     outage.end()
     assert outage.copies_written() == 100
 

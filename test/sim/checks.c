@@ -235,7 +235,7 @@ check_logs(World *world)
 {
 	Copies copies[MAX_MESSAGES];
 
-	if (world->may_repeat || world->workload.settled_blindly)
+	if (world->may_repeat || world->workload.resent_blindly)
 		return;
 	find_copies(world, copies);
 	for (int i = 0; i < world->workload.message_count; i++)

@@ -51,7 +51,7 @@ typedef struct Workload
 	int64_t events;
 	int replays;
 	int resends;
-	bool settled_blindly; /* a marker was dropped, and the offsets were lost in a crash */
+	bool resent_blindly; /* a marker was dropped, and the offsets were lost in a crash */
 } Workload;
 
 typedef enum RowState

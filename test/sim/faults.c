@@ -55,8 +55,12 @@ upset_ending(World *world, int coordinator, ModelFault *fault)
 	int next = (coordinator + 1) % world->model.broker_count;
 
 	fault->lose_request = one_in(world, 6);
-	if (next != coordinator && !world->model.unlisted[next] && one_in(world, 4))
-		take_offline(world, next);
+	if (next == coordinator || world->model.unlisted[next] || !one_in(world, 4))
+		return;
+	take_offline(world, next);
+	/* One power cut can take both, and with them the last receipts. */
+	if (has_hazard(world, HAZARD_SERVER_CRASHES) && one_in(world, 2))
+		world->primary->store.commits_to_live = 0;
 }
 
 void

@@ -40,6 +40,12 @@ store_next_delivered(Store *store)
 	return NULL;
 }
 
+bool
+store_suspects_are_durable(Store *store)
+{
+	return store_is_durable(store);
+}
+
 static SuspectRow *
 row_of(Store *store, const Suspect *suspect)
 {
@@ -105,7 +111,8 @@ store_write_suspect(Store *store, const Suspect *suspect)
 	db_set(db, &row->end_offset, suspect->end_offset);
 
 	db->workload->resends += suspect->stage == SUSPECT_RESENT;
-	db->workload->settled_blindly |= suspect->first_offset >= UNKNOWN_OFFSETS;
+	db->workload->resent_blindly |=
+		suspect->first_offset >= UNKNOWN_OFFSETS && suspect->stage == SUSPECT_RESENDING;
 	for (int i = 0; i < MAX_KEPT && suspect->stage == SUSPECT_RESENDING; i++)
 		if (db->tables.kept[i].suspect == key_of(store, suspect))
 			db->workload->messages[db->tables.kept[i].message].was_resent = true;

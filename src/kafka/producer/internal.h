@@ -79,7 +79,7 @@ struct KafkaTopic
 
 	bool is_watched; /* each of its partitions has been, once */
 	int watched_partitions;
-	int64_t unknown_since_round; /* to be given to each partition's watch */
+	int64_t last_unknown_round; /* that had a record here whose offset was lost */
 
 	char *unavailable;
 	KafkaRecordMetrics metrics;

@@ -22,9 +22,9 @@ typedef struct KafkaSuspect
 
 	/* What the caller must make durable before the producer is started again. */
 	bool is_unsaved;
-	int64_t unproven_from;	  /* the first committed offset not seen stable, or INT64_MAX */
-	bool has_unknown_offsets; /* of further committed records */
-	int64_t open_at;		  /* where a committed transaction was seen to be open, or -1 */
+	int64_t unproven_from;		 /* the first committed offset not seen stable, or INT64_MAX */
+	int64_t unknown_since_round; /* further committed records have unknown offsets; 0 if none */
+	int64_t open_at;			 /* where a committed transaction was seen to be open, or -1 */
 
 	/* What the leader has said, after the coordinator finished the last transaction there. */
 	bool has_answer;
@@ -36,6 +36,9 @@ typedef struct KafkaSuspect
 	bool may_settle; /* the back-off since the last attempt is over */
 } KafkaSuspect;
 
+/* Whether the coordinator is Kafka 4 or later. */
+extern bool kafka_markers_can_be_dropped(const KafkaProducer *producer);
+
 /* Gives the current round a number, to be returned by kafka_markers_unproven_round(). */
 extern void kafka_markers_number_round(KafkaProducer *producer, int64_t round);
 
@@ -45,6 +48,10 @@ extern int64_t kafka_markers_unproven_round(const KafkaProducer *producer);
 /* Watches a record whose commit this producer did not see.  Partition and offset may be -1. */
 extern void kafka_markers_watch_record(KafkaTopic *topic, int32_t partition, int64_t offset,
 									   int64_t round);
+
+/* Keeps the round's records back until it is called with false. */
+extern void kafka_markers_defer_records(KafkaProducer *producer, bool defer);
+extern bool kafka_markers_defers_records(const KafkaProducer *producer);
 
 /* Has the leaders asked within milliseconds, not at their next turn. */
 extern void kafka_markers_hurry(KafkaProducer *producer);

@@ -62,7 +62,7 @@ kafka_suspect_next(const KafkaProducer *producer, int *position, KafkaSuspect *s
 								  .is_unsaved = watch->is_unsaved || watch->unproven_count > 0 ||
 												watch->unknown_since_round > 0,
 								  .unproven_from = INT64_MAX,
-								  .has_unknown_offsets = watch->unknown_since_round > 0,
+								  .unknown_since_round = watch->unknown_since_round,
 								  .open_at = watch->open_at,
 								  .has_answer = watch->has_answer,
 								  .is_gone = watch->is_gone,

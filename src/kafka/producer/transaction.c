@@ -75,6 +75,8 @@ kafka_transaction_admits(const KafkaProducer *producer, const KafkaPartition *pa
 {
 	const KafkaTransaction *transaction = &producer->transaction;
 
+	if (producer->markers.defers_records)
+		return false;
 	if (transaction->version == 1)
 		return partition->in_transaction;
 	if (transaction->version == 0 || transaction->offset_accepted)

@@ -55,10 +55,9 @@ kafka_watch_topic(KafkaTopic *topic)
 		watch->may_have_aborted = true;
 		watch->last_transaction = max64(watch->last_transaction, markers->completed);
 		if (watch->unknown_since_round == 0)
-			watch->unknown_since_round = topic->unknown_since_round;
+			watch->unknown_since_round = topic->partitions[0]->watch.unknown_since_round;
 	}
 	topic->is_watched = true;
-	topic->unknown_since_round = 0;
 }
 
 static void
@@ -74,7 +73,8 @@ void
 kafka_markers_watch_record(KafkaTopic *topic, int32_t partition, int64_t offset, int64_t round)
 {
 	int64_t transaction = topic->producer->markers.ended;
-	KafkaWatch *watch = kafka_watch(kafka_topic_partition(topic, (int32_t) max64(partition, 0)));
+	KafkaWatch *watch =
+		kafka_watch(kafka_topic_partition(topic, offset < 0 || partition < 0 ? 0 : partition));
 	KafkaWritten *last = watch->unproven_count ? &watch->unproven[watch->unproven_count - 1] : NULL;
 
 	watch->last_transaction = transaction;
@@ -83,8 +83,9 @@ kafka_markers_watch_record(KafkaTopic *topic, int32_t partition, int64_t offset,
 		/* Partition 0 stands for the topic until we know how many it has. */
 		if (watch->unknown_since_round == 0)
 			watch->unknown_since_round = round;
-		topic->unknown_since_round = watch->unknown_since_round;
-		topic->is_watched = false;
+		topic->is_watched &= topic->last_unknown_round == round;
+		topic->last_unknown_round = round;
+		kafka_watch_topic(topic);
 	}
 	else if (last && last->end == offset)
 		last->end++;
@@ -92,10 +93,28 @@ kafka_markers_watch_record(KafkaTopic *topic, int32_t partition, int64_t offset,
 		add_unproven(watch, (KafkaWritten){round, transaction, offset, offset + 1});
 }
 
+bool
+kafka_markers_can_be_dropped(const KafkaProducer *producer)
+{
+	return producer->markers.can_be_dropped;
+}
+
 void
 kafka_markers_number_round(KafkaProducer *producer, int64_t round)
 {
 	producer->markers.round = round;
+}
+
+void
+kafka_markers_defer_records(KafkaProducer *producer, bool defer)
+{
+	producer->markers.defers_records = defer;
+}
+
+bool
+kafka_markers_defers_records(const KafkaProducer *producer)
+{
+	return producer->markers.defers_records;
 }
 
 void
@@ -137,6 +156,7 @@ kafka_watch_round_ended(KafkaProducer *producer, bool committed)
 	if (producer->config.guarantee != KAFKA_EXACTLY_ONCE)
 		return;
 	markers->ended += !committed;
+	markers->defers_records = false;
 	for (int i = 0; i < producer->partition_count; i++)
 	{
 		KafkaWatch *watch = kafka_watch(producer->partitions[i]);

@@ -68,6 +68,7 @@ typedef struct KafkaMarkers
 {
 	bool can_be_dropped; /* the coordinator is Kafka 4 or later */
 	bool has_version_2;
+	bool defers_records;
 	int64_t round;
 	int64_t ended;	   /* counts the transactions that we have committed or given up */
 	int64_t completed; /* the coordinator is done with the markers of so many */

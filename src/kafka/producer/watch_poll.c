@@ -272,7 +272,7 @@ kafka_watch_poll(KafkaProducer *producer)
 		!kafka_is_due(client, markers->poll_at))
 		return;
 	for (int i = 0; i < markers->watched_count; i++)
-		if (markers->watched[i]->topic->unknown_since_round > 0)
+		if (markers->watched[i]->watch.unknown_since_round > 0)
 			kafka_watch_topic(markers->watched[i]->topic);
 	drop_finished(markers);
 
