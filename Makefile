@@ -43,7 +43,7 @@ endif
 
 MODULE_big = kproducer
 OBJS = $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c $(top)src/*/*/*.c)))
-DATA = $(patsubst $(top)%,%,$(wildcard $(top)sql/kproducer--*--*.sql))
+DATA = $(filter-out $(DATA_built),$(patsubst $(top)%,%,$(wildcard $(top)sql/kproducer--*--*.sql)))
 SCRIPTS = packaging/kproducer-gateway
 DATA_built = sql/kproducer--$(EXTVERSION).sql sql/kproducer--0.1.0--0.2.0.sql
 EXTRA_CLEAN = $(OBJS:.o=.d) results regression.diffs regression.out
