@@ -22,6 +22,6 @@ FROM server AS gateway
 USER postgres
 ENV PGHOST=/var/lib/postgresql/gateway
 STOPSIGNAL SIGTERM
-HEALTHCHECK CMD ["pg_isready", "-q"]
+HEALTHCHECK --interval=5s --start-period=1m CMD ["pg_isready", "-q"]
 ENTRYPOINT ["kproducer-gateway"]
 CMD ["/etc/kproducer/gateway.properties", "/var/lib/postgresql/gateway"]

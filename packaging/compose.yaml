@@ -12,6 +12,11 @@ services:
       POSTGRES_PASSWORD: only-for-a-try
     volumes:
       - ../sql/portable/kproducer.sql:/docker-entrypoint-initdb.d/kproducer.sql:ro
+    # While the image runs that file, the server listens only on its socket.
+    healthcheck:
+      test: [CMD, pg_isready, -q, -h, localhost]
+      interval: 2s
+      retries: 30
 
   kafka:
     image: apache/kafka:4.1.0

@@ -38,7 +38,7 @@ class Script:
         self.process = None
 
     def start(self, properties):
-        self.file.write_text(properties)
+        self.file.write_text(properties, errors="surrogateescape")
         self.log.write_text("")
         options = {"env": self.environment, "cwd": self.file.parent, **server_account()}
         self.process = spawn(self.command, self.log, "TERM", **options)
@@ -82,13 +82,43 @@ def test_script_is_the_whole_set_up(script, source, kafka, topic):
     assert [record.key for record in kafka.read(topic)] == [(1).to_bytes(8, "big"), b"2"]
 
 
+def test_script_joins_sections_and_publishes_only_by_the_file(script, source, kafka, topic):
+    producer = (TOP / "packaging/gateway.properties").read_text()
+    assert script.start(f"{producer}[producer old]\n{producer}") is None, script.log.read_text()
+    assert script.stop() == 0
+    send(source, topic, 1, 2)
+    assert script.start(producer + "lingerr.ms=5") == 1
+    assert "FATAL" not in script.log.read_text()
+    assert source.value("SELECT count(*) FROM kproducer.transactions") == 1
+
+    properties = f"""
+        # In Latin-1: caf\udce9
+        [Topic {topic}]  # keys
+        key.serializer=short
+        [topic derived]
+        value.serializer=avro
+        [producer default]
+        {producer}
+        [topic {topic}]
+        value.serializer=short
+        [producer default]
+        schema.registry.url=http://127.0.0.1:{source.cluster.port}"""
+    assert script.start(properties.replace("\n", "\r")) is None, script.log.read_text()
+    source.flush()
+    assert [(record.key, record.value) for record in kafka.read(topic)] == [(b"\0\1", b"\0\2")]
+    pulling = "SELECT producer FROM kproducer.settings WHERE name = 'source.url' AND value <> ''"
+    assert script.sql(pulling) == [("default",)]
+
+
 def test_script_names_what_is_wrong_and_stops(script):
     brokers = "bootstrap.servers=${env:KAFKA_BOOTSTRAP_SERVERS}\n"
     for properties, problem in [
         (brokers, "must set bootstrap.servers and source.url"),
         (brokers + "lingerr.ms=5", 'unknown setting "lingerr.ms"'),
         (brokers + "linger.ms=${env:LINGER}", "needs the environment variable LINGER"),
-        (brokers + "[topics orders]", "unknown section"),
+        (brokers + "[topics orders]", "unknown section on line 2"),
+        (brokers + "[orders]", "unknown section on line 2"),
+        (brokers + "[topic a]\n# b\n[producer default]\nx=\\u12", "line 5"),
     ]:
         assert script.start(properties) == 1
         assert problem in script.log.read_text()
