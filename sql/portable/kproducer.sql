@@ -264,6 +264,10 @@ CREATE OR REPLACE FUNCTION kproducer.check_options(headers jsonb, partition inte
 DECLARE
     offender jsonb;
 BEGIN
+    -- The gateway reads in UTF-8, and could not get past a header that has no such form.
+    IF getdatabaseencoding() <> 'UTF8' THEN
+        PERFORM convert_to(headers::text, 'UTF8');
+    END IF;
     IF jsonb_typeof(headers) = 'array' THEN
         SELECT item INTO offender FROM jsonb_array_elements(headers) AS item
         WHERE CASE WHEN jsonb_typeof(item) <> 'object' THEN true
@@ -332,7 +336,9 @@ BEGIN
         OR size > 33554432) IS NOT FALSE
     THEN
         PERFORM kproducer.refuse_message(topic, size);
-    ELSIF jsonb_typeof(headers) <> 'object' OR num_nonnulls(partition, event_time, producer) > 0 THEN
+    ELSIF jsonb_typeof(headers) <> 'object' OR num_nonnulls(partition, event_time, producer) > 0
+        OR headers IS NOT NULL AND getdatabaseencoding() <> 'UTF8'
+    THEN
         PERFORM kproducer.check_options(headers, partition, event_time, producer);
     END IF;
 

@@ -300,8 +300,11 @@ batches_prepare_report(int producer, bool of_held, bool awaits_markers, BatchRep
 			" (SELECT array_agg(id)::text, array_agg(count)::text, count(*) = (SELECT count(*) "
 			"FROM news)"
 			"  FROM chosen) AS batches,"
-			" (SELECT coalesce(array_agg(id), '{}')::text, coalesce(array_agg(left(split_part("
-			"  coalesce(error, 'waits at the gateway'), chr(10), 1), 150)), '{}')::text"
+			/* The source would refuse the whole report for one character that its encoding lacks.
+			 */
+			" (SELECT coalesce(array_agg(id), '{}')::text, coalesce(array_agg(regexp_replace("
+			"  left(split_part(coalesce(error, 'waits at the gateway'), chr(10), 1), 150),"
+			"  '[^ -~]', '?', 'g')), '{}')::text"
 			"  FROM held WHERE position IN (SELECT position FROM chosen)) AS messages",
 			of_held ? "true" : "reported_held < 0", covered_by(&certain),
 			(long long) certain.releases, MAX_BATCHES_IN_REPORT),

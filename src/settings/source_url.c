@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "commands/defrem.h"
+#include "lib/stringinfo.h"
 #include "libpq-fe.h"
 #include "nodes/makefuncs.h"
 
@@ -8,7 +9,8 @@
 #include "settings/value.h"
 
 #define JDBC_PREFIX "jdbc:"
-#define UNKNOWN_PARAMETER "invalid URI query parameter"
+#define SQLALCHEMY_PREFIX "postgresql+"
+#define UNKNOWN_PARAMETER "invalid URI query parameter: "
 
 /* The others could read or write the server's files, or log in as the server. */
 static const char unprivileged_options[] =
@@ -47,11 +49,14 @@ parse_options(const char *url)
 	{
 		/* libpq's other messages may quote the password. */
 		bool is_safe = error && strncmp(error, UNKNOWN_PARAMETER, strlen(UNKNOWN_PARAMETER)) == 0;
-		char *detail = is_safe ? psprintf("libpq says: %s.", pchomp(error))
-							   : "It is not a connection string that libpq takes.";
+		char *parameter = is_safe ? pchomp(error + strlen(UNKNOWN_PARAMETER)) : NULL;
 
 		PQfreemem(error);
-		refuse_url(detail);
+		if (parameter != NULL)
+			invalid_value(
+				SETTING_SOURCE_URL, "", NULL,
+				psprintf("Remove the parameter %s, which libpq does not know.", parameter));
+		refuse_url("It is not a connection string that libpq takes.");
 	}
 	for (PQconninfoOption *option = parsed; option && option->keyword; option++)
 		if (option->val != NULL && option->val[0] != '\0')
@@ -94,13 +99,36 @@ check_is_unprivileged(List *options)
 				errhint("Only a superuser may set a URL without one."));
 }
 
+/* In the parameters of a JDBC URL, "+" stands for a space. */
+static char *
+translate_jdbc_url(const char *url)
+{
+	const char *parameters = url + strcspn(url, "?");
+	StringInfoData translated;
+
+	initStringInfo(&translated);
+	for (const char *p = url + strlen(JDBC_PREFIX); *p != '\0'; p++)
+		if (*p == '+' && p > parameters)
+			appendStringInfoString(&translated, "%20");
+		else
+			appendStringInfoChar(&translated, *p);
+	return translated.data;
+}
+
+static const char *
+as_libpq_takes_it(const char *url)
+{
+	if (strncmp(url, JDBC_PREFIX, strlen(JDBC_PREFIX)) == 0)
+		return translate_jdbc_url(url);
+	if (strncmp(url, SQLALCHEMY_PREFIX, strlen(SQLALCHEMY_PREFIX)) == 0)
+		return psprintf("postgresql%s", url + strcspn(url, ":"));
+	return url;
+}
+
 List *
 parse_source_url(const char *url, bool password_required)
 {
-	if (strncmp(url, JDBC_PREFIX, strlen(JDBC_PREFIX)) == 0)
-		url += strlen(JDBC_PREFIX);
-
-	List *options = parse_options(url);
+	List *options = parse_options(as_libpq_takes_it(url));
 
 	check_password_is_whole(options);
 	if (password_required)

@@ -3,10 +3,10 @@
 import psycopg
 import pytest
 
-from harness import Database, Postgres, wait_until
+from harness import Database, wait_until
 from harness.outbox import pause, send
 from harness.sample_values import SAMPLES, USER_TYPES
-from harness.source import SQL_EDITION, STOCK_SETTINGS, create_source
+from harness.source import SQL_EDITION, create_source, stock_server
 
 pytestmark = pytest.mark.exactly_once
 
@@ -17,9 +17,11 @@ CATALOG = """SELECT oid, xmin::text FROM pg_proc WHERE oid >= 16384
     UNION ALL SELECT oid, xmin::text FROM pg_class WHERE oid >= 16384 ORDER BY 1"""
 
 
-@pytest.fixture(scope="module")
-def stock():
-    with Postgres(STOCK_SETTINGS) as cluster:
+@pytest.fixture(
+    scope="module", params=[None, pytest.param(14, marks=pytest.mark.soak)], ids=["same", "14"]
+)
+def stock(request):
+    with stock_server(request.param) as cluster:
         yield cluster
 
 
