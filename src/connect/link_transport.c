@@ -185,11 +185,10 @@ KafkaTransport
 transport_create(const Network *network, const Settings *settings)
 {
 	Dialer *dialer = MemoryContextAllocZero(network->memory, sizeof(Dialer));
-	SecurityProtocol protocol = setting_enum(settings, SETTING_SECURITY_PROTOCOL);
 
 	dialer->network = network;
 	dialer->settings = settings;
-	if (protocol == SECURITY_SSL || protocol == SECURITY_SASL_SSL)
+	if (settings_use_tls(settings))
 		dialer->tls = tls_cache_create(network->memory);
 	return (KafkaTransport){.context = dialer,
 							.open = stream_open,

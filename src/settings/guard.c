@@ -99,11 +99,7 @@ find_redirection(Transition step, bool of_registry)
 			return id;
 	if (of_registry)
 		return NO_SETTING;
-
-	SecurityProtocol protocol = setting_enum(step.after, SETTING_SECURITY_PROTOCOL);
-
-	if (has_changed(step, SETTING_SECURITY_PROTOCOL) && protocol != SECURITY_SSL &&
-		protocol != SECURITY_SASL_SSL)
+	if (has_changed(step, SETTING_SECURITY_PROTOCOL) && !settings_use_tls(step.after))
 		return SETTING_SECURITY_PROTOCOL;
 	if (has_changed(step, SETTING_SASL_MECHANISM) &&
 		setting_enum(step.after, SETTING_SASL_MECHANISM) == MECHANISM_PLAIN)

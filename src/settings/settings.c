@@ -35,6 +35,13 @@ setting_text(const Settings *settings, SettingId id)
 	return settings->values[id]->text;
 }
 
+char *
+setting_shown(const Settings *settings, SettingId id)
+{
+	host_assert(!setting_has(id, FLAG_SECRET));
+	return psprintf("%s=%s", setting_name(id), setting_text(settings, id));
+}
+
 bool
 setting_is_set(const Settings *settings, SettingId id)
 {
@@ -57,6 +64,22 @@ settings_missing_secrets(const Settings *settings)
 		if (settings->values[id]->is_missing)
 			names = psprintf("%s%s%s", names ? names : "", names ? ", " : "", setting_name(id));
 	return names;
+}
+
+bool
+settings_use_tls(const Settings *settings)
+{
+	SecurityProtocol protocol = setting_enum(settings, SETTING_SECURITY_PROTOCOL);
+
+	return protocol == SECURITY_SSL || protocol == SECURITY_SASL_SSL;
+}
+
+bool
+settings_use_sasl(const Settings *settings)
+{
+	SecurityProtocol protocol = setting_enum(settings, SETTING_SECURITY_PROTOCOL);
+
+	return protocol == SECURITY_SASL_PLAINTEXT || protocol == SECURITY_SASL_SSL;
 }
 
 bool

@@ -124,8 +124,15 @@ extern const char *setting_text(const Settings *settings, SettingId id);
 extern bool setting_is_set(const Settings *settings, SettingId id);
 extern const char *setting_name(SettingId id);
 
+/* "name=value", for a message.  Not for secrets. */
+extern char *setting_shown(const Settings *settings, SettingId id);
+
 /* The names of the secrets that were lost on the way through a dump or a publication, or NULL. */
 extern char *settings_missing_secrets(const Settings *settings);
+
+/* What security.protocol asks for. */
+extern bool settings_use_tls(const Settings *settings);
+extern bool settings_use_sasl(const Settings *settings);
 
 /* Whether any topic.creation.default.* is set. */
 extern bool settings_create_topics(const Settings *settings);

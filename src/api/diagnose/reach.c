@@ -24,22 +24,6 @@ typedef struct Visit
 	const char *error;
 } Visit;
 
-static bool
-uses_tls(const Settings *settings)
-{
-	SecurityProtocol protocol = setting_enum(settings, SETTING_SECURITY_PROTOCOL);
-
-	return protocol == SECURITY_SSL || protocol == SECURITY_SASL_SSL;
-}
-
-static bool
-uses_sasl(const Settings *settings)
-{
-	SecurityProtocol protocol = setting_enum(settings, SETTING_SECURITY_PROTOCOL);
-
-	return protocol == SECURITY_SASL_PLAINTEXT || protocol == SECURITY_SASL_SSL;
-}
-
 static const char *
 login_hint(const Settings *settings)
 {
@@ -75,9 +59,10 @@ hint_for(Stage stage, const Settings *settings)
 			return "Check that this port uses TLS, that ssl.truststore.location holds the broker's "
 				   "authority, and any client certificate in the ssl.* settings.";
 		case STAGE_VERSIONS:
-			return uses_tls(settings) ? "Check that this port is a Kafka broker's."
-									  : "Check that this port is a Kafka broker's. If it uses TLS, "
-										"set security.protocol to SSL or SASL_SSL.";
+			return settings_use_tls(settings)
+					   ? "Check that this port is a Kafka broker's."
+					   : "Check that this port is a Kafka broker's. If it uses TLS, "
+						 "set security.protocol to SSL or SASL_SSL.";
 		default:
 			return login_hint(settings);
 	}
@@ -104,10 +89,10 @@ stage_of_failure(const Diagnosis *diagnosis, const StreamReport *report)
 		return STAGE_DNS;
 	if (report->peer == NULL)
 		return STAGE_TCP;
-	if (report->tls == NULL && uses_tls(diagnosis->producer->settings))
+	if (report->tls == NULL && settings_use_tls(diagnosis->producer->settings))
 		return STAGE_TLS;
 	return kafka_probe_knows_versions(diagnosis->candidate) &&
-				   uses_sasl(diagnosis->producer->settings)
+				   settings_use_sasl(diagnosis->producer->settings)
 			   ? STAGE_AUTHENTICATION
 			   : STAGE_VERSIONS;
 }
@@ -165,7 +150,7 @@ report_stages(Diagnosis *diagnosis, const Visit *visit)
 									kafka_probe_version(diagnosis->candidate, KAFKA_API_PRODUCE),
 									kafka_probe_version(diagnosis->candidate, KAFKA_API_METADATA)),
 		[STAGE_AUTHENTICATION] =
-			uses_sasl(settings) ? setting_text(settings, SETTING_SASL_MECHANISM) : NULL,
+			settings_use_sasl(settings) ? setting_text(settings, SETTING_SASL_MECHANISM) : NULL,
 	};
 
 	for (Stage stage = STAGE_DNS; stage < visit->stage; stage++)
@@ -206,7 +191,7 @@ check_brokers(Diagnosis *diagnosis)
 		step_failed(diagnosis, "metadata",
 					answer->error != KAFKA_NONE ? answer->message : "the cluster lists no broker",
 					answer->error == KAFKA_NETWORK_EXCEPTION &&
-							!uses_sasl(diagnosis->producer->settings)
+							!settings_use_sasl(diagnosis->producer->settings)
 						? "If this port needs a login, set security.protocol to SASL_SSL or "
 						  "SASL_PLAINTEXT."
 						: "See the broker's log.");

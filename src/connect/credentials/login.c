@@ -226,10 +226,9 @@ LoginManager *
 login_create(const Network *network, Http *http, const Settings *settings,
 			 KafkaAuthenticator *authenticator)
 {
-	SecurityProtocol protocol = setting_enum(settings, SETTING_SECURITY_PROTOCOL);
 	SaslMechanism chosen = setting_enum(settings, SETTING_SASL_MECHANISM);
 
-	if (protocol != SECURITY_SASL_PLAINTEXT && protocol != SECURITY_SASL_SSL)
+	if (!settings_use_sasl(settings))
 		return NULL;
 
 	LoginManager *login = MemoryContextAlloc(network->memory, sizeof(LoginManager));

@@ -39,12 +39,6 @@ schema_options(const Settings *settings, bool is_key)
 	return options;
 }
 
-static char *
-shown(const Settings *settings, SettingId id)
-{
-	return psprintf("%s=%s", setting_name(id), setting_text(settings, id));
-}
-
 static void
 check_references(const SchemaOptions *options, const SettingIds *ids, const char *place)
 {
@@ -79,15 +73,17 @@ check_part(const Settings *settings, bool is_key, const char *place)
 	if (!is_registry_format(options.format))
 		return;
 	if (!setting_is_set(settings, SETTING_SCHEMA_REGISTRY_URL))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s%s needs a schema registry", shown(settings, ids->serializer), place),
-				errhint("Set schema.registry.url for the producer."));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("%s%s needs a schema registry", setting_shown(settings, ids->serializer), place),
+			errhint("Set schema.registry.url for the producer."));
 	if (options.from_registry && setting_bool(settings, SETTING_AUTO_REGISTER_SCHEMAS))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("%s%s conflicts with auto.register.schemas=true",
-					   shown(settings, options.id >= 0 ? ids->id : SETTING_USE_LATEST_VERSION),
-					   place),
-				errhint("Set auto.register.schemas=false to encode by the registry's schema."));
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("%s%s conflicts with auto.register.schemas=true",
+				   setting_shown(settings, options.id >= 0 ? ids->id : SETTING_USE_LATEST_VERSION),
+				   place),
+			errhint("Set auto.register.schemas=false to encode by the registry's schema."));
 	if (options.references != NULL)
 		check_references(&options, ids, place);
 	if (options.given != NULL &&
@@ -96,7 +92,7 @@ check_part(const Settings *settings, bool is_key, const char *place)
 				errmsg("invalid value for setting \"%s\"%s: %s", setting_name(ids->schema), place,
 					   failure.reason),
 				errhint("With %s it must be a schema of that format.",
-						shown(settings, ids->serializer)));
+						setting_shown(settings, ids->serializer)));
 }
 
 static void
