@@ -39,4 +39,8 @@ extern bool same_strings(List *a, List *b);
 /* Whether two strings are equal, or both NULL. */
 extern bool same_string(const char *a, const char *b);
 
+/* What follows the last dot: a Java class without its package, or a record without its namespace.
+ */
+extern const char *unqualified_name(const char *name);
+
 #endif

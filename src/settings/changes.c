@@ -4,6 +4,7 @@
 #include "miscadmin.h"
 #include "utils/formatting.h"
 
+#include "pg/datum.h"
 #include "settings/changes.h"
 #include "settings/functions/lookup.h"
 #include "settings/import/input.h"
@@ -21,12 +22,6 @@ typedef struct Reading
 	bool iam_over_oauth;		   /* likewise, since it overrides sasl.mechanism */
 	bool after_secret;			   /* the previous property was a secret */
 } Reading;
-
-static bool
-same_text(const char *a, const char *b)
-{
-	return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
-}
 
 static void
 report_disagreement(const char *first, const char *second)
@@ -75,7 +70,7 @@ add_change(Changes *changes, SettingId id, const char *name, const char *text)
 		changes->topic_configs = lappend(changes->topic_configs, change);
 		return;
 	}
-	if (changes->of[id] != NULL && !same_text(changes->of[id]->text, change->text))
+	if (changes->of[id] != NULL && !same_string(changes->of[id]->text, change->text))
 	{
 		if (strcmp(changes->given_as[id], name) != 0)
 			report_disagreement(changes->given_as[id], name);

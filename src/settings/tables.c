@@ -257,8 +257,7 @@ tables_read_settings(int producer, const char *topic)
 		setting->name = name;
 		setting->id = setting_by_name(name);
 		setting->text = TextDatumGetCString(scan.row.values[STORED_VALUE]);
-		if (!scan.row.nulls[STORED_OWNERS])
-			setting->owners = strings_of_array(scan.row.values[STORED_OWNERS]);
+		setting->owners = row_strings(&scan.row, STORED_OWNERS);
 		if (setting->id == NO_SETTING)
 			ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 					errmsg("kproducer.stored_settings has the unknown setting \"%s\"", name),

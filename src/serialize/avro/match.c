@@ -103,14 +103,6 @@ avro_map_columns(AvroType *record, const RowShape *shape)
 	return NULL;
 }
 
-static const char *
-last_part(const char *full_name)
-{
-	const char *dot = strrchr(full_name, '.');
-
-	return dot != NULL ? dot + 1 : full_name;
-}
-
 int
 avro_tagged_branch(const AvroType *avro, const AvroValue *object, AvroValue *inner)
 {
@@ -125,7 +117,7 @@ avro_tagged_branch(const AvroType *avro, const AvroValue *object, AvroValue *inn
 		for (int i = 0; i < avro->count; i++)
 		{
 			const char *name = avro_type_name(avro->members[i].type);
-			const char *tag = pass == 0 ? name : last_part(name);
+			const char *tag = pass == 0 ? name : unqualified_name(name);
 
 			if (getKeyJsonValueFromContainer(container, tag, (int) strlen(tag), &json))
 			{
@@ -169,8 +161,8 @@ has_same_fields(AvroType *record, const AvroValue *value)
 int
 avro_branch_match(AvroType *branch, const AvroValue *value, const char *type_name)
 {
-	bool is_namesake = type_name != NULL &&
-					   is_alike(bytes_of_string(last_part(type_name)), last_part(branch->name));
+	bool is_namesake = type_name != NULL && is_alike(bytes_of_string(unqualified_name(type_name)),
+													 unqualified_name(branch->name));
 
 	return 2 * is_namesake + (branch->kind == AVRO_RECORD && has_same_fields(branch, value));
 }

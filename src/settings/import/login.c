@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "pg/datum.h"
 #include "settings/import/jaas.h"
 #include "settings/import/login.h"
 
@@ -102,8 +103,7 @@ login_can_give(SettingId id)
 static const char *
 read_module(JaasLogin *login, const char *module)
 {
-	const char *dot = strrchr(module, '.');
-	const char *name = dot != NULL ? dot + 1 : module;
+	const char *name = unqualified_name(module);
 
 	if (strcmp(name, "PlainLoginModule") == 0)
 		login->values[SETTING_SASL_MECHANISM] = "PLAIN";

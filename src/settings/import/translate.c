@@ -2,6 +2,7 @@
 
 #include "lib/stringinfo.h"
 
+#include "pg/datum.h"
 #include "settings/import/translate.h"
 #include "settings/value.h"
 
@@ -69,21 +70,13 @@ static const Translation encodings[] = {
 	{NULL},
 };
 
-const char *
-simple_class_name(const char *name)
-{
-	const char *dot = strrchr(name, '.');
-
-	return dot != NULL ? dot + 1 : name;
-}
-
 /* A class of the same name in another package is the user's own code, so it does not match. */
 static const char *
 look_up(const Translation *table, const char *value)
 {
 	for (; table->theirs != NULL; table++)
 		if (pg_strcasecmp(table->theirs, value) == 0 ||
-			pg_strcasecmp(simple_class_name(table->theirs), value) == 0)
+			pg_strcasecmp(unqualified_name(table->theirs), value) == 0)
 			return table->ours;
 	return value;
 }
@@ -92,7 +85,7 @@ bool
 partitioner_ignores_keys(const char *value)
 {
 	return pg_strcasecmp(value, "random") == 0 ||
-		   pg_strcasecmp(simple_class_name(value), "UniformStickyPartitioner") == 0;
+		   pg_strcasecmp(unqualified_name(value), "UniformStickyPartitioner") == 0;
 }
 
 bool
@@ -104,7 +97,7 @@ check_callback_handler(const char *name, const char *value)
 		"IAMClientCallbackHandler",
 		"",
 	};
-	const char *handler = simple_class_name(value);
+	const char *handler = unqualified_name(value);
 
 	if (strcmp(handler, "IAMOAuthBearerLoginCallbackHandler") == 0)
 		return true;

@@ -13,7 +13,4 @@ extern bool partitioner_ignores_keys(const char *value);
 /* Raises unless the SASL callback handler is built in.  True if it is MSK's for OAUTHBEARER. */
 extern bool check_callback_handler(const char *name, const char *value);
 
-/* The name of a Java class without its package. */
-extern const char *simple_class_name(const char *name);
-
 #endif
