@@ -7,7 +7,6 @@
 
 #include "net/http_call.h"
 
-#define DEFAULT_TIMEOUT_MS 30000
 #define DEFAULT_MAX_RESPONSE_BYTES (1024 * 1024)
 #define MAX_CONNECTIONS 16L
 
@@ -166,12 +165,11 @@ HttpCall *
 http_start(Http *http, const HttpRequest *request)
 {
 	HttpCall *call = network_object_create(http->network, sizeof(HttpCall), destroy_call);
-	int timeout_ms = request->timeout_ms ? request->timeout_ms : DEFAULT_TIMEOUT_MS;
 
 	call->http = http;
 	dlist_push_tail(&http->calls, &call->node);
 	call->response.body = "";
-	call->deadline_us = loop_now_us() + timeout_ms * US_PER_MS;
+	call->deadline_us = loop_now_us() + request->timeout_ms * US_PER_MS;
 	call->max_response_bytes =
 		request->max_response_bytes ? request->max_response_bytes : DEFAULT_MAX_RESPONSE_BYTES;
 

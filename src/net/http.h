@@ -17,7 +17,7 @@ typedef struct HttpRequest
 	const char *user; /* for basic authentication; else any in the URL is used */
 	const char *password;
 	const TlsOptions *tls;	/* NULL to verify against the system's trust store */
-	int timeout_ms;			/* for all of it, DNS included; 0 for 30 s */
+	int timeout_ms;			/* for all of it, DNS included */
 	int max_response_bytes; /* 0 for 1 MB */
 } HttpRequest;
 

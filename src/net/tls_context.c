@@ -21,17 +21,15 @@ tls_library_error(void)
 	return reason ? reason : "unknown error in OpenSSL";
 }
 
-static char *
+/* The setting names at least one of the two. */
+static void
 set_protocols(SSL_CTX *context, const char *protocols)
 {
 	bool allow_1_2 = protocols == NULL || strstr(protocols, "1.2");
 	bool allow_1_3 = protocols == NULL || strstr(protocols, "1.3");
 
-	if (!allow_1_2 && !allow_1_3)
-		return pstrdup("ssl.enabled.protocols names neither TLSv1.2 nor TLSv1.3");
 	SSL_CTX_set_min_proto_version(context, allow_1_2 ? TLS1_2_VERSION : TLS1_3_VERSION);
 	SSL_CTX_set_max_proto_version(context, allow_1_3 ? TLS1_3_VERSION : TLS1_2_VERSION);
-	return NULL;
 }
 
 /* OpenSSL keeps a list for each version; as in Java, a version left without suites is off. */
@@ -195,11 +193,12 @@ set_identity(SSL_CTX *context, const TlsOptions *options)
 char *
 tls_configure(SSL_CTX *context, const TlsOptions *options)
 {
-	char *error = set_protocols(context, options->protocols);
-
+	set_protocols(context, options->protocols);
 	SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
-	if (error == NULL && options->cipher_suites)
-		error = set_cipher_suites(context, options->cipher_suites);
+
+	char *error =
+		options->cipher_suites ? set_cipher_suites(context, options->cipher_suites) : NULL;
+
 	if (error == NULL)
 		error = set_trust(context, options);
 	if (error == NULL)
