@@ -170,21 +170,21 @@ static const char *
 load_der(Keystore *store, const KeystoreSource *source, Bytes content)
 {
 	const unsigned char *start = (const unsigned char *) content.data;
-	const unsigned char *cursor = start;
-	PKCS12 *pkcs12 = d2i_PKCS12(NULL, &cursor, content.len);
+	const unsigned char *next = start;
+	PKCS12 *pkcs12 = d2i_PKCS12(NULL, &next, content.len);
 	X509 *certificate;
 	EVP_PKEY *key;
 
 	if (pkcs12)
 		return load_pkcs12(store, source, pkcs12);
-	cursor = start;
-	if ((certificate = d2i_X509(NULL, &cursor, content.len)) != NULL)
+	next = start;
+	if ((certificate = d2i_X509(NULL, &next, content.len)) != NULL)
 	{
 		add_certificate(store, certificate);
 		return NULL;
 	}
-	cursor = start;
-	if ((key = d2i_AutoPrivateKey(NULL, &cursor, content.len)) == NULL)
+	next = start;
+	if ((key = d2i_AutoPrivateKey(NULL, &next, content.len)) == NULL)
 		return "it is not in PEM, DER or PKCS12 format";
 	set_key(store, key);
 	return NULL;

@@ -1,13 +1,14 @@
 /*
- * The lease is the metadata of a group offset: "kproducer-lease/2:TERM:RENEWALS:SERVER:CURSOR". The
- * offset itself is 0, the end of the empty topic, so that the group shows no lag.  Version 1 had
- * only TERM and SERVER, and counted renewals in the offset.
+ * The lease is the metadata of a group offset:
+ * "kproducer-lease/2:TAKEOVERS:RENEWALS:SERVER:CURSOR". The offset itself is 0, the end of the
+ * empty topic, so that the group shows no lag.  Version 1 had only TAKEOVERS and SERVER, and
+ * counted renewals in the offset.
  *
  * CURSOR is a short copy of Kafka's cursor, or empty.  The cursor itself expires once the producer
  * has been idle or paused for a week, and a restored backup must still be recognised then.
  *
- * Every takeover raises the term.  Kafka has no compare-and-set for offsets, so the holder reads
- * before each write, and the term decides between two servers whose writes crossed.
+ * TAKEOVERS counts the changes of holder.  Kafka has no compare-and-set for offsets, so the holder
+ * reads before each write, and the higher count wins between two servers whose writes crossed.
  */
 #include "publisher/lease.h"
 
@@ -25,7 +26,7 @@
 #define WATCH_INTERVAL_US 500000
 #define STILL_READS_FOR_TAKEOVER 7
 #define COPY_CURSOR_INTERVAL_US INT64_C(3600000000)
-#define OPTIONAL_PATIENCE_US 5000000
+#define OPTIONAL_TIMEOUT_US 5000000
 #define OPTIONAL_RETRY_US 60000000
 
 typedef enum LeaseStep
@@ -53,7 +54,7 @@ struct Lease
 	LeaseStep step;
 	KafkaCall *call;
 	int64_t step_at;	   /* when the step is due, or began */
-	int64_t term;		   /* ours; 0 if we have none */
+	int64_t takeovers;	   /* as we write it; 0 while we have no claim */
 	int64_t renewals;	   /* as last read */
 	int still_reads;	   /* in a row that found another server's lease unchanged */
 	bool must_check_store; /* before the next write */
@@ -131,9 +132,10 @@ start_call(const Lease *lease)
 	if (lease->step == READ_CURSOR)
 		return kafka_fetch_offset(lease->client, lease->cursor_group, lease->topic, false);
 
-	host_assert(lease->term > 0 && !lease->must_check_store && lease->use != LEASE_OBSERVE_ONLY);
+	host_assert(lease->takeovers > 0 && !lease->must_check_store &&
+				lease->use != LEASE_OBSERVE_ONLY);
 	snprintf(metadata, sizeof(metadata), METADATA_PREFIX "%d:%" PRId64 ":%" PRId64 ":%s:%s",
-			 FORMAT_VERSION, lease->term, lease->renewals % INT32_MAX + 1, lease->server,
+			 FORMAT_VERSION, lease->takeovers, lease->renewals % INT32_MAX + 1, lease->server,
 			 lease->cursor);
 	return kafka_commit_offset(lease->client, lease->group, lease->topic, 0, metadata);
 }
@@ -151,9 +153,9 @@ take_number(const char **text)
 	return is_valid ? number : 0;
 }
 
-/* Returns whether it names us.  Metadata that we cannot read is somebody else's, with no term. */
+/* Returns whether it names us.  Metadata that we cannot read is another's, with counts of 0. */
 static bool
-parse_lease(Lease *lease, const KafkaCallResult *result, int64_t *term, int64_t *renewals)
+parse_lease(Lease *lease, const KafkaCallResult *result, int64_t *takeovers, int64_t *renewals)
 {
 	const char *text = "";
 
@@ -163,7 +165,7 @@ parse_lease(Lease *lease, const KafkaCallResult *result, int64_t *term, int64_t 
 
 	int64_t version = take_number(&text);
 
-	*term = take_number(&text);
+	*takeovers = take_number(&text);
 	*renewals = version > 1 ? take_number(&text) : result->offset < 0 ? 0 : result->offset;
 
 	size_t name_len = strcspn(text, ":");
@@ -174,16 +176,16 @@ parse_lease(Lease *lease, const KafkaCallResult *result, int64_t *term, int64_t 
 
 /*
  * The lease names another server.  If that renews it while we watch, we have lost.  If it stands
- * still for enough reads in a row, we take it with the next term.
+ * still for enough reads in a row, we take it over.
  */
 static void
-watch(Lease *lease, bool has_moved, int64_t their_term, int64_t now_us)
+watch(Lease *lease, bool has_moved, int64_t their_takeovers, int64_t now_us)
 {
 	/* If the coordinator was slow to answer us, the holder may not have got through either. */
 	bool was_prompt = now_us - lease->step_at < RENEW_INTERVAL_US;
 	bool was_watching = lease->state == LEASE_WATCHING;
 
-	lease->term = 0;
+	lease->takeovers = 0;
 	lease->must_check_store = lease->store && !lease->is_successor;
 	lease->state =
 		(was_watching && has_moved) || lease->use == LEASE_RENEW_ONLY ? LEASE_LOST : LEASE_WATCHING;
@@ -195,7 +197,7 @@ watch(Lease *lease, bool has_moved, int64_t their_term, int64_t now_us)
 		schedule(lease, READ, now_us + WATCH_INTERVAL_US);
 	else
 	{
-		lease->term = their_term + 1;
+		lease->takeovers = their_takeovers + 1;
 		schedule(lease, WRITE, now_us);
 	}
 }
@@ -203,9 +205,9 @@ watch(Lease *lease, bool has_moved, int64_t their_term, int64_t now_us)
 static void
 handle_read(Lease *lease, const KafkaCallResult *result, int64_t now_us)
 {
-	int64_t term;
+	int64_t takeovers;
 	int64_t renewals;
-	bool is_ours = parse_lease(lease, result, &term, &renewals);
+	bool is_ours = parse_lease(lease, result, &takeovers, &renewals);
 	bool is_vacant = result->offset < 0;
 	bool has_moved = renewals != lease->renewals;
 
@@ -213,14 +215,14 @@ handle_read(Lease *lease, const KafkaCallResult *result, int64_t now_us)
 	if (is_ours && !lease->must_check_store)
 		lease->state = LEASE_HELD;
 
-	/* If our term is the higher one, that write only crossed our takeover, and we write again. */
-	if (!is_ours && !is_vacant && !lease->force && lease->term <= term)
+	/* If our count is the higher one, that write only crossed our takeover, and we write again. */
+	if (!is_ours && !is_vacant && !lease->force && lease->takeovers <= takeovers)
 	{
-		watch(lease, has_moved, term, now_us);
+		watch(lease, has_moved, takeovers, now_us);
 		return;
 	}
-	if (lease->term <= term)
-		lease->term = is_ours ? term : term + 1;
+	if (lease->takeovers <= takeovers)
+		lease->takeovers = is_ours ? takeovers : takeovers + 1;
 
 	bool copies_cursor = is_ours && lease->store && now_us >= lease->copy_cursor_at;
 
@@ -306,8 +308,8 @@ lease_poll(Lease *lease, int64_t now_us)
 	/* A service that answers, but never about groups, must not keep us from publishing. */
 	if (lease->optional && lease->state == LEASE_UNSURE && lease->step != ENSURE_TOPIC)
 	{
-		if (now_us < lease->step_at + OPTIONAL_PATIENCE_US)
-			return lease->step_at + OPTIONAL_PATIENCE_US;
+		if (now_us < lease->step_at + OPTIONAL_TIMEOUT_US)
+			return lease->step_at + OPTIONAL_TIMEOUT_US;
 		lease->state = LEASE_HELD;
 	}
 	return KAFKA_NEVER;

@@ -139,8 +139,8 @@ check_cursor_topic(Diagnosis *diagnosis, const char *topic)
 static const KafkaAnswer *
 find_coordinator(Diagnosis *diagnosis, KafkaQuestion question, const char *key)
 {
-	int64 patience_ms = setting_int(diagnosis->producer->settings, SETTING_REQUEST_TIMEOUT_MS);
-	int64 deadline_us = link_now_us() + patience_ms * US_PER_MS;
+	int64 timeout_ms = setting_int(diagnosis->producer->settings, SETTING_REQUEST_TIMEOUT_MS);
+	int64 deadline_us = link_now_us() + timeout_ms * US_PER_MS;
 
 	for (;;)
 	{

@@ -4,7 +4,7 @@
 #include "api/diagnose/diagnosis.h"
 #include "connect/link_transport.h"
 
-typedef enum Stage
+typedef enum ReachStage
 {
 	STAGE_DNS,
 	STAGE_TCP,
@@ -12,7 +12,7 @@ typedef enum Stage
 	STAGE_VERSIONS,
 	STAGE_AUTHENTICATION,
 	STAGE_READY
-} Stage;
+} ReachStage;
 
 static const char *const stage_names[] = {"dns", "tcp", "tls", "api versions", "authentication"};
 
@@ -20,7 +20,7 @@ typedef struct Visit
 {
 	const char *name;
 	StreamReport report;
-	Stage stage; /* the first that was not passed */
+	ReachStage stage; /* the first that was not passed */
 	const char *error;
 } Visit;
 
@@ -45,7 +45,7 @@ login_hint(const Settings *settings)
 }
 
 static const char *
-hint_for(Stage stage, const Settings *settings)
+hint_for(ReachStage stage, const Settings *settings)
 {
 	switch (stage)
 	{
@@ -82,7 +82,7 @@ missing_api(const KafkaProbe *probe)
 	return NULL;
 }
 
-static Stage
+static ReachStage
 stage_of_failure(const Diagnosis *diagnosis, const StreamReport *report)
 {
 	if (report->addresses == NULL)
@@ -153,7 +153,7 @@ report_stages(Diagnosis *diagnosis, const Visit *visit)
 			settings_use_sasl(settings) ? setting_text(settings, SETTING_SASL_MECHANISM) : NULL,
 	};
 
-	for (Stage stage = STAGE_DNS; stage < visit->stage; stage++)
+	for (ReachStage stage = STAGE_DNS; stage < visit->stage; stage++)
 		if (findings[stage])
 			step_passed(diagnosis, stage_names[stage],
 						psprintf("%s: %s", visit->name, findings[stage]));

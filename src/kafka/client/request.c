@@ -66,15 +66,16 @@ static void
 retry_later(KafkaRequest *request, int error)
 {
 	KafkaClient *client = request->client;
-	bool settling = error == KAFKA_CONCURRENT_TRANSACTIONS || error == KAFKA_UNSTABLE_OFFSET_COMMIT;
+	bool awaits_markers =
+		error == KAFKA_CONCURRENT_TRANSACTIONS || error == KAFKA_UNSTABLE_OFFSET_COMMIT;
 
 	if (error == KAFKA_NOT_COORDINATOR || error == KAFKA_COORDINATOR_NOT_AVAILABLE)
 		kafka_coordinator_forget(request);
-	if (settling && request->attempts < QUIET_CONCURRENT_ATTEMPTS)
+	if (awaits_markers && request->attempts < QUIET_CONCURRENT_ATTEMPTS)
 		request->message[0] = '\0';
 	request->retry_at =
-		client->now + (settling ? kafka_concurrent_backoff(client, request->attempts)
-								: kafka_retry_backoff(client, request->attempts));
+		client->now + (awaits_markers ? kafka_concurrent_backoff(client, request->attempts)
+									  : kafka_retry_backoff(client, request->attempts));
 	if (request->attempts < INT16_MAX)
 		request->attempts++;
 }
