@@ -25,8 +25,9 @@ retry(FunctionCallInfo fcinfo, const char *command, bool by_topic)
 	{
 		int producer = ((Producer *) lfirst(cell))->number;
 
-		count += by_topic ? decide_topic(producer, DECISION_RETRY, datum_bytes(PG_GETARG_DATUM(0)))
-						  : decide_message(producer, DECISION_RETRY, PG_GETARG_UUID_P(0)->data);
+		count += by_topic
+					 ? decide_topic(producer, DECISION_RETRY, bytes_of_varlena(PG_GETARG_DATUM(0)))
+					 : decide_message(producer, DECISION_RETRY, PG_GETARG_UUID_P(0)->data);
 	}
 	wake_relays_at_commit();
 	PG_RETURN_INT64(count);
@@ -91,8 +92,8 @@ kproducer_replay(PG_FUNCTION_ARGS)
 		require_argument(fcinfo, key, "key");
 
 	Replay replay = {
-		.topic = datum_bytes(PG_GETARG_DATUM(0)),
-		.key = key > 1 && !PG_ARGISNULL(key) ? datum_bytes(PG_GETARG_DATUM(key)) : NULL_BYTES,
+		.topic = bytes_of_varlena(PG_GETARG_DATUM(0)),
+		.key = key > 1 && !PG_ARGISNULL(key) ? bytes_of_varlena(PG_GETARG_DATUM(key)) : NULL_BYTES,
 		.since_us = time_argument_us(fcinfo, 1, "since"),
 		.until_us = PG_NARGS() == 5 ? time_argument_us(fcinfo, 2, "until") : PG_INT64_MAX};
 

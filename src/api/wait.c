@@ -131,7 +131,7 @@ has_awaited_row(RowScan *scan, const Flush *flush)
 	while (!found && rows_next(scan))
 		found = DatumGetInt64(values[HELD_POSITION]) <= flush->last_committed &&
 				(bytes_is_null(flush->topic) ||
-				 bytes_equal(flush->topic, datum_bytes(values[HELD_TOPIC])));
+				 bytes_equal(flush->topic, bytes_of_varlena(values[HELD_TOPIC])));
 	rows_end(scan);
 	return found;
 }
@@ -147,7 +147,7 @@ is_any_held(Ring *ring, const Flush *flush, const Cursor *receipt)
 		rows_begin(&scan, ring->held, "pkey", ForwardScanDirection, GetActiveSnapshot(), ours);
 	else
 		rows_begin(&scan, ring->held, "chain", ForwardScanDirection, GetActiveSnapshot(), ours,
-				   EQ(HELD_TOPIC, bytes_datum(flush->topic)));
+				   EQ(HELD_TOPIC, varlena_of_bytes(flush->topic)));
 	if (has_awaited_row(&scan, flush))
 		return true;
 	rows_begin(&scan, ring->released, "pkey", ForwardScanDirection, GetActiveSnapshot(), ours,
@@ -196,7 +196,7 @@ kproducer_flush(PG_FUNCTION_ARGS)
 	if (PG_NARGS() == 3)
 	{
 		require_argument(fcinfo, 1, "topic");
-		topic = datum_bytes(PG_GETARG_DATUM(1));
+		topic = bytes_of_varlena(PG_GETARG_DATUM(1));
 		check_topic_name(topic);
 	}
 	foreach (cell, producers)
@@ -243,8 +243,8 @@ is_settled(Ring *ring, void *argument)
 	awaited->held_error = NULL;
 	if (entry && entry->state == MESSAGE_DELIVERED)
 		awaited->result =
-			(Row){.values = {bytes_datum(entry->message->topic), Int32GetDatum(entry->partition),
-							 Int64GetDatum(entry->offset)},
+			(Row){.values = {varlena_of_bytes(entry->message->topic),
+							 Int32GetDatum(entry->partition), Int64GetDatum(entry->offset)},
 				  .nulls = {false, entry->partition < 0, entry->offset < 0}};
 	else if (entry && entry->state == MESSAGE_HELD)
 	{

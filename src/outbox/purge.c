@@ -115,7 +115,7 @@ static void
 keep_index_entry(Relation chunks, Row row)
 {
 	row.values[CHUNK_NUMBER] = Int32GetDatum(-1 - DatumGetInt32(row.values[CHUNK_NUMBER]));
-	row.values[CHUNK_DATA] = bytes_datum((Bytes){"", 0});
+	row.values[CHUNK_DATA] = varlena_of_bytes((Bytes){"", 0});
 	rows_insert(chunks, &row);
 }
 
@@ -134,7 +134,7 @@ delete_chunks(Ring *ring, int segment, const Cursor *wanted, const Cursor *deliv
 	while (rows_next(&scan))
 	{
 		int64 position = DatumGetInt64(scan.row.values[CHUNK_POSITION]);
-		Bytes data = datum_bytes(scan.row.values[CHUNK_DATA]);
+		Bytes data = bytes_of_varlena(scan.row.values[CHUNK_DATA]);
 		ChunkHeader header;
 
 		if (!cursor_covers_position(wanted, position))

@@ -165,7 +165,7 @@ chunk_scan_next(ChunkScan *scan)
 
 	scan->position = position_of(scan->current);
 	scan->number = DatumGetInt32(scan->current->row.values[CHUNK_NUMBER]);
-	scan->data = datum_bytes(scan->current->row.values[CHUNK_DATA]);
+	scan->data = bytes_of_varlena(scan->current->row.values[CHUNK_DATA]);
 	return true;
 }
 
@@ -213,7 +213,7 @@ segment_last_transaction(Relation chunks, Snapshot snapshot, ChunkHeader *header
 	if (!rows_first(&rows))
 		return 0;
 
-	Bytes data = datum_bytes(rows.row.values[CHUNK_DATA]);
+	Bytes data = bytes_of_varlena(rows.row.values[CHUNK_DATA]);
 
 	if (!chunk_header_decode(&data, header))
 		*header = (ChunkHeader){0};

@@ -55,7 +55,7 @@ segments_read(int producer, Segment segments[RING_SIZE])
 		{
 			segments[number].delivered_at = DatumGetTimestampTz(values[SEGMENT_DELIVERED_AT]);
 			segments[number].delivered_cursor =
-				bytes_datum(datum_bytes(values[SEGMENT_DELIVERED_CURSOR]));
+				varlena_of_bytes(bytes_of_varlena(values[SEGMENT_DELIVERED_CURSOR]));
 		}
 		if (segments[number].turn > segments[current].turn)
 			current = number;

@@ -29,13 +29,13 @@ cursor_to_datum(const Cursor *cursor)
 	char text[CURSOR_TEXT_SIZE];
 
 	cursor_encode(cursor, text);
-	return bytes_datum(bytes_of_string(text));
+	return varlena_of_bytes(bytes_of_string(text));
 }
 
 void
 cursor_from_datum(Datum datum, Cursor *cursor)
 {
-	if (!cursor_decode(datum_bytes(datum), cursor))
+	if (!cursor_decode(bytes_of_varlena(datum), cursor))
 		ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
 				errmsg("a stored cursor of the outbox is corrupt"));
 }
@@ -138,7 +138,8 @@ receipts_write(int producer, int segment, const Cursor *cursor)
 void
 receipts_write_seal(int producer, int segment, int64 round)
 {
-	append(producer, segment, round, PART_SEAL, (MessageAddress){0}, bytes_datum((Bytes){"", 0}));
+	append(producer, segment, round, PART_SEAL, (MessageAddress){0},
+		   varlena_of_bytes((Bytes){"", 0}));
 }
 
 static bool
@@ -159,7 +160,7 @@ receipts_write_page(int producer, int segment, int64 round, int32 page_number, M
 					Bytes page)
 {
 	if (!disk_is_full() || has_held_message(first, page))
-		append(producer, segment, round, page_number, first, bytes_datum(page));
+		append(producer, segment, round, page_number, first, varlena_of_bytes(page));
 }
 
 bool
@@ -234,7 +235,7 @@ load_page(PlacementFinder *finder, Ring *ring, Snapshot snapshot, MessageAddress
 
 		int64 position = DatumGetInt64(scan.row.values[RECEIPT_POSITION]);
 		int64 ordinal = DatumGetInt64(scan.row.values[RECEIPT_ORDINAL]);
-		Bytes page = datum_bytes(scan.row.values[RECEIPT_DATA]);
+		Bytes page = bytes_of_varlena(scan.row.values[RECEIPT_DATA]);
 
 		if (compare_addresses(position, ordinal, best) > 0 && page.len <= PLACEMENT_PAGE_SIZE)
 		{

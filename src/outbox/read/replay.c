@@ -177,12 +177,12 @@ replay_request(int producer, const Replay *replay)
 
 	Relation table = rows_open(TABLE, RowExclusiveLock);
 	Row row = {.values = {Int32GetDatum(producer), TimestampTzGetDatum(GetCurrentTimestamp()),
-						  Int64GetDatum(replay->since_us), bytes_datum(replay->topic),
+						  Int64GetDatum(replay->since_us), varlena_of_bytes(replay->topic),
 						  Int64GetDatum(replay->until_us)},
 			   .nulls = {[REPLAY_KEY] = true}};
 
 	if (!bytes_is_null(replay->key))
-		row_set(&row, REPLAY_KEY, bytes_datum(replay->key));
+		row_set(&row, REPLAY_KEY, varlena_of_bytes(replay->key));
 	rows_insert(table, &row);
 	table_close(table, NoLock);
 	return selection.count;
@@ -219,8 +219,8 @@ store_copies(void *argument)
 	const Row *request = copying->request;
 	const Datum *values = request->values;
 	Replay replay = {
-		.topic = datum_bytes(values[REPLAY_TOPIC]),
-		.key = request->nulls[REPLAY_KEY] ? NULL_BYTES : datum_bytes(values[REPLAY_KEY]),
+		.topic = bytes_of_varlena(values[REPLAY_TOPIC]),
+		.key = request->nulls[REPLAY_KEY] ? NULL_BYTES : bytes_of_varlena(values[REPLAY_KEY]),
 		.since_us = DatumGetInt64(values[REPLAY_SINCE_US]),
 		.until_us = request->nulls[REPLAY_UNTIL_US] ? PG_INT64_MAX
 													: DatumGetInt64(values[REPLAY_UNTIL_US])};
