@@ -22,6 +22,15 @@ groups:
           summary: Producer {{ $labels.producer }} of {{ $labels.database }} is paused, and messages wait.
           description: kproducer.status says why. If this server is the one to publish, call kproducer.resume().
 
+      - alert: KproducerScheduleLate
+        expr: kproducer_scheduled_overdue_seconds > 120
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: Scheduled messages of producer {{ $labels.producer }} of {{ $labels.database }} are minutes late.
+          description: The producer is paused or has not reached Kafka since it started, or an open transaction is cancelling them.
+
       - alert: KproducerMessagesHeld
         expr: kproducer_held_messages > 0
         for: 5m

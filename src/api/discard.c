@@ -1,10 +1,12 @@
 /* kproducer.discard and discard_topic. */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/uuid.h"
 
 #include "api/arguments.h"
+#include "capture/state/faults.h"
 #include "outbox/discard/log.h"
 #include "outbox/discard/pending.h"
 #include "outbox/held/decisions.h"
@@ -13,10 +15,26 @@
 #include "outbox/schedule/scheduled.h"
 #include "outbox/workers/control.h"
 
+/* Any of the messages may have been a row's last change, or its deletion. */
+static void
+report_to_captures(const Producer *producer, Bytes topic)
+{
+	const char *cause = "Messages of its topic were discarded.";
+	ListCell *cell;
+
+	foreach (cell, definitions_of_topic(producer->name, topic))
+	{
+		fault_report(lfirst(cell), (Fault){FAULT_UNSENT_ROWS, cause});
+		fault_report(lfirst(cell), (Fault){FAULT_STALE_KEYS, cause});
+		CommandCounterIncrement();
+	}
+}
+
 static int64
 logged(const Producer *producer, Bytes topic, int64 count)
 {
-	log_given_up("discarded", producer->name, topic, count);
+	if (log_given_up("discarded", producer->name, topic, count))
+		report_to_captures(producer, topic);
 	return count;
 }
 

@@ -60,22 +60,13 @@ time_argument_us(FunctionCallInfo fcinfo, int number, const char *name)
 static void
 refuse_if_captured(const Producer *producer, Bytes topic)
 {
-	ListCell *cell;
-
-	foreach (cell, all_definitions())
-	{
-		const Definition *capture = lfirst(cell);
-
-		if (capture->topic && bytes_equal(topic, bytes_of_string(capture->topic)) &&
-			strcmp(capture->producer, producer->name) == 0)
-			ereport(
-				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg(
-					"cannot replay topic \"%s\" with \"until\", because a table is captured to it",
-					capture->topic),
-				errdetail("The last message of a key could then disagree with the table."),
-				errhint("Replay without \"until\"."));
-	}
+	if (definitions_of_topic(producer->name, topic) != NIL)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot replay topic \"%.*s\" with \"until\", because a table is captured to it",
+				   topic.len, topic.data),
+			errdetail("The last message of a key could then disagree with the table."),
+			errhint("Replay without \"until\"."));
 }
 
 /* The forms are (topic, since, [[until,] key,] producer). */

@@ -154,6 +154,23 @@ all_definitions(void)
 	return definitions;
 }
 
+List *
+definitions_of_topic(const char *producer, Bytes topic)
+{
+	List *definitions = NIL;
+	ListCell *cell;
+
+	foreach (cell, all_definitions())
+	{
+		Definition *definition = lfirst(cell);
+
+		if (definition->topic && bytes_equal(topic, bytes_of_string(definition->topic)) &&
+			strcmp(definition->producer, producer) == 0)
+			definitions = lappend(definitions, definition);
+	}
+	return definitions;
+}
+
 void
 definition_lock(Oid table)
 {

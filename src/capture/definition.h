@@ -66,6 +66,9 @@ extern Definition *definition_named(const char *table_name);
 /* It reads every definition, so it is not for the common kinds of DDL. */
 extern List *all_definitions(void);
 
+/* Leaves out the captures whose rows name their own topics. */
+extern List *definitions_of_topic(const char *producer, Bytes topic);
+
 /* Whether any table is captured, at a cost that does not depend on how many are. */
 extern bool any_table_is_captured(void);
 

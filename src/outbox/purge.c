@@ -94,7 +94,7 @@ give_up_scheduled(Ring *ring, const char *name)
 		MemoryContext outer = MemoryContextSwitchTo(per_row);
 		Message message;
 
-		if (scheduled_delete_row(&scan, NULL))
+		if (rows_try_delete_current(&scan, NULL))
 		{
 			scheduled_decode(&scan.row, &message);
 			log_given_up("purged", name, message.topic, 1);

@@ -206,15 +206,18 @@ rows_delete_current(RowScan *scan)
 	simple_heap_delete(scan->table, &scan->tuple->t_self);
 }
 
-void
-rows_try_delete_current(RowScan *scan, bool wait)
+bool
+rows_try_delete_current(RowScan *scan, TransactionId *deleter)
 {
 	TM_FailureData failure;
-	HeapTuple deleted = heap_copytuple(scan->tuple);
+	TM_Result result = heap_delete(scan->table, &scan->tuple->t_self, GetCurrentCommandId(true),
+								   InvalidSnapshot, deleter == NULL, &failure, false);
 
-	if (heap_delete(scan->table, &deleted->t_self, GetCurrentCommandId(true), InvalidSnapshot, wait,
-					&failure, false) == TM_Ok)
-		repack_note_change(scan->table, TRIGGER_EVENT_DELETE, deleted);
+	if (deleter)
+		*deleter = result == TM_BeingModified ? failure.xmax : InvalidTransactionId;
+	if (result == TM_Ok)
+		repack_note_change(scan->table, TRIGGER_EVENT_DELETE, scan->tuple);
+	return result == TM_Ok;
 }
 
 void

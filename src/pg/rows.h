@@ -111,8 +111,11 @@ extern void rows_insert(Relation table, const Row *row);
 extern void rows_append(Relation table, const Row *row, bool meets_predicate);
 extern void rows_delete_current(RowScan *scan);
 
-/* Raises no error if another transaction has deleted the row.  Without `wait`, it may leave it. */
-extern void rows_try_delete_current(RowScan *scan, bool wait);
+/*
+ * False if another transaction has deleted the row.  With `deleter`, this does not wait for one
+ * that is still open, but names it.
+ */
+extern bool rows_try_delete_current(RowScan *scan, TransactionId *deleter);
 
 /* Stores scan->row, with the caller's changes, in place of the current row. */
 extern void rows_update_current(RowScan *scan);

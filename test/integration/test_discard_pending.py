@@ -158,6 +158,23 @@ def test_ranges_go_with_their_chunks(db, kafka, topic):
     assert numbers(kafka, topic) == [2, 2]
 
 
+def test_capture_shows_that_its_messages_were_discarded(db, topic):
+    state = "SELECT state, detail FROM kproducer.captures"
+    db.sql("CREATE TABLE t (id int PRIMARY KEY)")
+    db.sql("SELECT kproducer.capture('t', topic => %s)", [topic])
+    pause(db)
+    db.sql("INSERT INTO t VALUES (1), (2)")
+    send(db, "other", None, 1)
+    assert (db.value(BY_TOPIC, ["other"]), db.value(state)) == (1, "active")
+    assert db.value(BY_ID.format("true")) == 2
+    [(shown, detail)] = db.sql(state)
+    assert shown == "needs attention" and "were discarded" in detail
+    db.sql("SELECT kproducer.alter_capture('t', accept_stale_keys => true)")
+    assert db.value(state) == "needs backfill"
+    db.sql("CALL kproducer.backfill('t')")
+    assert db.value(state) == "active"
+
+
 def test_replay_until_is_refused_for_a_captured_topic(db, kafka, topic):
     db.sql("CREATE TABLE t (id int PRIMARY KEY)")
     db.sql("SELECT kproducer.capture('t', topic => %s)", [topic])

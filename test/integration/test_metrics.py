@@ -174,6 +174,7 @@ def test_alerts_fire_for_their_causes_only(promtool, tmp_path):
             'state{state="paused"}': "1x30",
             "pending_messages{}": "5x30",
         },
+        "KproducerScheduleLate": {"scheduled_overdue_seconds{}": "0+60x30"},
         "KproducerMessagesHeld": {"held_messages{}": "2x30"},
         "KproducerBacklogLarge": {"pending_bytes{}": "20000000000x30"},
         "KproducerDeliverySlow": {

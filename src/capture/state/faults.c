@@ -117,7 +117,7 @@ store(Oid table, const Fault *fault)
 		is_ours = TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(scan.tuple->t_data));
 		is_there = is_ours || fault->kind != FAULT_UNSENT_ROWS;
 		if (!is_there)
-			rows_try_delete_current(&scan, false);
+			rows_try_delete_current(&scan, &(TransactionId){0}); /* without waiting */
 	}
 	rows_end(&scan);
 	if (!is_there)
@@ -185,7 +185,7 @@ clear(Oid table, FaultKind kind, const Fault *only)
 
 		if ((kind != ALL_FAULTS && stored.kind != kind) || (only != NULL && stored.id != only->id))
 			continue;
-		rows_try_delete_current(&scan, true);
+		rows_try_delete_current(&scan, NULL);
 		if (stored.kind == FAULT_KEY && get_rel_name(table) != NULL)
 			CacheInvalidateRelcacheByRelid(table);
 	}

@@ -25,7 +25,7 @@ typedef struct Level
 
 static Level *innermost; /* in TopTransactionContext */
 
-static void
+static bool
 add(int nesting, const char *line, int64 count)
 {
 	if (innermost == NULL || innermost->nesting < nesting)
@@ -44,6 +44,7 @@ add(int nesting, const char *line, int64 count)
 	Total *total = hash_search(innermost->totals, line, HASH_ENTER, &is_known);
 
 	total->count = (is_known ? total->count : 0) + count;
+	return !is_known;
 }
 
 static void
@@ -84,14 +85,14 @@ on_transaction(XactEvent event, void *argument)
 	innermost = NULL;
 }
 
-void
+bool
 log_given_up(const char *verb, const char *producer, Bytes topic, int64 count)
 {
 	static bool has_callbacks;
 	char line[LINE_SIZE];
 
 	if (count == 0)
-		return;
+		return false;
 	if (!has_callbacks)
 	{
 		RegisterXactCallback(on_transaction, NULL);
@@ -101,5 +102,5 @@ log_given_up(const char *verb, const char *producer, Bytes topic, int64 count)
 	snprintf(line, sizeof(line),
 			 "kproducer \"%s\": role \"%s\" %s undelivered messages of topic \"%.*s\"", producer,
 			 GetUserNameFromId(GetOuterUserId(), false), verb, topic.len, topic.data);
-	add(GetCurrentTransactionNestLevel(), line, count);
+	return add(GetCurrentTransactionNestLevel(), line, count);
 }

@@ -4,7 +4,10 @@
 
 #include "base/bytes.h"
 
-/* Adds to a count that is logged when the transaction commits. */
-extern void log_given_up(const char *verb, const char *producer, Bytes topic, int64 count);
+/*
+ * Adds to a count that is logged when the transaction commits.  Returns whether these are the
+ * subtransaction's first of that topic.
+ */
+extern bool log_given_up(const char *verb, const char *producer, Bytes topic, int64 count);
 
 #endif

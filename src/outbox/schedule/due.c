@@ -165,7 +165,7 @@ take_row(Batch *batch, RowScan *scan)
 	batch->rows++;
 	if (!table_tuple_satisfies_snapshot(scan->table, scan->scan->slot, GetActiveSnapshot()))
 		skip(key, HeapTupleHeaderGetRawXmin(scan->tuple->t_data));
-	else if (scheduled_delete_row(scan, &deleter))
+	else if (rows_try_delete_current(scan, &deleter))
 		stage_row(batch, &scan->row);
 	else if (TransactionIdIsValid(deleter))
 		skip(key, deleter);

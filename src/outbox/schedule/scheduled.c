@@ -1,7 +1,6 @@
 /* Rows entering and leaving the table of scheduled messages. */
 #include "postgres.h"
 
-#include "access/heapam.h"
 #include "access/xact.h"
 #include "utils/memutils.h"
 #include "utils/uuid.h"
@@ -9,7 +8,6 @@
 #include "outbox/held/held.h"
 #include "outbox/read/staged.h"
 #include "outbox/schedule/scheduled.h"
-#include "pg/repack.h"
 
 void
 scheduled_store(Slot *slot, int64 position)
@@ -62,20 +60,6 @@ scheduled_find_id(RowScan *scan, Relation table, Snapshot snapshot, int producer
 }
 
 bool
-scheduled_delete_row(RowScan *scan, TransactionId *deleter)
-{
-	TM_FailureData failure;
-	TM_Result result = heap_delete(scan->table, &scan->tuple->t_self, GetCurrentCommandId(true),
-								   InvalidSnapshot, deleter == NULL, &failure, false);
-
-	if (deleter)
-		*deleter = result == TM_BeingModified ? failure.xmax : InvalidTransactionId;
-	if (result == TM_Ok)
-		repack_note_change(scan->table, TRIGGER_EVENT_DELETE, scan->tuple);
-	return result == TM_Ok;
-}
-
-bool
 scheduled_cancel(int producer, const uint8 *id, Message *message)
 {
 	Relation table = rows_open(SCHEDULED_TABLE, RowExclusiveLock);
@@ -84,7 +68,7 @@ scheduled_cancel(int producer, const uint8 *id, Message *message)
 	PushActiveSnapshot(GetLatestSnapshot());
 
 	bool is_cancelled = scheduled_find_id(&scan, table, GetActiveSnapshot(), producer, id) &&
-						scheduled_delete_row(&scan, NULL);
+						rows_try_delete_current(&scan, NULL);
 
 	if (is_cancelled)
 		scheduled_decode(&scan.row, message);

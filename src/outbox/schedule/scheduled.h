@@ -29,12 +29,6 @@ extern void scheduled_decode(const Row *row, Message *message);
 extern bool scheduled_find_id(RowScan *scan, Relation table, Snapshot snapshot, int producer,
 							  const uint8 *id);
 
-/*
- * False if another transaction has deleted the scan's row.  With `deleter`, this does not wait for
- * one that is still open, but names it.
- */
-extern bool scheduled_delete_row(RowScan *scan, TransactionId *deleter);
-
 /* False if it is not there, or the relay was first.  The message is allocated. */
 extern bool scheduled_cancel(int producer, const uint8 *id, Message *message);
 
