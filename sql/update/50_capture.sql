@@ -23,8 +23,9 @@ COMMENT ON TABLE kproducer.capture_faults IS
 SELECT pg_extension_config_dump('kproducer.capture_faults',
     'WHERE tbl::pg_catalog.oid IN (SELECT oid FROM pg_catalog.pg_class)');
 
+-- By name, because pg_upgrade keeps no schema's OID, and refuses a column of type regnamespace.
 CREATE TABLE kproducer.capture_schemas (
-    schema regnamespace PRIMARY KEY,
+    name text COLLATE "C" PRIMARY KEY,
     exclude text[],
     format text NOT NULL,
     options jsonb NOT NULL,
@@ -32,8 +33,7 @@ CREATE TABLE kproducer.capture_schemas (
     captured_by text NOT NULL
 );
 COMMENT ON TABLE kproducer.capture_schemas IS 'The schemas whose tables are captured as they are created';
-SELECT pg_extension_config_dump('kproducer.capture_schemas',
-    'WHERE schema::pg_catalog.oid IN (SELECT oid FROM pg_catalog.pg_namespace)');
+SELECT pg_extension_config_dump('kproducer.capture_schemas', '');
 CREATE TRIGGER owner_only BEFORE INSERT OR UPDATE OR DELETE ON kproducer.capture_schemas
     EXECUTE FUNCTION kproducer.refuse_direct_write();
 ALTER TABLE kproducer.capture_schemas ENABLE ALWAYS TRIGGER owner_only;
@@ -142,7 +142,9 @@ SELECT tbl, NULL, format, NULL, NULL, NULL, NULL, NULL, NULL, producer, 'needs a
        format('Its schema is captured, but this table could not be. To see why, SELECT kproducer.capture_schema(%L). '
               'To leave it out, SELECT kproducer.uncapture(%L).', schema, tbl),
        NULL, NULL, NULL
-FROM kproducer.capture_schemas, kproducer.uncaptured_tables(schema) AS tbl;
+FROM kproducer.capture_schemas, to_regnamespace(quote_ident(name)) AS schema,
+    kproducer.uncaptured_tables(schema) AS tbl
+WHERE schema IS NOT NULL;
 COMMENT ON VIEW kproducer.captures IS
     'Each captured table: its definition, whether its topic agrees with it, and its latest backfill';
 

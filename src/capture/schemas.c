@@ -39,14 +39,21 @@ enum
 static List *dropped_definitions;
 
 static bool
-load_schema(Oid schema, Row *row)
+load_schema_named(const char *name, Row *row)
 {
 	RowScan scan;
 
-	if (!faults_are_tracked() || !rows_fetch(&scan, SCHEMAS, ObjectIdGetDatum(schema)))
+	if (name == NULL || !faults_are_tracked() ||
+		!rows_fetch(&scan, SCHEMAS, CStringGetTextDatum(name)))
 		return false;
 	*row = scan.row;
 	return true;
+}
+
+static bool
+load_schema(Oid schema, Row *row)
+{
+	return load_schema_named(get_namespace_name(schema), row);
 }
 
 /* A table that is created while its schema is being captured must be seen by one of the two. */
@@ -137,6 +144,17 @@ bring_into_line(const Row *schema, Oid table, const CaptureArguments *changes)
 	error_context_stack = context.previous;
 }
 
+static const char *
+schema_name(Oid schema)
+{
+	const char *name = get_namespace_name(schema);
+
+	if (name == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_SCHEMA),
+				errmsg("schema with OID %u does not exist", schema));
+	return name;
+}
+
 void
 capture_schema(Oid schema, Names exclude, const CaptureArguments *given)
 {
@@ -158,7 +176,7 @@ capture_schema(Oid schema, Names exclude, const CaptureArguments *given)
 		options_replacing(common.options, again ? DatumGetJsonbP(row.values[OPTIONS]) : NULL);
 	changes.format = pstrdup(common.format->name);
 	changes.alters = changes.by_schema = true;
-	row_set(&row, SCHEMA, ObjectIdGetDatum(schema));
+	row_set_text(&row, SCHEMA, schema_name(schema));
 	if (exclude.given)
 		row_set_strings(&row, EXCLUDE, exclude.list);
 	row_set_text(&row, FORMAT, common.format->name);
@@ -181,10 +199,23 @@ capture_schema(Oid schema, Names exclude, const CaptureArguments *given)
 }
 
 void
-forget_schema(Oid schema)
+forget_schema(const char *name)
 {
 	if (faults_are_tracked())
-		rows_replace(SCHEMAS, ObjectIdGetDatum(schema), NULL);
+		rows_replace(SCHEMAS, CStringGetTextDatum(name), NULL);
+}
+
+void
+after_schema_renamed(Oid schema, const char *old_name)
+{
+	Row row;
+
+	lock_schema(schema, ExclusiveLock);
+	if (!load_schema_named(old_name, &row))
+		return;
+	forget_schema(old_name);
+	row_set_text(&row, SCHEMA, schema_name(schema));
+	rows_replace(SCHEMAS, row.values[SCHEMA], &row);
 }
 
 void
@@ -196,11 +227,11 @@ uncapture_schema(Oid schema)
 	lock_schema(schema, ExclusiveLock);
 	if (!load_schema(schema, &row))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("schema \"%s\" is not captured", get_namespace_name(schema)));
+				errmsg("schema \"%s\" is not captured", schema_name(schema)));
 
 	List *tables = tables_in(schema);
 
-	forget_schema(schema);
+	forget_schema(schema_name(schema));
 	foreach (cell, tables)
 	{
 		const Definition *definition = definition_load(lfirst_oid(cell));

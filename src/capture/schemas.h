@@ -8,7 +8,8 @@
  */
 extern void capture_schema(Oid schema, Names exclude, const CaptureArguments *arguments);
 extern void uncapture_schema(Oid schema);
-extern void forget_schema(Oid schema);
+extern void forget_schema(const char *name);
+extern void after_schema_renamed(Oid schema, const char *old_name);
 extern bool any_schema_is_captured(void);
 
 /* These never fail the DDL command that calls them.  They warn instead. */

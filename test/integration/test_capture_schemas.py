@@ -88,6 +88,15 @@ def test_a_table_that_cannot_be_captured_is_listed_and_its_ddl_succeeds(paused):
     assert db.sql("TABLE kproducer.capture_schemas") == []
 
 
+def test_a_schema_stays_captured_under_a_new_name(paused):
+    db = paused
+    db.sql("""SELECT kproducer.capture_schema('s'); ALTER SCHEMA s RENAME TO "New S"; CREATE SCHEMA s;
+              CREATE TABLE "New S".a (id int PRIMARY KEY); CREATE TABLE s.b (id int PRIMARY KEY)""")
+    assert list(topics(db)) == ['"New S".a']
+    db.sql('DROP SCHEMA "New S" CASCADE')
+    assert db.sql("TABLE kproducer.capture_schemas") == []
+
+
 def test_ddl_elsewhere_reads_no_more_for_a_thousand_captures(paused):
     db = paused
     for first in range(0, 1000, 100):

@@ -95,6 +95,9 @@ def test_pg_upgrade_sends_nothing_during_and_everything_after(
     db.flush()
     proxy.refuse()
     send_numbers(db, topic, 4, 1000)
+    db.sql("""CREATE SCHEMA s; CREATE COLLATION own FROM "C"; SELECT kproducer.capture_schema('s');
+              CREATE TABLE t (id int PRIMARY KEY, v text COLLATE own);
+              SELECT kproducer.capture('t', condition => 'v > ''a''')""")
     db.sql("VACUUM FREEZE")
     old.stop()
     proxy.heal()
@@ -107,6 +110,10 @@ def test_pg_upgrade_sends_nothing_during_and_everything_after(
     assert proxy.requests.total() == requests
     new.start()
     assert numbers(kafka, topic, 1000) == list(range(1, 1001))
+    db = new.database("app")
+    db.sql("INSERT INTO t VALUES (1, 'a'); ALTER TABLE t SET (fillfactor = 90)")
+    db.sql("CREATE TABLE s.later (id int PRIMARY KEY)")
+    assert db.sql("SELECT state FROM kproducer.captures") == [("active",), ("active",)]
 
 
 def test_rename_and_drop_of_the_database(pg, make_db, kafka, topic):

@@ -33,7 +33,7 @@ typedef struct Object
 	Oid catalog;
 	Oid oid;
 	int32 column;
-	char *name; /* of a dropped column */
+	char *name; /* of a dropped column or schema */
 } Object;
 
 /* The queries name no operator, so search_path cannot affect them. */
@@ -140,8 +140,9 @@ review_users_of_type(Oid type)
 static void
 after_drop(Node *statement)
 {
-	List *objects = fetch_objects("SELECT classid, objid, objsubid, address_names[3] "
-								  "FROM pg_catalog.pg_event_trigger_dropped_objects()");
+	List *objects = fetch_objects(
+		"SELECT classid, objid, objsubid, coalesce(address_names[3], address_names[1]) "
+		"FROM pg_catalog.pg_event_trigger_dropped_objects()");
 	List *dropped = take_dropped();
 	bool conditions_affected = false;
 	ListCell *cell;
@@ -158,7 +159,7 @@ after_drop(Node *statement)
 		else if (object->catalog == RelationRelationId)
 			after_table_drop(object->oid);
 		else if (object->catalog == NamespaceRelationId)
-			forget_schema(object->oid);
+			forget_schema(object->name);
 		conditions_affected |= may_be_in_condition(object) ||
 							   (object->catalog == TypeRelationId && IsA(statement, DropStmt) &&
 								((DropStmt *) statement)->removeType != OBJECT_TABLE);
@@ -269,6 +270,8 @@ after_command(Node *statement)
 			review_around(table_of_trigger(object->oid), false);
 		else if (object->catalog == TypeRelationId)
 			review_users_of_type(object->oid);
+		else if (object->catalog == NamespaceRelationId && renamed == OBJECT_SCHEMA)
+			after_schema_renamed(object->oid, ((RenameStmt *) statement)->subname);
 		if (object->catalog == ProcedureRelationId && replaces)
 			after_function_replaced(object->oid);
 		if (object->catalog != RelationRelationId && object->catalog != TriggerRelationId &&

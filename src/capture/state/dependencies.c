@@ -138,8 +138,10 @@ add_column_facts(List *facts, const Definition *definition, Form_pg_attribute co
 
 	if (published)
 		facts = lappend(facts, psprintf("%d %c%s", column->attnum, FACT_NAME, name));
-	if (needed && definition->condition != NULL)
-		facts = lappend(facts, psprintf("%s collation %u", path, column->attcollation));
+	/* By name, because pg_upgrade keeps no collation's OID. */
+	if (needed && definition->condition != NULL && OidIsValid(column->attcollation))
+		facts = lappend(
+			facts, psprintf("%s collation %s", path, get_collation_name(column->attcollation)));
 	if (in_key)
 		facts = lappend(facts, psprintf("%d %c%u(%d)", column->attnum, FACT_KEY_TYPE,
 										column->atttypid, column->atttypmod));
