@@ -9,7 +9,7 @@
 
 #include "commands/extension.h"
 #include "fmgr.h"
-#include "miscadmin.h"
+#include "postmaster/bgworker.h"
 #include "replication/logicalworker.h"
 #include "utils/guc.h"
 
@@ -21,7 +21,7 @@ static bool
 is_copying_in(void)
 {
 	return IsLogicalWorker() ||
-		   (!check_function_bodies && !creating_extension && !IsBackgroundWorker);
+		   (!check_function_bodies && !creating_extension && MyBgworkerEntry == NULL);
 }
 
 PG_FUNCTION_INFO_V1(kproducer_accepts_restore);

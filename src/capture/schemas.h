@@ -6,7 +6,7 @@
 
 /* Null arguments keep what an earlier call gave.  The caller has checked that it owns the schema.
  */
-extern void capture_schema(Oid schema, Names exclude, const CaptureArguments *arguments);
+extern void capture_schema(Oid schema, Names exclude, const CaptureArguments *given);
 extern void uncapture_schema(Oid schema);
 extern void forget_schema(const char *name);
 extern void after_schema_renamed(Oid schema, const char *old_name);

@@ -90,7 +90,8 @@ def test_a_table_that_cannot_be_captured_is_listed_and_its_ddl_succeeds(paused):
 
 def test_a_schema_stays_captured_under_a_new_name(paused):
     db = paused
-    db.sql("""SELECT kproducer.capture_schema('s'); ALTER SCHEMA s RENAME TO "New S"; CREATE SCHEMA s;
+    db.sql("""SELECT kproducer.capture_schema('s'); ALTER SCHEMA s RENAME TO "New S";
+              CREATE SCHEMA s;
               CREATE TABLE "New S".a (id int PRIMARY KEY); CREATE TABLE s.b (id int PRIMARY KEY)""")
     assert list(topics(db)) == ['"New S".a']
     db.sql('DROP SCHEMA "New S" CASCADE')
