@@ -91,13 +91,19 @@ def test_lost_answer_and_a_deleted_topic(proxied_db, proxy, kafka, new_name):
     assert (values(kafka, name), shape(kafka, name)) == (["second"], (2,))
 
 
-@pytest.mark.soak
-def test_many_topics_in_one_transaction(db, kafka, new_name):
-    names = [new_name() for _ in range(20)]
+def test_many_topics_are_created_together(proxied_db, proxy, kafka, new_name):
+    db, names, refused = proxied_db, [new_name() for _ in range(20)], new_name()
     db.configure(creation(partitions=1))
-    db.sql("SELECT kafka_send(t, 'k', t) FROM unnest(%s::text[]) t", [names])
-    db.flush()
+    db.configure(creation(cleanup_policy="none"), topic=refused)
+    await_status(db, state="idle")
+    bodies = []
+    proxy.on_request(Api.CREATE_TOPICS, lambda frame: bodies.append(bytes(frame.data)))
+    db.sql("SELECT kafka_send(t, 'k', t) FROM unnest(%s::text[]) t", [[*names, refused]])
+    await_status(db, pending=0, held=1)
     assert db.value("SELECT count(*) FROM kproducer.outbox WHERE state = 'delivered'") == 20
+    assert any(all(name.encode() in body for name in names) for body in bodies)
+    wait_until(lambda: "INVALID_CONFIG" in db.value("SELECT error FROM kproducer.held"))
+    assert values(kafka, names[-1]) == [names[-1]]
 
 
 def test_each_configuration_is_a_setting_of_its_own(db, kafka):

@@ -81,6 +81,7 @@ kafka_client_poll(KafkaClient *client, int64_t now_us)
 		if (client->on_poll)
 			client->on_poll(client->owner);
 		kafka_metadata_poll(client);
+		kafka_creation_poll(client);
 		kafka_requests_poll(client);
 		each_connection(client, kafka_connection_transmit);
 	} while (client->progressed && ++passes < MAX_PASSES_PER_POLL);

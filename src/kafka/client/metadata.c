@@ -176,6 +176,8 @@ apply_response(KafkaRequest *request, KafkaMetadataResponse *response)
 			topic->answered = topic->asked;
 		}
 	}
+	client->metadata.controller_id = response->controller_id;
+	client->metadata.broker_count = response->broker_count;
 	client->metadata.answered = true;
 	client->metadata.answered_at = client->now;
 	return KAFKA_NONE;

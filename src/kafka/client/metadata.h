@@ -61,7 +61,8 @@ typedef struct KafkaTopicCreation
 {
 	KafkaNewTopic wanted;
 	char *configs; /* our copy of wanted's; NULL if creating the topic is left to the broker */
-	KafkaCall *call;
+	bool is_due;   /* as soon as it is known to be missing */
+	bool in_request;
 	int64_t retry_at;
 	char *error; /* why the last attempt failed, or NULL */
 } KafkaTopicCreation;
@@ -98,6 +99,10 @@ typedef struct KafkaMetadata
 	KafkaRefresh refresh; /* of the list of brokers */
 	char *cluster_id;
 	uint32_t cluster_changes;
+	int32_t controller_id;
+	int32_t broker_count;
+	KafkaRequest creation_request;
+	bool has_topics_to_create;
 	KafkaTopicMetadata **topics; /* sorted by name */
 	int topic_count;
 	int topic_capacity;
@@ -117,6 +122,7 @@ extern void kafka_creation_configure(KafkaTopicCreation *creation, const KafkaNe
 extern void kafka_creation_free(KafkaTopicCreation *creation);
 /* Call for as long as a record waits for the topic. */
 extern void kafka_create_if_missing(KafkaClient *client, KafkaTopicMetadata *topic);
+extern void kafka_creation_poll(KafkaClient *client);
 
 /* metadata_refresh.c */
 

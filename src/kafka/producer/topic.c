@@ -195,9 +195,9 @@ kafka_topic_check(KafkaTopic *topic, int32_t partition)
 		return partition < metadata->partition_count ? KAFKA_APPENDED
 													 : confirm(topic, KAFKA_APPEND_NO_PARTITION);
 	kafka_metadata_await(topic->producer->client, metadata);
+	kafka_create_if_missing(topic->producer->client, metadata);
 	if (!metadata->known)
 		return KAFKA_APPEND_NO_METADATA;
-	kafka_create_if_missing(topic->producer->client, metadata);
 	if (kafka_error_class(metadata->error) == KAFKA_CLASS_BAD_TOPIC)
 		return KAFKA_APPEND_TOPIC_DENIED;
 	return KAFKA_APPEND_NO_TOPIC;
