@@ -3,6 +3,7 @@
 
 #define FIRST_SETTLE_BACKOFF_MS 50
 #define MOST_SETTLE_BACKOFF_MS 15000
+#define ERRORS_OF_CLOSED_TOPIC 3
 
 void
 kafka_suspect_begin(KafkaPartition *partition)
@@ -45,6 +46,17 @@ kafka_markers_need_start(const KafkaProducer *producer)
 	return false;
 }
 
+/* Partition 0 stands for a topic whose metadata has yet to come, and must not be saved as such. */
+static int64_t
+unknown_since_round(const KafkaPartition *partition)
+{
+	const KafkaTopic *topic = partition->topic;
+
+	return topic->is_watched || topic->metadata.consecutive_errors >= ERRORS_OF_CLOSED_TOPIC
+			   ? partition->watch.unknown_since_round
+			   : 0;
+}
+
 bool
 kafka_suspect_next(const KafkaProducer *producer, int *position, KafkaSuspect *suspect)
 {
@@ -60,9 +72,9 @@ kafka_suspect_next(const KafkaProducer *producer, int *position, KafkaSuspect *s
 		*suspect = (KafkaSuspect){.topic = partition->topic,
 								  .partition = partition->index,
 								  .is_unsaved = watch->is_unsaved || watch->unproven_count > 0 ||
-												watch->unknown_since_round > 0,
+												unknown_since_round(partition) > 0,
 								  .unproven_from = INT64_MAX,
-								  .unknown_since_round = watch->unknown_since_round,
+								  .unknown_since_round = unknown_since_round(partition),
 								  .open_at = watch->open_at,
 								  .has_answer = watch->has_answer,
 								  .is_gone = watch->is_gone,
@@ -92,7 +104,7 @@ kafka_suspect_saved(KafkaTopic *topic, int32_t partition)
 	}
 	watch->is_unsaved = watch->has_answer = false;
 	watch->unproven_count = 0;
-	watch->unknown_since_round = 0;
+	watch->unknown_since_round -= unknown_since_round(topic->partitions[partition]);
 	watch->open_at = -1;
 }
 
