@@ -91,15 +91,12 @@ extension_lock(Oid extension)
 Oid
 extension_owner(void)
 {
-	HeapTuple tuple = SearchSysCache1(NAMESPACENAME, CStringGetDatum(EXTENSION_NAME));
+	Oid owner =
+		GetSysCacheOid1(NAMESPACENAME, Anum_pg_namespace_nspowner, CStringGetDatum(EXTENSION_NAME));
 
-	if (!HeapTupleIsValid(tuple))
+	if (!OidIsValid(owner))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_SCHEMA),
 				errmsg("schema \"kproducer\" does not exist"));
-
-	Oid owner = ((Form_pg_namespace) GETSTRUCT(tuple))->nspowner;
-
-	ReleaseSysCache(tuple);
 	return owner;
 }
 

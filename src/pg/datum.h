@@ -39,7 +39,7 @@ extern bool same_strings(List *a, List *b);
 /* Whether two strings are equal, or both NULL. */
 extern bool same_string(const char *a, const char *b);
 
-/* What follows the last dot: a Java class without its package, or a record without its namespace.
+/* What follows the last dot: a Java class without its package, for example.
  */
 extern const char *unqualified_name(const char *name);
 

@@ -16,7 +16,6 @@
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "tcop/tcopprot.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -26,7 +25,7 @@
 #include "pg/compat.h"
 #include "pg/catalog.h"
 #include "relay/launcher.h"
-#include "outbox/workers/state.h"
+#include "relay/worker.h"
 
 #define RESTART_DELAY_MS 100
 #define MOST_RESTART_DELAY_MS 3000
@@ -305,12 +304,7 @@ kproducer_launcher_main(Datum argument)
 	for (;;)
 	{
 		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
-		if (ConfigReloadPending)
-		{
-			ConfigReloadPending = false;
-			ProcessConfigFile(PGC_SIGHUP);
-		}
+		worker_handle_signals();
 		tend_all();
 		(void) WaitLatch(MyLatch,
 						 WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (sleep_ms >= 0 ? WL_TIMEOUT : 0),

@@ -178,8 +178,8 @@ wire_get_int64(WireReader *reader)
 	return (int64_t) get_integer(reader, 8);
 }
 
-uint32_t
-wire_get_uvarint(WireReader *reader)
+static uint32_t
+get_uvarint(WireReader *reader)
 {
 	uint32_t value = 0;
 
@@ -199,7 +199,7 @@ static int64_t
 get_length(WireReader *reader, int classic_size)
 {
 	if (reader->flexible)
-		return (int64_t) wire_get_uvarint(reader) - 1;
+		return (int64_t) get_uvarint(reader) - 1;
 	return classic_size == 2 ? wire_get_int16(reader) : wire_get_int32(reader);
 }
 
@@ -242,10 +242,10 @@ wire_get_end(WireReader *reader)
 {
 	if (!reader->flexible)
 		return;
-	for (uint32_t left = wire_get_uvarint(reader); left > 0 && !reader->failed; left--)
+	for (uint32_t left = get_uvarint(reader); left > 0 && !reader->failed; left--)
 	{
-		wire_get_uvarint(reader);
-		wire_get_raw(reader, wire_get_uvarint(reader));
+		get_uvarint(reader);
+		wire_get_raw(reader, get_uvarint(reader));
 	}
 }
 
@@ -256,10 +256,10 @@ wire_find_tag(const WireReader *reader, uint32_t tag, WireReader *field)
 
 	if (!scan.flexible)
 		return false;
-	for (uint32_t left = wire_get_uvarint(&scan); left > 0 && !scan.failed; left--)
+	for (uint32_t left = get_uvarint(&scan); left > 0 && !scan.failed; left--)
 	{
-		uint32_t found = wire_get_uvarint(&scan);
-		Bytes value = wire_get_raw(&scan, wire_get_uvarint(&scan));
+		uint32_t found = get_uvarint(&scan);
+		Bytes value = wire_get_raw(&scan, get_uvarint(&scan));
 
 		if (found == tag && !scan.failed)
 		{

@@ -59,7 +59,6 @@ extern int8_t wire_get_int8(WireReader *reader);
 extern int16_t wire_get_int16(WireReader *reader);
 extern int32_t wire_get_int32(WireReader *reader);
 extern int64_t wire_get_int64(WireReader *reader);
-extern uint32_t wire_get_uvarint(WireReader *reader);
 /* The length of an array whose items take at least item_size bytes each; 0 for null. */
 extern int32_t wire_get_count(WireReader *reader, int item_size);
 extern Bytes wire_get_string(WireReader *reader);
