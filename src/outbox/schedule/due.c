@@ -129,7 +129,7 @@ stage_row(Batch *batch, const Row *row)
 {
 	int producer = batch->ring->producer;
 	int32 chunk = (int32) (staged_bytes(producer) / PAYLOAD_SIZE);
-	IdRun *run = batch->run_count > 0 ? &batch->runs[batch->run_count - 1] : NULL;
+	IdRun *run = &batch->runs[Max(batch->run_count - 1, 0)];
 	MemoryContext outer = MemoryContextSwitchTo(batch->per_row);
 	Message message;
 
@@ -139,7 +139,7 @@ stage_row(Batch *batch, const Row *row)
 
 	int64 serial = message_id_serial(message.id);
 
-	if (run && run->chunk == chunk && run->first_serial + run->length == serial)
+	if (batch->run_count > 0 && run->chunk == chunk && run->first_serial + run->length == serial)
 		run->length++;
 	else
 		batch->runs[batch->run_count++] = (IdRun){serial, 1, chunk};
