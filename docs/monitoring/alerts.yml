@@ -32,12 +32,12 @@ groups:
           description: The producer is paused or has not reached Kafka since it started, or an open transaction is cancelling them.
 
       - alert: KproducerMessagesHeld
-        expr: kproducer_held_messages > 0
+        expr: kproducer_topic_held_messages > 0
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: Producer {{ $labels.producer }} of {{ $labels.database }} holds {{ $value }} messages.
+          summary: Producer {{ $labels.producer }} of {{ $labels.database }} holds {{ $value }} messages for {{ $labels.topic }}.
           description: kproducer.held gives the reasons. Mend the cause, then retry or discard them.
 
       - alert: KproducerBacklogLarge
@@ -66,3 +66,33 @@ groups:
         annotations:
           summary: Brokers refuse the login of producer {{ $labels.producer }} of {{ $labels.database }}.
           description: Open connections may still work. Renew the credentials before they close.
+
+      - alert: KproducerCaptureBroken
+        expr: kproducer_capture_state{state!~"active|needs backfill"}
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The capture of {{ $labels.table }} in {{ $labels.database }}: {{ $labels.state }}."
+          description: Its topic may disagree with the table. kproducer.captures gives the cause and the remedy.
+
+      - alert: KproducerBackfillNeeded
+        expr: kproducer_capture_state{state="needs backfill"}
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The topic of {{ $labels.table }} in {{ $labels.database }} lacks rows, or has old ones.
+          description: Unless a backfill is running, CALL kproducer.backfill_all().
+
+      - alert: KproducerMetricsMissing
+        expr: >-
+          time() - kproducer_collected_timestamp_seconds > 300
+          or (kproducer_collected_timestamp_seconds offset 1h unless on (database, producer) kproducer_collected_timestamp_seconds)
+          or absent(kproducer_collected_timestamp_seconds)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: The metrics of kproducer are stale or absent. {{ $labels.database }}
+          description: No other alert can fire. Check the job that calls kproducer.prometheus().

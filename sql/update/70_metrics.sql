@@ -37,6 +37,8 @@ CREATE OR REPLACE FUNCTION kproducer.prometheus() RETURNS text
             ('pending_messages', 'Messages that are committed and not yet delivered', NULL, pending),
             ('pending_bytes', 'Bytes of the pending messages', NULL, pending_bytes),
             ('held_messages', 'Messages that Kafka has refused, or that wait behind such', NULL, held),
+            ('collected_timestamp_seconds', 'When these metrics were collected', NULL,
+                round(extract(epoch FROM clock_timestamp()))::float8),
             ('oldest_pending_age_seconds', 'Age of the oldest pending message', NULL,
                 coalesce(extract(epoch FROM oldest_pending_age), 0)::float8)
         ) AS gauge (family, help, label, value)
@@ -53,15 +55,24 @@ CREATE OR REPLACE FUNCTION kproducer.prometheus() RETURNS text
             ('_count', NULL, CASE WHEN total_seconds IS NOT NULL THEN messages END),
             ('_sum', NULL, total_seconds)
         ) AS part (suffix, label, value)
+        UNION ALL
+        SELECT 'topic_held_messages', '', 'Messages of the topic that are held', producer, 'topic', topic, held, 0
+        FROM kproducer.topics
+    ), labelled AS (
+        SELECT *, NULL AS state FROM sample
+        UNION ALL
+        SELECT 'capture_state', '', 'The capture of the table is in this state', producer, 'table', tbl::text, 1, 0, state
+        FROM kproducer.captures
     ), family AS (
-        -- Of all the labels, only a database's name can hold what needs escaping.
         SELECT family, format(E'# HELP kproducer_%1$s %2$s.\n# TYPE kproducer_%1$s %3$s\n', family, help,
                 CASE WHEN family ~ '_total$' THEN 'counter' WHEN max(suffix) <> '' THEN 'histogram' ELSE 'gauge' END)
             || string_agg(format(E'kproducer_%s%s{database="%s",producer="%s"%s} %s\n', family, suffix,
-                    replace(regexp_replace(current_database(), E'["\\\\]', E'\\\\\\&', 'g'), E'\n', E'\\n'),
-                    producer, ',' || label || '="' || label_value || '"', value),
+                    escaped[1], producer,
+                    concat(',' || label || '="' || escaped[2] || '"', ',state="' || state || '"'), value),
                 '' ORDER BY producer, suffix, rank, label_value) AS lines
-        FROM sample
+        FROM labelled, LATERAL (
+            SELECT array_agg(replace(regexp_replace(raw, E'["\\\\]', E'\\\\\\&', 'g'), E'\n', E'\\n'))
+            FROM (VALUES (current_database()::text), (label_value COLLATE "C")) AS texts (raw)) AS texts (escaped)
         WHERE value IS NOT NULL
         GROUP BY family, help
     )

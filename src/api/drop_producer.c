@@ -124,6 +124,8 @@ kproducer_drop_producer(PG_FUNCTION_ARGS)
 	lock_out_senders(producer->number);
 	if (finds_any("SELECT FROM kproducer.capture_definition" OF_PRODUCER, producer))
 		refuse(producer, "captures", "Call kproducer.uncapture() on those in kproducer.captures.");
+	if (finds_any("SELECT FROM kproducer.capture_schemas" OF_PRODUCER, producer))
+		refuse(producer, "captures", "Call kproducer.uncapture_schema().");
 	if (producer_by_number(producer->number) != NULL)
 		empty_outbox(producer);
 	tables_delete_producer(producer->number);

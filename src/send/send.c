@@ -133,6 +133,8 @@ serialize_contents(SendRequest *request, const TopicInfo *info)
 static const TopicInfo *
 intercept(SendRequest *request)
 {
+	bool key_is_avro = request->key.schema != NULL;
+	bool value_is_avro = request->value.schema != NULL;
 	Failure failure;
 
 	if (!run_interceptors(request, &failure))
@@ -145,6 +147,11 @@ intercept(SendRequest *request)
 
 	if (info == NULL)
 		refuse_topic(request);
+	else if ((key_is_avro && info->key.kind != SERIALIZER_AVRO) ||
+			 (value_is_avro && info->value.kind != SERIALIZER_AVRO))
+		mark_defective(
+			&request->message,
+			"an interceptor sent an envelope in Avro to a topic whose serializer is not avro");
 	return info;
 }
 

@@ -66,13 +66,29 @@ is_prepared_call(const Masking *masking, const char *name)
 	return source.prepared != NULL && strcmp(source.prepared, name) == 0;
 }
 
+/* The options of a capture may be a connector's whole configuration, or have the salt of a hash. */
+static bool
+may_have_secret_option(const char *text)
+{
+	return strcasestr(text, ".password") != NULL || strstr(text, ".with.salt.") != NULL ||
+		   strstr(text, "auth.user.info") != NULL || strstr(text, "jaas.config") != NULL;
+}
+
+static bool
+is_capture_with_secret(SqlToken name)
+{
+	return (sql_token_is(name, "capture") || sql_token_is(name, "alter_capture") ||
+			sql_token_is(name, "capture_schema")) &&
+		   may_have_secret_option(name.start);
+}
+
 /* Takes the three tokens before an opening parenthesis, the nearest first. */
 static bool
 begins_arguments(const Masking *masking, const SqlToken *before, int depth)
 {
 	if (sql_token_is(before[1], "execute"))
 		return depth == 0 && is_prepared_call(masking, sql_token_name(before[0]));
-	return sql_token_is(before[0], "configure") &&
+	return (sql_token_is(before[0], "configure") || is_capture_with_secret(before[0])) &&
 		   (sql_token_is(before[1], ".") ? sql_token_is(before[2], EXTENSION_NAME)
 										 : masking->knows_schema);
 }
@@ -156,7 +172,8 @@ static bool
 may_have_call(const char *text)
 {
 	return text != NULL &&
-		   (strcasestr(text, "configure") != NULL || strcasestr(text, "execute") != NULL);
+		   (strcasestr(text, "configure") != NULL || strcasestr(text, "execute") != NULL ||
+			strcasestr(text, "capture") != NULL);
 }
 
 /* Takes a list such as "parameters: $1 = 'a', $2 = NULL". */

@@ -1,17 +1,19 @@
 """A real Debezium in one Kafka Connect worker, to compare messages and speed with."""
 
 import json
+import shutil
 import urllib.error
 import urllib.request
 import uuid
 from pathlib import Path
 
-from .jars import DEFAULT_KAFKA, maven
+from .jars import DEFAULT_KAFKA, cached, maven, run_maven
 from .java import QUICK_JVM
 from .process import HOST, free_port, spawn, wait_until
 
 VERSION = "3.7.1.Final"
 APICURIO_VERSION = "2.6.13.Final"
+SINK_VERSION = "3.6.0.Final"
 JSON_CONVERTER = "org.apache.kafka.connect.json.JsonConverter"
 STRING_CONVERTER = "org.apache.kafka.connect.storage.StringConverter"
 
@@ -34,6 +36,23 @@ def debezium_jars() -> Path:
         f"io.apicurio:apicurio-registry-utils-converter:{APICURIO_VERSION}",
         "org.slf4j:slf4j-simple:1.7.36",
     )
+
+
+def jdbc_sink_plugins() -> Path:
+    """A folder for plugin.path with Debezium's JDBC sink, but no driver other than PostgreSQL's."""
+    libraries = maven(
+        *(f"io.debezium:debezium-{part}:{SINK_VERSION}" for part in ("sink", "connect-plugins")),
+        *(f"org.hibernate.orm:hibernate-{part}:7.2.19.Final" for part in ("core", "agroal")),
+        "io.agroal:agroal-pool:2.8",
+        "org.postgresql:postgresql:42.7.7",
+    )
+    with cached(f"debezium-jdbc-sink-{SINK_VERSION}") as (path, scratch):
+        if scratch:
+            plugin = shutil.copytree(libraries, scratch / "jdbc")
+            (plugin / "pom.xml").unlink()
+            sink = f"-Dartifact=io.debezium:debezium-connector-jdbc:{SINK_VERSION}"
+            run_maven(plugin, "dependency:copy", sink)
+    return path
 
 
 def source_configuration(name: str, host: str, port: int, dbname: str, user: str) -> dict[str, str]:
@@ -132,6 +151,25 @@ class Debezium:
             f"connector {name} to stream",
             lambda: self.log.read_text().count("Processing messages") > streaming,
         )
+
+    def start_jdbc_sink(self, name: str, topics: list[str], port: int, dbname: str) -> None:
+        """Keeps a table for each topic, named after the source's, from the start of the topic."""
+        settings = {
+            "connector.class": "io.debezium.connector.jdbc.JdbcSinkConnector",
+            "connection.url": f"jdbc:postgresql://{HOST}:{port}/{dbname}",
+            "connection.username": "postgres",
+            "connection.password": "unused",
+            "topics": ",".join(topics),
+            "collection.name.format": "${source.table}",
+            "insert.mode": "upsert",
+            "primary.key.mode": "record_key",
+            "delete.enabled": "true",
+            "schema.evolution": "basic",
+            "key.converter": JSON_CONVERTER,
+            "value.converter": JSON_CONVERTER,
+            "consumer.override.isolation.level": "read_committed",
+        }
+        self._request("PUT", f"/connectors/{name}/config", settings)
 
     def remove_connector(self, name: str) -> None:
         self._request("DELETE", f"/connectors/{name}")

@@ -6,10 +6,11 @@ import re
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import fastavro
+import psycopg
 import pytest
 
 from harness import Postgres, wait_until
@@ -19,14 +20,14 @@ from harness.debezium import (
     STRING_CONVERTER,
     Debezium,
     avro_converters,
+    jdbc_sink_plugins,
     source_configuration,
 )
 from harness.process import HOST
 from harness.sample_values import SAMPLES, USER_TYPES
 
 PARTITIONS = 3
-SLOT_ACTIVE = "SELECT active FROM pg_replication_slots WHERE slot_name ="
-MANUAL = Path(__file__).parents[2] / "docs" / "capture.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "debezium.md"
 
 
 @pytest.fixture(scope="module")
@@ -229,9 +230,11 @@ CHANGES = r"""
 )
 def test_the_same_records(bench, registry, options):
     """Each table is captured with the connector's own configuration, pasted as it is."""
-    db, ours, options = bench.db, {}, dict(options)
+    db, ours, options, tables = bench.db, {}, dict(options), TABLES
     converters = {f"{side}.converter": JSON_CONVERTER for side in ("key", "value")}
     if options.pop("avro", False):
+        # Through Confluent's API, this version of Apicurio refuses any schema that contains "{}".
+        tables = {name: ddl.replace("jsonb_build_array()", "'1'") for name, ddl in TABLES.items()}
         converters = avro_converters(registry)
         db.configure({"schema.registry.url": registry.url})
         db.configure({"key.serializer": "avro", "value.serializer": "avro"})
@@ -239,7 +242,7 @@ def test_the_same_records(bench, registry, options):
         converters["key.converter.replace.null.with.default"] = "false"
     config = bench.configuration(converters | SELECTION | options)
     db.sql(f"{USER_TYPES}; CREATE DOMAIN present AS int NOT NULL")
-    for table, columns in TABLES.items():
+    for table, columns in tables.items():
         db.sql(f"CREATE TABLE {table} ({columns})")
         bench.topic(f"{bench.name}.public.{table}")
         ours[table] = Captured(db, bench.kafka, bench.topic(f"{bench.name}.ours.{table}"), table)
@@ -322,42 +325,168 @@ def test_the_same_records_as_the_outbox_router(bench, options):
     assert we == they
 
 
-def test_moving_from_debezium_leaves_no_gap_and_no_repeat(bench):
-    """Runs the steps in the manual, under a writer that never stops."""
-    db, stop = bench.db, threading.Event()
-    steps = MANUAL.read_text().partition("## Moving from Debezium")[2]
-    pause, switch, drained, finish = (
-        block.replace("shop", bench.name).replace("dbz_publication", bench.name)
+def test_the_same_envelope_as_the_router_for_a_payload_in_text(bench):
+    db = bench.db
+    db.sql("""CREATE TABLE t (id int PRIMARY KEY, aggregatetype text, aggregateid text, type text,
+                              payload varchar(99))""")
+    ours, theirs = bench.topic(f"{bench.name}.ours"), bench.topic(f"outbox.event.{bench.name}")
+    config = {
+        "key.converter": STRING_CONVERTER,
+        "value.converter": JSON_CONVERTER,
+        "value.converter.schemas.enable": "false",
+        "transforms": "outbox",
+        "transforms.outbox.type": "io.debezium.transforms.outbox.EventRouter",
+        "transforms.outbox.table.expand.json.payload": "true",
+        "transforms.outbox.table.fields.additional.placement": "type:envelope",
+    }
+    Captured(db, bench.kafka, ours).capture(options=bench.configuration(config))
+    bench.start(config)
+    for id, payload in enumerate(['{"a": {"b": [1, 2]}}', "no JSON"]):
+        db.sql("INSERT INTO t VALUES (%s, %s, 'k', 'made', %s)", [id, bench.name, payload])
+    we, they = (
+        [(r.key, json.loads(r.value), r.headers) for r in records]
+        for records in bench.read_both(ours, theirs)
+    )
+    assert we == they
+
+
+def move_from_debezium(bench, tables="orders"):
+    """Runs the steps in the manual."""
+    db, steps = bench.db, MANUAL.read_text().partition("## Moving from Debezium")[2]
+    pause, switch, drained, inactive, finish = (
+        block.replace("shop", bench.name)
+        .replace("dbz_publication", bench.name)
+        .replace("'debezium'", f"'{bench.name}'" if "slot" in block else "'debezium'")
+        .replace("orders,customers", tables)
         for block in re.findall(r"```pgsql\n(.*?)```", steps, re.S)
     )
-    db.sql("""CREATE TABLE orders (id int PRIMARY KEY, v int);
-              INSERT INTO orders SELECT n, 0 FROM generate_series(0, 9) n""")
-    topic = bench.topic(f"{bench.name}.public.orders")
-    bench.topic(f"{bench.name}.message")
-    bench.start({})
+
+    def switched():
+        try:
+            db.sql(switch)
+        except psycopg.errors.LockNotAvailable:
+            db.sql("ROLLBACK")
+            return False
+        return True
+
+    db.sql(pause)
+    wait_until(switched)
+    wait_until(lambda: db.value(drained))
+    bench.connect.remove_connector(bench.name)
+    wait_until(lambda: db.value(inactive))
+    db.sql(finish)
+
+
+@contextmanager
+def writing(db, statement):
+    """A writer that never stops, and must never fail."""
+    stop = threading.Event()
 
     def write(connection):
         while not stop.wait(0.002):
-            connection.execute("UPDATE orders SET v = v + 1 WHERE id = (random() * 9)::int")
+            connection.execute(statement)
 
     with ThreadPoolExecutor() as pool:
-        writer = pool.submit(write, db.connect())
+        writer = pool.submit(write, db.connect(prepare_threshold=None))
         try:
-            bench.kafka.read(topic, 50)
-            db.sql(pause)
-            db.sql(switch)
-            wait_until(lambda: db.value(drained.replace("'debezium'", f"'{bench.name}'")))
-            bench.connect.remove_connector(bench.name)
-            wait_until(lambda: not db.value(f"{SLOT_ACTIVE} '{bench.name}'"))
-            db.sql(finish.replace("'debezium'", f"'{bench.name}'"))
+            yield
         finally:
             stop.set()
         writer.result()
+
+
+WITH_SCHEMAS = {"key.converter": JSON_CONVERTER, "value.converter": JSON_CONVERTER}
+
+
+def test_moving_from_debezium_leaves_no_gap_and_no_repeat(bench):
+    db = bench.db
+    db.sql("""CREATE TABLE orders (id serial PRIMARY KEY, v int);
+              INSERT INTO orders SELECT n, 0 FROM generate_series(0, 9) n""")
+    topic = bench.topic(f"{bench.name}.public.orders")
+    bench.topic(f"{bench.name}.message")
+    bench.start(WITH_SCHEMAS)
+    with writing(db, "UPDATE orders SET v = v + 1 WHERE id = (SELECT (random() * 9)::int)"):
+        bench.kafka.read(topic, 50)
+        move_from_debezium(bench)
     db.flush()
-    history, versions = {}, set()
+    history, versions, keys = {}, set(), set()
     for record in bench.kafka.read(topic):
-        envelope = json.loads(record.value)
+        envelope = json.loads(record.value)["payload"]
         history.setdefault(envelope["after"]["id"], []).append(envelope["after"]["v"])
         versions.add(envelope["source"]["version"])
-    assert len(versions) == 2
+        keys.add((record.key, record.partition))
+    assert (len(versions), len(keys)) == (2, 10)
     assert history == {id: list(range(v + 1)) for id, v in db.sql("SELECT id, v FROM orders")}
+    assert db.value("SELECT state FROM kproducer.captures") == "active"
+
+
+SHOP = """
+    CREATE TYPE stage AS ENUM ('new');
+    CREATE TABLE orders (id serial PRIMARY KEY, v int NOT NULL DEFAULT 0, stage stage DEFAULT 'new',
+                         total numeric(8, 2), made timestamptz NOT NULL DEFAULT now());
+    CREATE TABLE customers (id uuid PRIMARY KEY DEFAULT gen_random_uuid(), name varchar(20));
+    INSERT INTO orders (total) SELECT n / 7.0 FROM generate_series(1, 200) n;
+    INSERT INTO customers (name) SELECT n FROM generate_series(1, 200) n"""
+# It takes the tables in the opposite order to the cut-over.
+SHOPPING = """
+    UPDATE customers SET name = left(md5(random()::text), 9)
+        WHERE id = (SELECT id FROM customers ORDER BY random() LIMIT 1);
+    DELETE FROM customers WHERE id = (SELECT id FROM customers ORDER BY random() LIMIT 1);
+    INSERT INTO customers (name) VALUES ('new');
+    UPDATE orders SET v = v + 1 WHERE id = (SELECT id FROM orders ORDER BY random() LIMIT 1);
+    DELETE FROM orders WHERE id = (SELECT id FROM orders ORDER BY random() LIMIT 1);
+    INSERT INTO orders (total) VALUES (random() * 100)"""
+MIGRATIONS = [
+    "ALTER TABLE orders ADD hidden boolean NOT NULL DEFAULT false",
+    "ALTER TABLE orders ADD note text",
+    "ALTER TABLE customers ADD credit numeric(6, 2) NOT NULL DEFAULT 12.5",
+    "ALTER TABLE customers ALTER name TYPE text",
+    "CREATE INDEX CONCURRENTLY ON orders (made)",
+    "ALTER TYPE stage ADD VALUE 'paid'",
+    "ALTER TYPE stage RENAME VALUE 'new' TO 'open'",
+    "ALTER TABLE orders ALTER id DROP DEFAULT",
+    "ALTER TABLE orders ALTER id ADD GENERATED BY DEFAULT AS IDENTITY (START 1000000)",
+]
+
+
+@pytest.mark.soak
+@pytest.mark.timeout(900)
+def test_a_jdbc_sink_follows_a_cut_over_and_migrations(bench, kafka, tmp_path):
+    db = bench.db
+    db.sql(SHOP)
+    topics = [bench.topic(f"{bench.name}.public.{table}") for table in ("orders", "customers")]
+    bench.topic(f"{bench.name}.message")
+
+    def contents(database):
+        query = "SELECT to_jsonb(t) FROM {} t ORDER BY id"
+        with suppress(psycopg.errors.UndefinedTable):
+            return [database.sql(query.format(table)) for table in ("orders", "customers")]
+
+    def start_replica(name):
+        replica = db.cluster.create_database(extension=False)
+        sinks.start_jdbc_sink(f"{bench.name}-{name}", topics, replica.cluster.port, replica.name)
+        return replica
+
+    def assert_follows(replica):
+        db.flush()
+        with suppress(TimeoutError, AssertionError):
+            wait_until(lambda: contents(replica) == contents(db), 120)
+        assert contents(replica) == contents(db), sinks.log.read_text()[-4000:]
+
+    worker = {"plugin.path": str(jdbc_sink_plugins())}
+    with Debezium(kafka.bootstrap, tmp_path, worker=worker) as sinks:
+        bench.start(WITH_SCHEMAS)
+        replica = start_replica("live")
+        with writing(db, SHOPPING):
+            kafka.read(topics[0], 500)
+            move_from_debezium(bench, "orders,customers")
+            kafka.read(topics[0], len(kafka.read(topics[0])) + 300)
+        assert_follows(replica)
+        with writing(db, SHOPPING):
+            for migration in MIGRATIONS[:-2]:
+                db.sql(migration)
+            db.sql(";".join(MIGRATIONS[-2:]))
+            db.sql("CALL kproducer.backfill_all()")
+        assert db.sql("SELECT DISTINCT state FROM kproducer.captures") == [("active",)]
+        assert_follows(replica)
+        assert_follows(start_replica("again"))

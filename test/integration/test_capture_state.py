@@ -268,6 +268,16 @@ def test_ddl_shows_even_if_event_triggers_are_off(db, t):
     t.assert_agrees(without=("secret",))
 
 
+def test_held_and_discarded_messages_show_in_the_state_and_in_diagnose(db, captured, make_topic):
+    t = captured("CREATE TABLE t (id int PRIMARY KEY)", condition="1 / id >= 0")
+    db.sql("INSERT INTO t VALUES (0)")
+    wait_until(lambda: t.state == "needs attention")
+    steps = db.sql("SELECT ok, detail, hint FROM kproducer.diagnose() WHERE step = 'capture'")
+    assert steps == [(False, "table public.t: needs attention", t.status()[1])]
+    db.sql("SELECT kproducer.discard_topic(%s)", [t.topic])
+    assert "discarded" in t.status()[1]
+
+
 def test_the_view_waits_for_no_lock(db, t):
     migration = db.connect(False)
     migration.execute("ALTER TABLE t ADD w int DEFAULT 1")

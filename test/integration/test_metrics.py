@@ -121,6 +121,8 @@ def test_exposition(pg, make_db, cleanup, kafka, topic, promtool):
     assert db.value("SELECT kproducer.prometheus()") == ""
     db.configure({"bootstrap.servers": kafka.bootstrap})
     publish(db, topic, 100)
+    db.sql(f"CREATE TABLE {odd_name} AS SELECT 1")
+    db.sql("SELECT kproducer.capture(%s, %s)", [odd_name, topic])
     db.sql("SELECT kproducer.pause()")
     db.sql(SEND, [topic, 7])
     wait_until(lambda: db.value("SELECT state FROM kproducer.status") == "paused", what="a pause")
@@ -131,11 +133,13 @@ def test_exposition(pg, make_db, cleanup, kafka, topic, promtool):
     for line in [
         f'state{{{labels},state="paused"}} 1',
         f"pending_messages{{{labels}}} 7",
+        f'topic_held_messages{{{labels},topic="{topic}"}} 0',
+        rf'capture_state{{{labels},table="public.\"a\\b \"\"c\"\"\nd\"",state="needs backfill"}} 1',
         f'delivery_latency_seconds_bucket{{{labels},le="+Inf"}} 100',
         f"delivery_latency_seconds_count{{{labels}}} 100",
     ]:
         assert f"\nkproducer_{line}\n" in text
-    buckets = re.findall(r'le="(.*)"} (\d+)', text)
+    buckets = re.findall(r',le="(.*)"} (\d+)', text)
     for column in zip(*buckets, strict=True):
         assert list(column) == sorted(column, key=float)
     mean = float(re.search(r"latency_seconds_sum\{.*\} (.*)", text)[1]) / 100
@@ -145,6 +149,7 @@ def test_exposition(pg, make_db, cleanup, kafka, topic, promtool):
 
 def test_rules_dashboard_and_manual_use_our_metrics(db, topic, promtool, tmp_path):
     publish(db, topic, 1)
+    db.sql("CREATE TABLE t (id int PRIMARY KEY); SELECT kproducer.capture('t')")
     text = db.value("SELECT kproducer.prometheus()")
     exported = set(re.findall(r"^kproducer_(\w+)", text, re.MULTILINE))
     panels = json.loads((DOCS / "monitoring/dashboard.json").read_text())["panels"]
@@ -175,7 +180,9 @@ def test_alerts_fire_for_their_causes_only(promtool, tmp_path):
             "pending_messages{}": "5x30",
         },
         "KproducerScheduleLate": {"scheduled_overdue_seconds{}": "0+60x30"},
-        "KproducerMessagesHeld": {"held_messages{}": "2x30"},
+        "KproducerMessagesHeld": {"topic_held_messages{}": "2x30"},
+        "KproducerCaptureBroken": {'capture_state{state="needs attention"}': "1x30"},
+        "KproducerBackfillNeeded": {'capture_state{state="needs backfill"}': "1x30"},
         "KproducerBacklogLarge": {"pending_bytes{}": "20000000000x30"},
         "KproducerDeliverySlow": {
             'delivery_latency_seconds_bucket{le="5"}': "0+1x30",
@@ -183,8 +190,15 @@ def test_alerts_fire_for_their_causes_only(promtool, tmp_path):
             'delivery_latency_seconds_bucket{le="+Inf"}': "0+9x30",
         },
         "KproducerLoginFailing": {"failed_authentications_total{}": "0+1x30"},
-        None: {"oldest_pending_age_seconds{}": "1x30", "held_messages{}": "0 3 3 0x27"},
+        None: {
+            "oldest_pending_age_seconds{}": "1x30",
+            "topic_held_messages{}": "0 3 3 0x27",
+            'capture_state{state="active"}': "1x30",
+        },
     }
+    collected = "collected_timestamp_seconds{}"
+    cases = [(alert, series | {collected: "0+60x30"}) for alert, series in causes.items()]
+    cases += [("KproducerMetricsMissing", series) for series in ({collected: "0x30"}, {})]
     tests = [
         {
             "interval": "1m",
@@ -200,7 +214,7 @@ def test_alerts_fire_for_their_causes_only(promtool, tmp_path):
                 }
             ],
         }
-        for alert, series in causes.items()
+        for alert, series in cases
     ]
     suite = {"rule_files": [str(DOCS / "monitoring/alerts.yml")], "tests": tests}
     (tmp_path / "suite.yml").write_text(json.dumps(suite))

@@ -189,6 +189,24 @@ diagnose_source(Diagnosis *diagnosis)
 					"it has the SQL edition, and the role has the gateway's grants");
 }
 
+static void
+diagnose_captures(Diagnosis *diagnosis)
+{
+	const char *query = "SELECT format('table %s: %s', tbl, state), detail FROM kproducer.captures "
+						"WHERE producer = $1 AND state <> 'active' ORDER BY 1";
+	Oid type = TEXTOID;
+	Datum name = CStringGetTextDatum(diagnosis->producer->name);
+
+	SPI_connect();
+	if (SPI_execute_with_args(query, 1, &type, &name, NULL, true, 0) != SPI_OK_SELECT)
+		elog(ERROR, "could not list the producer's captures");
+	for (uint64 i = 0; i < SPI_processed; i++)
+		step_failed(diagnosis, "capture",
+					SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 1),
+					SPI_getvalue(SPI_tuptable->vals[i], SPI_tuptable->tupdesc, 2));
+	SPI_finish();
+}
+
 Datum
 kproducer_diagnose(PG_FUNCTION_ARGS)
 {
@@ -206,6 +224,7 @@ kproducer_diagnose(PG_FUNCTION_ARGS)
 	diagnose_installation(diagnosis);
 	diagnose_settings(diagnosis);
 	diagnose_publications(diagnosis);
+	diagnose_captures(diagnosis);
 	if (setting_is_set(diagnosis->producer->settings, SETTING_SOURCE_URL))
 		diagnose_source(diagnosis);
 	if (resolve_bootstrap_servers(diagnosis->producer->settings, &error) == NULL)

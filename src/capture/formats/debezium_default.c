@@ -5,6 +5,9 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_attrdef.h"
 #include "catalog/pg_type.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -12,8 +15,8 @@
 
 #include "capture/connector.h"
 #include "capture/formats/debezium_types.h"
+#include "pg/catalog.h"
 #include "pg/owner.h"
-#include "serialize/buffer.h"
 
 #define COMPUTED "\\(?[a-z0-9_.]+\\(.*\\).*, current_(timestamp|time|date), localtime(stamp)?"
 
@@ -74,22 +77,27 @@ literal_in(const char *expression)
 
 typedef struct Reading
 {
-	Relation relation;
 	Form_pg_attribute column;
 	const DebeziumType *type;
 	const char *json;
 } Reading;
 
 static const char *
-default_as_text(const Reading *reading)
+default_as_text(Form_pg_attribute column)
 {
-	const TupleConstr *constraints = RelationGetDescr(reading->relation)->constr;
+	List *rows = catalog_rows(AttrDefaultRelationId, AttrDefaultIndexId, Anum_pg_attrdef_adrelid,
+							  column->attrelid);
+	Relation catalog = table_open(AttrDefaultRelationId, AccessShareLock);
+	const char *tree = NULL;
+	bool isnull;
+	ListCell *cell;
 
-	for (int i = 0; constraints != NULL && i < constraints->num_defval; i++)
-		if (constraints->defval[i].adnum == reading->column->attnum)
-			return deparse_expression(stringToNode(constraints->defval[i].adbin), NIL, false,
-									  false);
-	return "NULL::";
+	foreach (cell, rows)
+		if (((Form_pg_attrdef) GETSTRUCT((HeapTuple) lfirst(cell)))->adnum == column->attnum)
+			tree = TextDatumGetCString(heap_getattr((HeapTuple) lfirst(cell), Anum_pg_attrdef_adbin,
+													RelationGetDescr(catalog), &isnull));
+	table_close(catalog, AccessShareLock);
+	return tree != NULL ? deparse_expression(stringToNode(tree), NIL, false, false) : "NULL::";
 }
 
 static void
@@ -97,7 +105,7 @@ read_default(void *argument)
 {
 	Reading *reading = argument;
 	Oid type = reading->column->atttypid;
-	const char *expression = default_as_text(reading);
+	const char *expression = default_as_text(reading->column);
 	const char *text =
 		matches_any(COMPUTED, expression) ? text_for_computed(type) : literal_in(expression);
 	StringInfo json = makeStringInfo();
@@ -118,15 +126,15 @@ read_default(void *argument)
 }
 
 const char *
-debezium_default(Relation relation, int index, const DebeziumType *type)
+debezium_default(Form_pg_attribute column, const DebeziumType *type)
 {
-	Reading reading = {relation, TupleDescAttr(RelationGetDescr(relation), index), type};
-	Oid oid = reading.column->atttypid;
+	Reading reading = {column, type};
+	Oid oid = column->atttypid;
 
 	/* A text that is no value of the type, such as "(1 + 2)", gives no default. */
-	if (reading.column->atthasdef && reading.column->attgenerated == '\0' &&
+	if (column->atthasdef && column->attgenerated == '\0' &&
 		type->encoding != AS_VARIABLE_DECIMAL &&
 		(text_for_computed(oid) != NULL || type_is_enum(oid)))
-		try_as_role(relation->rd_rel->relowner, read_default, &reading);
+		try_as_role(table_owner(column->attrelid), read_default, &reading);
 	return reading.json;
 }

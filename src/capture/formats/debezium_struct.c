@@ -3,7 +3,6 @@
 
 #include "access/htup_details.h"
 #include "access/sysattr.h"
-#include "access/table.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "utils/array.h"
@@ -90,24 +89,28 @@ mask_parameters(const Mask *mask, const RowColumn *column)
 	return ",\"parameters\":{\"masked\":\"true\"}";
 }
 
-/* Defaults and NOT NULL are the captured table's, so that all its partitions have one schema. */
+/*
+ * Defaults and NOT NULL are the captured table's, so that all its partitions have one schema.  They
+ * are read without locking that table, which a writer of one partition must not wait for.
+ */
 static Field
-describe_field(const Definition *definition, Relation root, const RowShape *shape, int position)
+describe_field(const Definition *definition, const RowShape *shape, int position)
 {
 	const RowColumn *column = &shape->columns[position];
-	int index =
-		get_attnum(definition->table, NameStr(TupleDescAttr(shape->desc, column->index)->attname)) -
-		1;
+	HeapTuple tuple = SearchSysCacheCopyAttName(
+		definition->table, NameStr(TupleDescAttr(shape->desc, column->index)->attname));
+	Form_pg_attribute in_root = tuple != NULL ? (Form_pg_attribute) GETSTRUCT(tuple) : NULL;
 	const char *name = option_is(definition, "field.name.adjustment.mode", "avro")
 						   ? avro_name(column->name, false)
 						   : column->name;
 	Field field = {column, debezium_type(definition, column->type, column->typmod),
 				   bytes_of_string(psprintf("%s:", json_quoted(name))), .null_json = "null"};
 
-	host_assert(index >= 0);
-	field.required =
-		column_has_no_nulls(RelationGetDescr(root), index) || is_not_null_domain(column->type->oid);
-	field.default_json = debezium_default(root, index, field.type);
+	if (in_root == NULL)
+		return field;
+	field.required = (in_root->attnotnull && column_has_no_nulls(shape->desc, column->index)) ||
+					 is_not_null_domain(column->type->oid);
+	field.default_json = debezium_default(in_root, field.type);
 	return field;
 }
 
@@ -127,27 +130,37 @@ add_to_schema(StringInfo schema, const Field *field, const char *parameters)
 	appendStringInfo(schema, ",\"field\":%.*s}", field->label.len - 1, field->label.data);
 }
 
+static const DebeziumType *
+with_optional_elements(const DebeziumType *type)
+{
+	DebeziumType *copy = memcpy(palloc(sizeof(DebeziumType)), type, sizeof(DebeziumType));
+
+	if (type->encoding == AS_ARRAY)
+		copy->schema_type = debezium_array_schema(type->element, true);
+	return copy;
+}
+
 static Struct
 describe_struct(const Definition *definition, const RowShape *shape, List *masks, bool is_key)
 {
-	Relation root = table_open(definition->table, AccessShareLock);
 	Struct layout = {0, palloc0(shape->count * sizeof(Field))};
 	StringInfo schema = makeStringInfo();
 
 	appendStringInfoString(schema, "{\"type\":\"struct\",\"fields\":[");
 	for (int i = 0; i < shape->count; i++)
 	{
-		Field field = describe_field(definition, root, shape, i);
+		Field field = describe_field(definition, shape, i);
 
 		/* A key cannot do without a column, so there an unknown type goes as text. */
 		if (field.type->encoding == AS_NOTHING && !is_key)
 			continue;
 
-		/* A key that 0.1.0 defined has neither defaults nor the NOT NULL of domains. */
+		/* A key that 0.1.0 defined has no defaults, NOT NULL of domains or required elements. */
 		if (is_key && definition->first_name == NULL)
 		{
 			field.default_json = NULL;
 			field.required = column_has_no_nulls(shape->desc, field.column->index);
+			field.type = with_optional_elements(field.type);
 		}
 		add_to_schema(schema, &field, mask_parameters(mask_of(masks, field.column), field.column));
 		layout.fields[layout.count++] = field;
@@ -155,7 +168,6 @@ describe_struct(const Definition *definition, const RowShape *shape, List *masks
 	appendStringInfo(schema, "],\"optional\":%s,\"name\":%s", is_key ? "false" : "true",
 					 json_quoted(schema_name(definition, is_key ? "Key" : "Value")));
 	layout.schema = schema->data;
-	table_close(root, AccessShareLock);
 	return layout;
 }
 

@@ -256,6 +256,13 @@ scalar_type(const Definition *definition, const SqlType *sql, int32 typmod)
 	}
 }
 
+char *
+debezium_array_schema(const DebeziumType *element, bool optional)
+{
+	return psprintf(TYPE("array") ",\"items\":{%s,\"optional\":%s%s}", element->schema_type,
+					optional ? "true" : "false", element->schema_detail);
+}
+
 static DebeziumType
 array_type(const DebeziumType *element)
 {
@@ -263,10 +270,7 @@ array_type(const DebeziumType *element)
 		return *element;
 
 	DebeziumType type = described(
-		AS_ARRAY,
-		psprintf(TYPE("array") ",\"items\":{%s,\"optional\":%s%s}", element->schema_type,
-				 type_is_enum(element->sql->base) ? "false" : "true", element->schema_detail),
-		"", "[]");
+		AS_ARRAY, debezium_array_schema(element, !type_is_enum(element->sql->base)), "", "[]");
 
 	type.element = element;
 	return type;

@@ -3,7 +3,6 @@
 #define CAPTURE_FORMATS_DEBEZIUM_TYPES_H
 
 #include "lib/stringinfo.h"
-#include "utils/relcache.h"
 
 #include "capture/options.h"
 #include "serialize/types.h"
@@ -70,6 +69,8 @@ typedef struct DebeziumType
 extern const DebeziumType *debezium_type(const Definition *definition, const SqlType *sql,
 										 int32 typmod);
 
+extern char *debezium_array_schema(const DebeziumType *element, bool optional);
+
 /* Appends JSON.  A value that the encoding cannot hold is written as null, and gives false. */
 extern bool write_debezium_value(StringInfo out, const DebeziumType *type, Datum value);
 
@@ -81,7 +82,7 @@ extern void write_debezium_time(StringInfo out, const DebeziumType *type, Datum 
 
 /* The JSON of the default that Debezium puts in this column's schema, or NULL: debezium_default.c
  */
-extern const char *debezium_default(Relation relation, int index, const DebeziumType *type);
+extern const char *debezium_default(Form_pg_attribute column, const DebeziumType *type);
 
 /* Rewrites the JSON from `start` on with the escapes that Debezium uses. */
 extern void respell_like_jackson(StringInfo json, int start);

@@ -4,6 +4,7 @@
 
 #include "access/htup_details.h"
 #include "access/sysattr.h"
+#include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/index.h"
 #include "catalog/objectaccess.h"
@@ -15,11 +16,12 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "capture/options.h"
+#include "capture/format.h"
 #include "capture/rows.h"
 #include "capture/state/faults.h"
 #include "capture/state/unsent.h"
 #include "capture/triggers.h"
+#include "outbox/discard/log.h"
 #include "pg/catalog.h"
 
 static object_access_hook_type next_access_hook;
@@ -184,9 +186,45 @@ notice_unsent_deletes(QueryDesc *query)
 	check_targets(query, query->estate->es_tuple_routing_result_relations);
 }
 
+/* One statement may discard a million messages by id, so each topic is looked at once. */
+static void
+after_messages_given_up(const char *producer, Bytes topic)
+{
+	static TransactionId seen_in;
+	static List *seen; /* in the memory of that transaction */
+	const char *cause = "Messages of its topic were discarded, and may have included deletes.";
+	char *name = psprintf("%s %.*s", producer, Max(topic.len, 0), topic.data);
+	ListCell *cell;
+
+	if (seen_in != GetCurrentTransactionId())
+		seen = NIL;
+	seen_in = GetCurrentTransactionId();
+	if (string_position(seen, name) >= 0)
+		return;
+
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	seen = lappend(seen, pstrdup(name));
+	MemoryContextSwitchTo(caller);
+
+	List *definitions = all_definitions();
+
+	foreach (cell, definitions)
+	{
+		const Definition *definition = lfirst(cell);
+
+		if (definition->format->is_log || strcmp(definition->producer, producer) != 0 ||
+			!bytes_equal(bytes_of_string(definition->topic), topic))
+			continue;
+		fault_record(definition, (Fault){FAULT_STALE_KEYS, cause});
+		fault_report(definition, (Fault){FAULT_UNSENT_ROWS, cause});
+	}
+}
+
 void
 unsent_init(void)
 {
 	next_access_hook = object_access_hook;
 	object_access_hook = on_object_access;
+	given_up_hook = after_messages_given_up;
 }

@@ -23,6 +23,8 @@ typedef struct Level
 	HTAB *totals;
 } Level;
 
+void (*given_up_hook)(const char *producer, Bytes topic);
+
 static Level *innermost; /* in TopTransactionContext */
 
 static bool
@@ -102,5 +104,7 @@ log_given_up(const char *verb, const char *producer, Bytes topic, int64 count)
 	snprintf(line, sizeof(line),
 			 "kproducer \"%s\": role \"%s\" %s undelivered messages of topic \"%.*s\"", producer,
 			 GetUserNameFromId(GetOuterUserId(), false), verb, topic.len, topic.data);
+	if (given_up_hook != NULL)
+		given_up_hook(producer, topic);
 	return add(GetCurrentTransactionNestLevel(), line, count);
 }

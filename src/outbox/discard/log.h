@@ -10,4 +10,7 @@
  */
 extern bool log_given_up(const char *verb, const char *producer, Bytes topic, int64 count);
 
+/* Called by that too, so that the captures of the topic learn of it. */
+extern void (*given_up_hook)(const char *producer, Bytes topic);
+
 #endif

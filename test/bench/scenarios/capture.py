@@ -1,9 +1,14 @@
 """Table changes, beside Debezium and beside a PL/pgSQL trigger."""
 
+from contextlib import ExitStack
+from statistics import median
+
 from harness import Database
+from harness.debezium import avro_converters
 
 from ..pipelines import DebeziumRouter, Kproducer
 from ..rig import Meter, Rig
+from ..workloads import pgbench
 
 COLUMN_KINDS = [
     ("text", "'customer ' || n"),
@@ -13,6 +18,9 @@ COLUMN_KINDS = [
     ("boolean", "n > 5"),
     ("bigint", "n * 1000::bigint"),
 ]
+TURNS = 7
+FORMATS = ["row", "cloudevents", "debezium", "outbox", "row, Avro", "debezium, Avro"]
+ROUTER = '{"table.field.event.key": "id", "table.field.event.payload": "c0"}'
 TRIGGER = """
     CREATE TABLE changes (seq bigserial PRIMARY KEY, payload jsonb);
     CREATE FUNCTION record() RETURNS trigger LANGUAGE plpgsql
@@ -35,13 +43,21 @@ class Table:
                 connection.execute(statement, [first, first + 999], prepare=True)
         return meter.wall
 
+    def single_seconds(self, db: Database, count: int) -> float:
+        """The seconds for one transaction of one row, without the wait for the disk."""
+        db.sql(f"ALTER DATABASE {db.name} SET synchronous_commit = off")
+        db.sql("CREATE SEQUENCE IF NOT EXISTS ids CACHE 1000")
+        script = f"{self._insert} FROM (SELECT nextval('ids')::int AS n) next"
+        return 1 / pgbench(db, script, 1, f"-t{count}")[1]
+
 
 class Captured:
     """Makes a pipeline publish the changes of `table`."""
 
     def __init__(self, rig: Rig, table: Table, format: str = "debezium"):
         super().__init__(rig)
-        self.table, self.tables, self.format = table, table.create, format
+        self.table, self.tables = table, table.create
+        self.format, self.avro = format.removesuffix(", Avro"), format.endswith("Avro")
 
     def greet(self) -> None:
         self.db.sql("INSERT INTO orders (id) VALUES (0)")
@@ -52,7 +68,12 @@ class OurCapture(Captured, Kproducer):
     def start(self) -> None:
         super().start()
         self.db.sql(self.tables)
-        self.db.sql("SELECT kproducer.capture('orders', %s, %s)", [self.topic, self.format])
+        if self.avro:
+            serializers = {"key.serializer": "avro", "value.serializer": "avro"}
+            self.db.configure(serializers | {"schema.registry.url": self.rig.registry.url})
+        options = ROUTER if self.format == "outbox" else None
+        call = "SELECT kproducer.capture('orders', %s, %s, options => %s)"
+        self.db.sql(call, [self.topic, self.format, options])
 
 
 class DebeziumCapture(Captured, DebeziumRouter):
@@ -63,7 +84,7 @@ class DebeziumCapture(Captured, DebeziumRouter):
             "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
             "transforms.route.regex": ".*orders",
             "transforms.route.replacement": self.topic,
-        }
+        } | (avro_converters(self.rig.registry) if self.avro else {})
 
 
 def _write_seconds(rig: Rig, table: Table, count: int, trigger: str = "") -> float:
@@ -85,12 +106,36 @@ def _overhead(rig: Rig, table: Table, count: int, row: str) -> None:
     rig.report.add(row, "PL/pgSQL trigger", added / count * 1e6)
 
 
-def _end_to_end(rig: Rig, kind: type, table: Table, count: int) -> float:
-    with kind(rig, table) as pipeline:
+def _single_overhead(rig: Rig, table: Table, count: int, row: str) -> None:
+    """The contenders take turns, so that a drift in the machine's speed affects them alike."""
+    with ExitStack() as stack:
+        databases = {}
+        for name, trigger in (("bare", ""), ("PL/pgSQL trigger", TRIGGER)):
+            databases[name] = rig.postgres.create_database(extension=False)
+            stack.callback(rig.postgres.drop_database, databases[name])
+            databases[name].sql(f"{table.create}; {trigger}")
+        pipelines = {f: stack.enter_context(OurCapture(rig, table, f)) for f in FORMATS}
+        for pipeline in pipelines.values():
+            pipeline.pause()
+        databases |= {format: pipeline.db for format, pipeline in pipelines.items()}
+        turns = [
+            {name: table.single_seconds(db, count) for name, db in databases.items()}
+            for _ in range(TURNS)
+        ]
+        added = {name: median(turn[name] - turn["bare"] for turn in turns) for name in databases}
+        for format, pipeline in pipelines.items():
+            pipeline.resume()
+            pipeline.check(count * TURNS, keyed=False)
+            for name, measured in ((pipeline.name, format), ("PL/pgSQL trigger",) * 2):
+                rig.report.add(row.format(format), name, added[measured] * 1e6)
+
+
+def _end_to_end(rig: Rig, kind: type, table: Table, count: int, format: str) -> float:
+    with kind(rig, table, format) as pipeline:
         with Meter() as meter:
             table.fill(pipeline.db, count)
             pipeline.wait_delivered(count + 1)
-        pipeline.check(count)
+        pipeline.check(count, keyed=not pipeline.avro)
     return count / meter.wall
 
 
@@ -99,10 +144,13 @@ def capture(rig: Rig) -> None:
     for width, size in ((3, 150_000), (40, 50_000)):
         table, count = Table(width), rig.scaled(size)
         kinds = [kind for kind in (OurCapture, DebeziumCapture) if rig.wants(kind.name)]
-        for kind in kinds:  # to warm up
-            _end_to_end(rig, kind, table, count)
-        for kind in kinds * rig.repeat:
-            row = f"{width} columns, first write to last record, rows/s"
-            rig.report.add(row, kind.name, _end_to_end(rig, kind, table, count))
+        for format in ("debezium", "debezium, Avro"):
+            row = f"{width} columns, {format}, first write to last record, rows/s"
+            for kind in kinds:  # to warm up
+                _end_to_end(rig, kind, table, count, format)
+            for kind in kinds * rig.repeat:
+                rig.report.add(row, kind.name, _end_to_end(rig, kind, table, count, format))
         for _ in range(rig.repeat if rig.wants("kproducer") else 0):
             _overhead(rig, table, count, f"{width} columns, added to each write, µs")
+            row = f"{width} columns, {{}}, added to a transaction of one row, µs"
+            _single_overhead(rig, table, rig.scaled(5000), row)
