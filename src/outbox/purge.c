@@ -22,6 +22,7 @@
 #include "outbox/read/replay.h"
 #include "outbox/schedule/scheduled.h"
 #include "outbox/segments.h"
+#include "outbox/suspects.h"
 #include "outbox/write/stage.h"
 
 #define STABLE_POLL_MS 50
@@ -219,7 +220,8 @@ purge(int producer, const char *name, bool undelivered)
 	if (!awaits_interceptors)
 		receipts_last(ring, GetActiveSnapshot(), &delivered);
 	if (undelivered)
-		count += give_up_undelivered(ring, name) + stage_discard(producer);
+		count += give_up_undelivered(ring, name) + stage_discard(producer) +
+				 suspects_give_up_messages(producer, name);
 	else
 		spare_unstable_rounds(ring, &delivered);
 	delete_history(ring, undelivered ? &cursor_of_everything : &delivered, &delivered);

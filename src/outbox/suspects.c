@@ -3,11 +3,14 @@
 
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 
+#include "outbox/discard/log.h"
 #include "outbox/durability.h"
 #include "outbox/held/held.h"
 #include "outbox/read/receipts.h"
 #include "outbox/store_server.h"
+#include "outbox/suspects.h"
 
 #define SUSPECT_TABLE "suspect_partitions"
 #define KEPT_TABLE "suspect_messages"
@@ -190,8 +193,9 @@ delete_rows(Store *store, const char *name, const Suspect *suspect)
 	RowScan scan;
 
 	begin_partition(&scan, table, store, suspect);
+	/* A purge may have deleted it since our snapshot. */
 	while (rows_next(&scan))
-		rows_delete_current(&scan);
+		rows_try_delete_current(&scan, NULL);
 	rows_end(&scan);
 	close_table(table, outer);
 }
@@ -263,4 +267,25 @@ store_kept_message(Store *store, const Suspect *suspect, int64 offset)
 	}
 	close_table(table, outer);
 	return kept;
+}
+
+int64
+suspects_give_up_messages(int producer, const char *name)
+{
+	Relation table = rows_open(KEPT_TABLE, RowExclusiveLock);
+	int64 count = 0;
+	RowScan scan;
+
+	rows_begin(&scan, table, "pkey", ForwardScanDirection, GetActiveSnapshot(),
+			   EQ(SUSPECT_PRODUCER, Int32GetDatum(producer)));
+	while (rows_next(&scan))
+	{
+		if (!rows_try_delete_current(&scan, NULL))
+			continue;
+		log_given_up("purged", name, bytes_of_varlena(scan.row.values[SUSPECT_TOPIC]), 1);
+		count++;
+	}
+	rows_end(&scan);
+	table_close(table, NoLock);
+	return count;
 }

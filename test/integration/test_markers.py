@@ -132,6 +132,23 @@ def outage(cluster, make_pg, cleanup):
 
 
 @pytest.mark.soak
+def test_purge_gives_up_the_kept_messages_and_the_partition_is_still_freed(outage):
+    db = outage.db
+    outage.lose_commit_marker()
+    db.sql("SELECT kproducer.purge()")
+    assert db.value(KEPT) == 100
+    assert db.value("SELECT kproducer.purge(undelivered => true)") == 100
+    assert (db.value(KEPT), db.value(SUSPECTS)) == (0, 1)
+    db.sql("BEGIN; SELECT kproducer.drop_producer('default'); ROLLBACK")
+
+    outage.kafka.start(outage.node)
+    send_numbers(db, outage.topic, 101, 101)
+    db.flush()
+    assert numbers(outage.kafka, outage.topic, 1) in ([101], list(range(1, 102)))
+    wait_until(lambda: db.value(SUSPECTS) == 0)
+
+
+@pytest.mark.soak
 def test_a_commit_is_completed_without_a_further_send(outage):
     outage.lose_commit_marker()
     versions = []
