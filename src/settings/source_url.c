@@ -99,7 +99,7 @@ check_is_unprivileged(List *options)
 				errhint("Only a superuser may set a URL without one."));
 }
 
-/* In the parameters of a JDBC URL, "+" stands for a space. */
+/* To JDBC, a "+" among the parameters is a space, and ssl=true also checks the certificate. */
 static char *
 translate_jdbc_url(const char *url)
 {
@@ -112,6 +112,8 @@ translate_jdbc_url(const char *url)
 			appendStringInfoString(&translated, "%20");
 		else
 			appendStringInfoChar(&translated, *p);
+	if (strstr(parameters, "ssl=true") && !strstr(parameters, "sslmode="))
+		appendStringInfoString(&translated, "&sslmode=verify-full");
 	return translated.data;
 }
 

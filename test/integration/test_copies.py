@@ -163,7 +163,7 @@ def test_subscriber_that_began_as_a_physical_copy_writes_nothing(make_pg, kafka,
     retained = "SELECT count(*) FROM kproducer.outbox"
     wait_until(lambda: source.value(retained) == 0)
     copy.sql("ALTER SUBSCRIPTION s ENABLE")
-    segments = "SELECT * FROM kproducer.segments ORDER BY segment"
+    segments = "SELECT s::text FROM kproducer.segments s ORDER BY segment"
     wait_until(lambda: copy.sql(segments) == source.sql(segments), 20)
     assert copy.relay_pid() and "duplicate key" not in copy.cluster.log()
 

@@ -1,10 +1,14 @@
 """Sources as they come: in other encodings, of an older major, and at other drivers' URLs."""
 
+from pathlib import Path
+
 import psycopg
 import pytest
 
 from harness import wait_until
-from harness.outbox import numbers, send, send_numbers
+from harness.certificates import issue
+from harness.checks import server_file
+from harness.outbox import await_status, numbers, send, send_numbers
 from harness.process import HOST
 from harness.source import create_source, source_url, stock_server
 
@@ -71,6 +75,17 @@ def test_url_of_another_driver(make_source, stock, db, kafka, url):
     pull(db, kafka, url.format(address=f"{HOST}:{stock.port}/{source.name}"))
     query = "SELECT true FROM pg_stat_activity WHERE datname = %s AND application_name = 'a b+'"
     wait_until(lambda: stock.admin.value(query, [source.name]))
+
+
+def test_jdbcs_ssl_parameter_checks_the_certificate(make_pg, db, kafka):
+    source = create_source(make_pg(STOCK_SETTINGS))
+    pem = server_file(source, "server.pem", issue("impostor", issue("unknown"), [HOST]).pem())
+    Path(pem).chmod(0o600)
+    source.cluster.set({"ssl": "on", "ssl_cert_file": pem, "ssl_key_file": pem})
+    source.cluster.restart()
+    address = f"{HOST}:{source.cluster.port}/{source.name}"
+    pull(db, kafka, f"jdbc:postgresql://{address}?user=gateway&ssl=true")
+    await_status(db, detail="certificate")
 
 
 def test_status_names_a_parameter_that_libpq_lacks(make_source, make_pg, kafka):
