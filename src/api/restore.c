@@ -14,7 +14,7 @@
 #include "utils/guc.h"
 
 #include "outbox/activation.h"
-#include "outbox/shared.h"
+#include "outbox/workers/state.h"
 
 /* Every dump turns check_function_bodies off.  A superuser who mends a row by hand does not. */
 static bool
@@ -22,6 +22,14 @@ is_copying_in(void)
 {
 	return IsLogicalWorker() ||
 		   (!check_function_bodies && !creating_extension && MyBgworkerEntry == NULL);
+}
+
+/* One that began as a physical copy has the original's activation, and the rows are its own
+ * outbox's. */
+static bool
+is_quiet_subscriber(const Activation *activation)
+{
+	return IsLogicalWorker() && (!publishing_enabled || activation->pause_reason != NULL);
 }
 
 PG_FUNCTION_INFO_V1(kproducer_accepts_restore);
@@ -37,7 +45,7 @@ kproducer_accepts_restore(PG_FUNCTION_ARGS)
 		Activation activation;
 
 		activation_read(producer, &activation);
-		if (activation.is_valid)
+		if (activation.is_valid && !is_quiet_subscriber(&activation))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot copy another outbox into a database that has its own"),
 					errdetail("kproducer.configure() or kproducer.resume() has been called here."),

@@ -16,8 +16,9 @@ RECORD = """
     WITH locked AS (UPDATE accounts SET version = version + 1 WHERE key = %s RETURNING *)
     INSERT INTO ledger SELECT key, version, %s FROM locked"""
 
-# A rollback on a connection that has died raises the request itself.
-LOST = (psycopg.OperationalError, psycopg.Rollback)
+# A rollback on a connection that has died raises the request itself.  A standby may have
+# taken the port of a primary that was lost.
+LOST = (psycopg.OperationalError, psycopg.Rollback, psycopg.errors.ReadOnlySqlTransaction)
 
 
 class Writers:

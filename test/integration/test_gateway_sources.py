@@ -78,7 +78,7 @@ def test_url_of_another_driver(make_source, stock, db, kafka, url):
 
 
 def test_jdbcs_ssl_parameter_checks_the_certificate(make_pg, db, kafka):
-    source = create_source(make_pg(STOCK_SETTINGS))
+    source = create_source(make_pg({"shared_preload_libraries": ""}))
     pem = server_file(source, "server.pem", issue("impostor", issue("unknown"), [HOST]).pem())
     Path(pem).chmod(0o600)
     source.cluster.set({"ssl": "on", "ssl_cert_file": pem, "ssl_key_file": pem})
