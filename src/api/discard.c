@@ -3,6 +3,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/uuid.h"
 
 #include "api/arguments.h"
@@ -113,7 +114,9 @@ discard_topic(const Producer *producer, Bytes topic, bool pending)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot discard pending messages while producer \"%s\" is not paused",
 					   producer->name),
-				errhint("Call kproducer.pause() first."));
+				errhint("Call kproducer.pause(%s) first, or name another producer with \"producer "
+						"=> ...\".",
+						quote_literal_cstr(producer->name)));
 	if (pending)
 		count = pending_discard_topic(producer->number, topic);
 	return logged(producer, topic, count + decide_topic(producer->number, DECISION_DISCARD, topic));

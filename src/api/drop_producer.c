@@ -20,6 +20,9 @@
 #include "settings/tables.h"
 
 #define OF_PRODUCER " WHERE producer OPERATOR(pg_catalog.=) $1"
+#define OF_PRODUCER_BY_NUMBER                                                                      \
+	" s JOIN kproducer.producers p ON p.number OPERATOR(pg_catalog.=) s.producer "                 \
+	"WHERE p.name OPERATOR(pg_catalog.=) $1"
 
 /* Whether the query finds a row, among all that are committed by now. */
 static bool
@@ -61,29 +64,39 @@ lock_out_senders(int producer)
 	LockRelationOid(extension_relation("capture_definition"), ShareLock);
 }
 
+/* The hint names the producer, since a purge without one empties them all. */
+static void
+refuse_to_lose(const Producer *producer, const char *what, const char *remedy)
+{
+	refuse(
+		producer, what,
+		psprintf("%s, or give them up with kproducer.purge(undelivered => true, producer => %s).",
+				 remedy, quote_literal_cstr(producer->name)));
+}
+
 static void
 empty_outbox(const Producer *producer)
 {
-	const char *give_up = "Wait for them with kproducer.flush(), or give them up with "
-						  "kproducer.purge(undelivered => true).";
-
 	if (replay_is_requested(producer->number) ||
 		finds_any("SELECT FROM kproducer.outbox" OF_PRODUCER
 				  " AND state OPERATOR(pg_catalog.<>) 'delivered'",
 				  producer))
-		refuse(producer, "undelivered messages", give_up);
-	if (finds_any(
-			"SELECT FROM kproducer.suspect_messages s JOIN kproducer.producers p "
-			"ON p.number OPERATOR(pg_catalog.=) s.producer WHERE p.name OPERATOR(pg_catalog.=) $1",
-			producer))
-		refuse(producer, "messages that Kafka has yet to show to consumers",
-			   "Bring back the partitions that kproducer.status names.");
+		refuse_to_lose(producer, "undelivered messages",
+					   "Wait until kproducer.outbox shows them as delivered");
+	if (finds_any("SELECT FROM kproducer.suspect_messages" OF_PRODUCER_BY_NUMBER, producer))
+		refuse_to_lose(producer, "messages that Kafka has yet to show to consumers",
+					   "Bring back the partitions that kproducer.status names");
 	purge(producer->number, producer->name, false);
 	if (finds_any("SELECT FROM kproducer.outbox" OF_PRODUCER, producer))
-		refuse(
-			producer, "delivered messages that are still needed",
-			"Let it run until Kafka has confirmed them and the acknowledgement interceptors have "
-			"seen them, or give them up with kproducer.purge(undelivered => true).");
+		refuse_to_lose(producer, "delivered messages that are still needed",
+					   "Let it run until Kafka has confirmed them and the acknowledgement "
+					   "interceptors have seen them");
+	if (finds_any("SELECT FROM kproducer.suspect_partitions" OF_PRODUCER_BY_NUMBER, producer))
+		ereport(WARNING,
+				errmsg("producer \"%s\" may leave a Kafka transaction open on an offline partition",
+					   producer->name),
+				errhint("If consumers stall there once it is back, use \"find-hanging\" and "
+						"\"abort\" of kafka-transactions.sh."));
 }
 
 /* Takes a table whose primary key starts with the producer's number. */

@@ -221,3 +221,14 @@ def test_a_million_take_linear_time(pg, db, make_topic):
     small, large = measure(100_000), measure(1_000_000)
     print(small, large)
     assert all(large[name] < 30 * max(small[name], 0.1) for name in small)
+
+
+def test_hint_names_the_producer_that_is_not_paused(db, kafka, topic):
+    db.configure({"bootstrap.servers": kafka.bootstrap}, producer="audit")
+    pause(db)
+    send(db, topic, "k", "bad")
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState) as refusal:
+        db.sql(BY_TOPIC, [topic])
+    assert "kproducer.pause('audit')" in refusal.value.diag.message_hint
+    one = "SELECT kproducer.discard_topic(%s, pending => true, producer => 'default')"
+    assert db.value(one, [topic]) == 1

@@ -139,7 +139,10 @@ def test_purge_gives_up_the_kept_messages_and_the_partition_is_still_freed(outag
     assert db.value(KEPT) == 100
     assert db.value("SELECT kproducer.purge(undelivered => true)") == 100
     assert (db.value(KEPT), db.value(SUSPECTS)) == (0, 1)
-    db.sql("BEGIN; SELECT kproducer.drop_producer('default'); ROLLBACK")
+    session, warnings = db.connect(), []
+    session.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+    session.execute("BEGIN; SELECT kproducer.drop_producer('default'); ROLLBACK")
+    assert "may leave a Kafka transaction open" in warnings[0]
 
     outage.kafka.start(outage.node)
     send_numbers(db, outage.topic, 101, 101)

@@ -148,6 +148,17 @@ def test_drop_is_refused(audited, obstacle, error):
         session.execute(DROP)
 
 
+def test_hint_of_a_refused_drop_gives_up_only_that_producers_messages(audited, topic):
+    later = "SELECT kafka_send_at(now() + '1 day', %s, 'k', 'v', producer => %s)"
+    for producer in ("default", "audit"):
+        audited.sql(later, [topic, producer])
+    with pytest.raises(psycopg.errors.DependentObjectsStillExist) as refusal:
+        audited.sql(DROP)
+    call = refusal.value.diag.message_hint.partition("give them up with ")[2].rstrip(".")
+    audited.sql(f"SELECT {call}; {DROP}")
+    assert audited.sql("SELECT producer, state FROM kproducer.outbox") == [("default", "scheduled")]
+
+
 def test_drop_of_an_unknown_producer_and_a_rollback(audited, kafka, topic):
     with pytest.raises(psycopg.errors.UndefinedObject, match='"adit" does not exist'):
         audited.sql("SELECT kproducer.drop_producer('adit')")
