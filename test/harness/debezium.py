@@ -1,6 +1,7 @@
 """A real Debezium in one Kafka Connect worker, to compare messages and speed with."""
 
 import json
+import re
 import shutil
 import urllib.error
 import urllib.request
@@ -49,7 +50,11 @@ def jdbc_sink_plugins() -> Path:
     with cached(f"debezium-jdbc-sink-{SINK_VERSION}") as (path, scratch):
         if scratch:
             plugin = shutil.copytree(libraries, scratch / "jdbc")
-            (plugin / "pom.xml").unlink()
+            # The worker has these, and a plugin's own copies would clash with them.
+            shared = "pom|connect-api|kafka-|slf4j|jackson-(annotations|core|databind)"
+            for file in plugin.iterdir():
+                if re.match(shared, file.name):
+                    file.unlink()
             sink = f"-Dartifact=io.debezium:debezium-connector-jdbc:{SINK_VERSION}"
             run_maven(plugin, "dependency:copy", sink)
     return path

@@ -251,6 +251,8 @@ def test_the_same_records(bench, registry, options):
               INSERT INTO whole VALUES (0, 'was there')""")
     for table in ours.values():
         table.capture(options={"name": bench.name, "config": config})
+    # Apicurio fails if two clients register the same new schema at once.
+    db.sql("SELECT kproducer.pause()")
     db.sql("CALL kproducer.backfill_all()")
     bench.start(config)
 
@@ -260,6 +262,8 @@ def test_the_same_records(bench, registry, options):
         db.sql(f"INSERT INTO samples VALUES ({n}{marks})", values)
     db.sql(f"INSERT INTO required VALUES (1{marks})", [s[0] for s in SAMPLES.values()])
     db.sql(CHANGES)
+    bench.kafka.read(f"{bench.name}.public.masked", 3)
+    db.sql("SELECT kproducer.resume()")
 
     differences = []
     for name, table in ours.items():

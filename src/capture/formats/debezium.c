@@ -43,6 +43,7 @@ typedef struct Envelope
 	Struct row;
 	bool full_identity;
 	bool tombstones;
+	bool keeps_nulls;  /* so `snapshot` does not get its default */
 	Bytes key_opening; /* up to the payload; empty without schemas */
 	Bytes value_opening;
 	Bytes source_opening; /* the constant parts of `source` */
@@ -72,6 +73,8 @@ prepare_envelope(const CapturedTable *table, Relation relation)
 	envelope->row = row_struct(table, relation);
 	envelope->full_identity = has_full_identity(table, relation);
 	envelope->tombstones = option_is_true(definition, "tombstones.on.delete");
+	envelope->keeps_nulls =
+		option_is(definition, "value.converter.replace.null.with.default", "false");
 	envelope->identity = identity_columns(table, relation);
 	envelope->key_schema = definition->key_schema != NULL ? definition->key_schema
 														  : psprintf("%s}", envelope->key.schema);
@@ -133,6 +136,8 @@ write_source_and_op(StringInfo out, const Envelope *envelope, Operation operatio
 	put(out, ms);
 	if (operation == OP_BACKFILL)
 		buffer_put_literal(out, ",\"snapshot\":\"incremental\"");
+	else if (envelope->keeps_nulls)
+		buffer_put_literal(out, ",\"snapshot\":null");
 	else
 		buffer_put_literal(out, ",\"snapshot\":\"false\"");
 	put(out, envelope->source_database);

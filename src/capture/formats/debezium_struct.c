@@ -273,7 +273,11 @@ row_struct(const CapturedTable *table, Relation relation)
 	{
 		Field *field = &layout.fields[i];
 		const SqlType *element = field->column->type->element;
+		const Mask *mask = mask_of(table->masks, field->column);
 
+		/* Debezium truncates the hexadecimal or base64, and not the bytes. */
+		if (mask != NULL && !option_is(definition, "binary.handling.mode", "bytes"))
+			unconstify(DebeziumType *, field->type)->max_length = mask->length;
 		field->refuses_null_elements = element != NULL && type_is_enum(element->base) &&
 									   debezium_wants_schema(definition, false);
 		if (!whole && !is_in_identity(identity, field->column->index) &&

@@ -40,8 +40,9 @@ typedef struct DebeziumType
 {
 	Encoding encoding;
 	const SqlType *sql;
-	int scale; /* digits after the point, of a decimal or a second */
-	bool hex;  /* binary as hexadecimal, not base64 */
+	int scale;		/* digits after the point, of a decimal or a second */
+	bool hex;		/* binary as hexadecimal, not base64 */
+	int max_length; /* of binary that is written as a string, or 0 */
 	const struct DebeziumType *element;
 
 	const char *schema_type;   /* the members of its schema that come before "optional" */

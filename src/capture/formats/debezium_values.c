@@ -36,6 +36,19 @@ write_debezium_binary(StringInfo out, Bytes bytes, bool hex)
 	buffer_put_char(out, '"');
 }
 
+static void
+write_bytea(StringInfo out, const DebeziumType *type, Datum value)
+{
+	int limit = out->len + 1 + type->max_length;
+
+	write_debezium_binary(out, bytes_of_varlena(value), type->hex);
+	if (type->max_length > 0 && out->len - 1 > limit)
+	{
+		out->len = limit;
+		buffer_put_char(out, '"');
+	}
+}
+
 static StringInfo
 text_of(const SqlType *type, Datum value)
 {
@@ -239,7 +252,7 @@ write_debezium_value(StringInfo out, const DebeziumType *type, Datum value)
 			write_debezium_hstore(out, type->sql, value);
 			break;
 		case AS_BINARY:
-			write_debezium_binary(out, bytes_of_varlena(value), type->hex);
+			write_bytea(out, type, value);
 			break;
 		case AS_UNKNOWN:
 			write_debezium_binary(
