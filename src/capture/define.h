@@ -32,7 +32,7 @@ typedef struct CaptureArguments
 } CaptureArguments;
 
 /* Checks the arguments and changes nothing.  `previous` may be NULL, or be of another table. */
-extern Definition *definition_build(Relation relation, const CaptureArguments *arguments,
+extern Definition *definition_build(Relation relation, const CaptureArguments *given,
 									const Definition *previous);
 
 /* The caller has locked the table in SHARE ROW EXCLUSIVE mode, and has checked privileges. */

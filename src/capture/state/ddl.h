@@ -5,7 +5,7 @@
 #include "nodes/parsenodes.h"
 
 /* The relations with a column that holds values of this type, however deeply. */
-extern List *tables_using_type(Oid type);
+extern List *tables_using_type(Oid changed);
 
 /* The tables whose columns change with those of this table or composite type. */
 extern List *tables_sharing_columns(Oid relation);
