@@ -93,6 +93,7 @@ def test_backlog_and_keys_come_through_the_update(released_db, kafka, registry, 
     db.cluster.run("psql", "-v", "ON_ERROR_STOP=1", restored.name, input=dump)
     keys = "SELECT DISTINCT topic, key FROM kproducer.outbox WHERE topic <> %s ORDER BY 1, 2"
     of_last_release = restored.sql(keys, [sent])
+    restored.configure({"value.serializer": "avro"}, topic=topics["plain_values"])
     for table in topics.keys() - {"fresh"}:
         restored.sql(f"UPDATE {table} SET round = 5")
     assert len(of_last_release) == 80 and restored.sql(keys, [sent]) == of_last_release

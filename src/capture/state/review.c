@@ -24,6 +24,7 @@
 #include "capture/triggers.h"
 #include "pg/catalog.h"
 #include "pg/owner.h"
+#include "serialize/schema/schema.h"
 
 static Oid
 find_in_tree(const Definition *definition, Oid subtree, char kind, char persistence)
@@ -281,13 +282,26 @@ complete_released_definition(Definition *definition)
 	definition_store(definition);
 }
 
+/* A row with no schema says that the topic was captured under 0.1.0, so its keys stay as they are.
+ */
+static void
+keep_released_keys(const Definition *definition)
+{
+	if (definition->topic != NULL &&
+		(definition->format == &row_format || definition->format == &cloudevents_format))
+		topic_history_add(&(Schema){.topic = definition->topic, .is_key = true});
+}
+
 static void
 record_first_dependencies(Oid table)
 {
 	Definition *definition = definition_load(table);
 
 	if (definition->table_name == NULL)
+	{
 		update_released_triggers(definition);
+		keep_released_keys(definition);
+	}
 
 	TriggerProblem problem = check_triggers(definition, table, true);
 

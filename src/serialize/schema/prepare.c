@@ -58,7 +58,7 @@ keeps_old_key(const SchemaEncoder *encoder, const TopicHistory *history, const c
 		const Schema *used = schema_load(*(int64 *) lfirst(cell));
 
 		if (used == NULL)
-			is_old_capture = true; /* the update script has left this row */
+			is_old_capture = true; /* an update or a restore has left this row */
 		else if (strcmp(used->definition, old) == 0 || strcmp(used->definition, new) == 0)
 			return strcmp(used->definition, old) == 0;
 	}
@@ -69,7 +69,8 @@ keeps_old_key(const SchemaEncoder *encoder, const TopicHistory *history, const c
 	if (is_old_capture || !is_captured || !encoder->values_are_derived)
 		return true;
 
-	/* A dump of 0.1.0 has no such row, but it has the topic in the name of its value's schema. */
+	/* A capture that had ended left no such row, but its value's schema is named after the topic.
+	 */
 	return schema_was_in_old_use(NULL, default_record_name(bytes_of_string(encoder->topic), false));
 }
 
