@@ -81,14 +81,14 @@ put_number(char *out, uint64_t number)
 }
 
 static bool
-gaps_fit_in_text(const Cursor *cursor)
+gaps_fit_in_text(const Cursor *cursor, int text_size)
 {
 	size_t len = RESERVED_TEXT_LEN;
 	char scratch[MAX_NUMBER_LEN];
 
 	for (int i = 1; i < cursor->gap_count; i++)
 		len += put_number(scratch, cursor->gaps[i] - cursor->gaps[i - 1]) - scratch;
-	return len <= CURSOR_TEXT_SIZE;
+	return len <= (size_t) text_size;
 }
 
 static void
@@ -105,13 +105,13 @@ insert_gap(Cursor *cursor, int64_t position)
 }
 
 bool
-cursor_add_gap(Cursor *cursor, int64_t position)
+cursor_add_gap(Cursor *cursor, int64_t position, int text_size)
 {
-	host_assert(position <= cursor->high_water);
+	host_assert(position <= cursor->high_water && text_size <= CURSOR_TEXT_SIZE);
 	if (cursor->gap_count >= CURSOR_MAX_GAPS - 1)
 		return false;
 	insert_gap(cursor, position);
-	if (gaps_fit_in_text(cursor))
+	if (gaps_fit_in_text(cursor, text_size))
 		return true;
 	cursor_remove_gap(cursor, position);
 	return false;
@@ -299,5 +299,5 @@ cursor_decode(Bytes text, Cursor *cursor)
 		return !cursor_covers_position(cursor, cursor->partial.position);
 
 	/* A later cursor_cut() must find room for its gap. */
-	return cursor->gap_count < CURSOR_MAX_GAPS && gaps_fit_in_text(cursor);
+	return cursor->gap_count < CURSOR_MAX_GAPS && gaps_fit_in_text(cursor, CURSOR_TEXT_SIZE);
 }

@@ -16,6 +16,8 @@
 #define CURSOR_MAX_GAPS 1024
 /* Below Kafka's default offset.metadata.max.bytes. */
 #define CURSOR_TEXT_SIZE 4096
+/* This still has room for a few dozen gaps. */
+#define CURSOR_LEAST_TEXT_SIZE 256
 
 #define MAX_POSITION (INT64_MAX / 2)
 
@@ -56,8 +58,11 @@ extern void cursor_copy(Cursor *to, const Cursor *from);
 extern bool cursor_covers_position(const Cursor *cursor, int64_t position);
 extern bool cursor_covers(const Cursor *cursor, MessageAddress address);
 
-/* False if the cursor has no room for it.  One place is always left free for cursor_cut(). */
-extern bool cursor_add_gap(Cursor *cursor, int64_t position);
+/*
+ * False if the cursor has no room for it, or its text might then need more than text_size bytes.
+ * One place is always left free for cursor_cut().
+ */
+extern bool cursor_add_gap(Cursor *cursor, int64_t position, int text_size);
 extern void cursor_remove_gap(Cursor *cursor, int64_t position);
 
 /* Uncovers a position and makes it the partial one, so that it is sent first.  Needs no partial. */

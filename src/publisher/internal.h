@@ -85,6 +85,7 @@ struct Publisher
 	int64_t next_round_at;
 	int64_t max_round_bytes;
 	int64_t round_bytes;	  /* shrinks when rounds fail, so that less work is lost */
+	int cursor_size;		  /* shrinks to the offset metadata that the cluster takes */
 	bool splits_transactions; /* one has run out of transaction.timeout.ms */
 
 	Topic *topics[TOPIC_BUCKETS];

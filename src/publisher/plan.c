@@ -17,6 +17,7 @@ typedef struct Planner
 	Survey survey;
 	int next_in_flight;
 	int64_t max_bytes;
+	int cursor_size;
 	int transactions;
 	RoundPlan *plan;
 } Planner;
@@ -66,7 +67,7 @@ add_gaps_in_flight(Planner *planner, int64_t after, int64_t before)
 {
 	for (int64_t position = in_flight_from(planner, after + 1); position < before;
 		 position = in_flight_from(planner, position + 1))
-		if (!cursor_add_gap(&planner->plan->end, position))
+		if (!cursor_add_gap(&planner->plan->end, position, planner->cursor_size))
 			return false;
 	return true;
 }
@@ -91,7 +92,7 @@ plan_above_high_water(Planner *planner)
 			include(planner, transaction);
 			last_committed = transaction->position;
 		}
-		else if (!cursor_add_gap(end, transaction->position))
+		else if (!cursor_add_gap(end, transaction->position, planner->cursor_size))
 			break;
 	}
 	/* A gap at the top would only take up room. */
@@ -99,9 +100,10 @@ plan_above_high_water(Planner *planner)
 }
 
 bool
-plan_round(Store *store, const Cursor *from, int64_t max_bytes, RoundPlan *plan)
+plan_round(Store *store, const Cursor *from, int64_t max_bytes, int cursor_size, RoundPlan *plan)
 {
-	Planner planner = {.store = store, .max_bytes = max_bytes, .plan = plan};
+	Planner planner = {
+		.store = store, .max_bytes = max_bytes, .cursor_size = cursor_size, .plan = plan};
 
 	if (!store_survey(store, &planner.survey))
 		return false;

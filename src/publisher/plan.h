@@ -12,8 +12,12 @@ typedef struct RoundPlan
 	bool is_full; /* more is waiting, so the next round need not linger */
 } RoundPlan;
 
-/* Plans the round after `from`: whole transactions, up to about max_bytes.  False if empty. */
-extern bool plan_round(Store *store, const Cursor *from, int64_t max_bytes, RoundPlan *plan);
+/*
+ * Plans the round after `from`: whole transactions, up to about max_bytes, and only as far as the
+ * cursor's text fits in cursor_size.  False if empty.
+ */
+extern bool plan_round(Store *store, const Cursor *from, int64_t max_bytes, int cursor_size,
+					   RoundPlan *plan);
 
 /* adopt.c */
 

@@ -1,6 +1,7 @@
 /* Creating the publisher, and taking it from step to step. */
 #include "publisher/internal.h"
 
+#include "kafka/protocol/errors.h"
 #include "kafka/protocol/util.h"
 
 #define DURABILITY_POLL MILLISECONDS(10)
@@ -62,6 +63,7 @@ publisher_create(const PublisherConfig *config, const PublisherHost *host, Store
 	publisher->pace.linger_ms = config->linger_ms;
 	publisher->pace.transactional = config->producer.guarantee == KAFKA_EXACTLY_ONCE;
 	publisher->round_bytes = publisher->max_round_bytes = config->round_bytes;
+	publisher->cursor_size = CURSOR_TEXT_SIZE;
 	publisher->holds = holds_create();
 	publisher->is_release_turn = true;
 	create_producer(publisher);
@@ -184,6 +186,21 @@ step_needs_producer(PublisherStep step)
 		   step_is_in_transaction(step);
 }
 
+/* Event Hubs takes less offset metadata than Kafka does, and has no way to ask how much. */
+static void
+recover_from(Publisher *publisher, const KafkaFailure *failure)
+{
+	KafkaFailureKind kind = failure->kind;
+
+	if (failure->error == KAFKA_OFFSET_METADATA_TOO_LARGE &&
+		publisher->cursor_size > CURSOR_LEAST_TEXT_SIZE)
+	{
+		publisher->cursor_size /= 2;
+		kind = KAFKA_FAILURE_ABORTABLE;
+	}
+	recovery_begin(publisher, kind, failure->message);
+}
+
 static void
 take_step(Publisher *publisher)
 {
@@ -198,7 +215,7 @@ take_step(Publisher *publisher)
 		go_to(publisher, STEP_AWAIT_LEASE);
 	}
 	else if (step_needs_producer(publisher->step) && failure)
-		recovery_begin(publisher, failure->kind, failure->message);
+		recover_from(publisher, failure);
 	else if (!publisher->is_stopping || !stop_take_step(publisher))
 		take_usual_step(publisher);
 }

@@ -157,8 +157,8 @@ plan_if_due(Publisher *publisher)
 		return true;
 	}
 
-	publisher->is_idle =
-		!plan_round(publisher->store, &publisher->cursor, publisher->round_bytes, &round->plan);
+	publisher->is_idle = !plan_round(publisher->store, &publisher->cursor, publisher->round_bytes,
+									 publisher->cursor_size, &round->plan);
 	if (publisher->is_idle)
 	{
 		publisher->problem[0] = '\0';

@@ -1,5 +1,6 @@
 """A proxy imposes on a real broker what Event Hubs documents, and counts what the relay costs."""
 
+import re
 import struct
 import time
 from collections import deque
@@ -7,9 +8,11 @@ from collections import deque
 import pytest
 
 from harness import Api, wait_until
-from harness.outbox import Numbers, await_status, send
+from harness.outbox import Numbers, await_status, pause, send, values
 
 EVENT_HUBS_LARGEST_REQUEST = 1_046_528
+EVENT_HUBS_LARGEST_METADATA = 1024
+OFFSET_METADATA_TOO_LARGE = 12
 POLICY_VIOLATION = 44
 
 
@@ -33,9 +36,9 @@ def compact(text: str) -> bytes:
     return bytes([len(text) + 1]) + text.encode()
 
 
-def violation(topic: str, rest: bytes = b"") -> bytes:
+def violation(topic: str, rest: bytes = b"", error: int = POLICY_VIOLATION) -> bytes:
     """The list of topics in a flexible response, with the error on partition 0."""
-    return b"\2" + compact(topic) + b"\2" + struct.pack(">ih", 0, POLICY_VIOLATION) + rest + b"\0\0"
+    return b"\2" + compact(topic) + b"\2" + struct.pack(">ih", 0, error) + rest + b"\0\0"
 
 
 def refuse_produce(frame, topic: str) -> None:
@@ -97,6 +100,37 @@ def test_a_policy_violation_that_lasts_stops_only_its_topic(proxied_db, proxy, k
     assert len(kafka.read(numbers.topic, 10)) == 10
     hook.remove()
     assert len(kafka.read(refused, 1)) == 1
+
+
+def test_the_cursor_shrinks_to_the_offset_metadata_that_is_allowed(make_pg, proxy, kafka, topic):
+    count, sizes = 1020, []
+
+    def check(frame):
+        sizes.append(len(re.search(rb"kproducer/2:[\w-]+", frame.data)[0]))
+        if sizes[-1] > EVENT_HUBS_LARGEST_METADATA:
+            refusal = violation("kproducer.cursor", error=OFFSET_METADATA_TOO_LARGE)
+            frame.reply(b"\0" + bytes(4) + refusal + b"\0")
+
+    proxy.on_request(Api.TXN_OFFSET_COMMIT, check)
+    db = make_pg({"max_prepared_transactions": count}).create_database()
+    db.configure({"bootstrap.servers": proxy.bootstrap})
+    pause(db)
+    for n in range(count):
+        if n == 100:
+            send(db, topic, "key", "early")
+        db.sql(f"BEGIN; SELECT kafka_send('{topic}', 'key', {n}); PREPARE TRANSACTION '{n}'")
+    send(db, topic, "key", "late")
+    db.sql("SELECT kproducer.resume()")
+
+    # Passing all of them takes too long a cursor.  That must not keep back what can go.
+    assert values(kafka, topic, 1) == ["early"]
+    assert max(sizes) > EVENT_HUBS_LARGEST_METADATA
+    db.sql("COMMIT PREPARED '0'")
+    assert values(kafka, topic, 2) == ["early", "0"]
+    for n in range(1, count):
+        db.sql(f"COMMIT PREPARED '{n}'")
+    db.flush()
+    assert sorted(values(kafka, topic)) == sorted(["early", "late", *map(str, range(count))])
 
 
 @pytest.mark.soak

@@ -43,7 +43,7 @@ advance(const Cursor *from, Cursor *to)
 	{
 		to->high_water++;
 		if (below(3) == 0)
-			assert_true(cursor_add_gap(to, to->high_water));
+			assert_true(cursor_add_gap(to, to->high_water, CURSOR_TEXT_SIZE));
 	}
 }
 
@@ -135,7 +135,7 @@ gaps_are_refused_before_the_text_overflows(void **state)
 					   .high_water = MAX_POSITION};
 		int64_t position = 0;
 
-		while (cursor_add_gap(&full, position += (int64_t) 1 << shift))
+		while (cursor_add_gap(&full, position += (int64_t) 1 << shift, CURSOR_TEXT_SIZE))
 			continue;
 		assert_true(full.gap_count >= (shift <= 10 ? CURSOR_MAX_GAPS - 1 : 350));
 		check_text_form(&full);

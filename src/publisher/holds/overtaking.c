@@ -54,7 +54,7 @@ start_over(Overtaking *overtaking, const Cursor *from)
 
 /* Decides about the transaction that has just been read. */
 static void
-sort_transaction(Overtaking *overtaking, const Cursor *from)
+sort_transaction(Overtaking *overtaking, const Cursor *from, int cursor_size)
 {
 	int64_t position = overtaking->position;
 	bool must_wait = position == from->partial.position || overtaking->bytes > MAX_OVERTAKER_BYTES;
@@ -68,7 +68,7 @@ sort_transaction(Overtaking *overtaking, const Cursor *from)
 			overtaking->last_overtaker = position;
 	}
 	else if (overtaking->deferred.gap_count < MAX_DEFERRED &&
-			 cursor_add_gap(&overtaking->deferred, position))
+			 cursor_add_gap(&overtaking->deferred, position, cursor_size))
 	{
 		for (int i = 0; i < WORDS; i++)
 			overtaking->deferred_topics.words[i] |= overtaking->topics.words[i];
@@ -84,7 +84,7 @@ sort_transaction(Overtaking *overtaking, const Cursor *from)
 
 /* Reads on through what was planned.  False if the budget ran out first. */
 static bool
-read_ahead(Overtaking *overtaking, Store *store, const Cursor *from, int *budget)
+read_ahead(Overtaking *overtaking, Store *store, const Cursor *from, int cursor_size, int *budget)
 {
 	Span *span = &overtaking->span;
 
@@ -103,7 +103,7 @@ read_ahead(Overtaking *overtaking, Store *store, const Cursor *from, int *budget
 			if (stored->address.position != overtaking->position)
 			{
 				if (overtaking->position != 0)
-					sort_transaction(overtaking, from);
+					sort_transaction(overtaking, from, cursor_size);
 				if (overtaking->is_full)
 					return true;
 				overtaking->position = stored->address.position;
@@ -117,12 +117,13 @@ read_ahead(Overtaking *overtaking, Store *store, const Cursor *from, int *budget
 	} while (
 		cursor_next_span(&overtaking->sorted, &overtaking->ahead.end, span->last_position, span));
 	if (overtaking->position != 0)
-		sort_transaction(overtaking, from);
+		sort_transaction(overtaking, from, cursor_size);
 	return true;
 }
 
 static void
-sort_pending(Overtaking *overtaking, Store *store, const Cursor *from, int64_t max_bytes)
+sort_pending(Overtaking *overtaking, Store *store, const Cursor *from, int64_t max_bytes,
+			 int cursor_size)
 {
 	int budget = MESSAGES_PER_TURN;
 
@@ -130,12 +131,12 @@ sort_pending(Overtaking *overtaking, Store *store, const Cursor *from, int64_t m
 	{
 		if (!overtaking->is_reading)
 		{
-			if (!plan_round(store, &overtaking->sorted, max_bytes, &overtaking->ahead))
+			if (!plan_round(store, &overtaking->sorted, max_bytes, cursor_size, &overtaking->ahead))
 				return;
 			cursor_next_span(&overtaking->sorted, &overtaking->ahead.end, 0, &overtaking->span);
 			overtaking->position = 0;
 		}
-		overtaking->is_reading = !read_ahead(overtaking, store, from, &budget);
+		overtaking->is_reading = !read_ahead(overtaking, store, from, cursor_size, &budget);
 		if (overtaking->is_reading)
 			return;
 		cursor_copy(&overtaking->sorted, &overtaking->ahead.end);
@@ -144,13 +145,13 @@ sort_pending(Overtaking *overtaking, Store *store, const Cursor *from, int64_t m
 	}
 }
 
-/* Gives `end` those gaps of another cursor that lie above one position and at or below another. */
+/* Gives `end` those gaps of another cursor that lie above a position and within its own range. */
 static bool
-copy_gaps(Cursor *end, const Cursor *other, int64_t after, int64_t last)
+copy_gaps(Cursor *end, const Cursor *other, int64_t after, int cursor_size)
 {
 	for (int i = 0; i < other->gap_count; i++)
-		if (other->gaps[i] > after && other->gaps[i] <= last &&
-			!cursor_add_gap(end, other->gaps[i]))
+		if (other->gaps[i] > after && other->gaps[i] <= end->high_water &&
+			!cursor_add_gap(end, other->gaps[i], cursor_size))
 			return false;
 	return true;
 }
@@ -169,7 +170,8 @@ holds_plan_overtaking(Publisher *publisher)
 	if (overtaking->last_deferred == 0 || cursor_covers_position(from, overtaking->last_deferred) ||
 		is_outdated(overtaking, from))
 		start_over(overtaking, from);
-	sort_pending(overtaking, publisher->store, from, publisher->round_bytes);
+	sort_pending(overtaking, publisher->store, from, publisher->round_bytes,
+				 publisher->cursor_size);
 	if (overtaking->last_overtaker == 0 || !may_overtake(overtaking, overtaking->last_overtaker) ||
 		cursor_covers_position(from, overtaking->last_overtaker) || is_outdated(overtaking, from))
 		return false;
@@ -184,6 +186,6 @@ holds_plan_overtaking(Publisher *publisher)
 	if (overtaking->sorted.high_water <= from->high_water)
 		return true;
 	end->high_water = overtaking->sorted.high_water;
-	return copy_gaps(end, &overtaking->sorted, from->high_water, end->high_water) &&
-		   copy_gaps(end, &overtaking->deferred, from->high_water, end->high_water);
+	return copy_gaps(end, &overtaking->sorted, from->high_water, publisher->cursor_size) &&
+		   copy_gaps(end, &overtaking->deferred, from->high_water, publisher->cursor_size);
 }
