@@ -4,7 +4,7 @@ EXTENSION = kproducer
 EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(top)kproducer.control)
 # Each name for pkg-config, with the Debian package that has it.
 PACKAGES = libcares:libc-ares-dev openssl:libssl-dev libcurl:libcurl4-openssl-dev zlib:zlib1g-dev \
-	liblz4:liblz4-dev libzstd:libzstd-dev krb5-gssapi:libkrb5-dev
+	liblz4:liblz4-dev libzstd:libzstd-dev krb5:libkrb5-dev krb5-gssapi:libkrb5-dev
 LIBRARIES = $(foreach package,$(PACKAGES),$(firstword $(subst :, ,$(package))))
 PG_CONFIG ?= pg_config
 DEVELOPER_GOALS = demo test test-regress test-unit test-integration chaos soak fuzz sim stage stage-release bench lint \

@@ -1,8 +1,10 @@
 """What a token endpoint is asked, for assertions and for Strimzi's options."""
 
 import json
+import random
 import time
 from base64 import b64encode, urlsafe_b64decode
+from decimal import Decimal
 from urllib.parse import parse_qsl
 
 import jwt
@@ -176,6 +178,56 @@ def test_a_bad_key_or_template_is_named(db, provider, signers):
         assert "could not read assertion template" in failures(db)[0][1]
     server_file(db, "template", '{"header": {}}')
     assert failures(db) == []
+
+
+def mutate(chance: random.Random, text: bytes) -> bytes:
+    pieces = [b'"', b"\\", b"{", b"[", b"]}", b",", b"\0", b"\xff", b"\xc3", b"\xf0\x9f", b"\n"]
+    pieces += [b"\\u0000", b"\\ud800", b"\\u00e9", b"1e999", b"null", b'"exp":1,', b'"alg":"none",']
+    for _ in range(chance.randint(1, 2)):
+        at = chance.randrange(len(text) + 1)
+        text = (
+            text[:at]
+            + chance.choice([*pieces, b"", b"x"])
+            + text[at + chance.choice([0, 0, 1, 9]) :]
+        )
+    return text
+
+
+def test_fuzzed_templates_are_refused_or_signed_as_they_are(db, provider, signers):
+    """The template is read by PostgreSQL's JSON parser, which libFuzzer cannot link."""
+    chance, signer, signed = random.Random(1), signers["ES256"], 0
+    seed = b"""{"header": {"kid": "a key's name", "x5c": ["first", "second"]},
+        "payload": {"tenant": "some tenant", "n": -1.5, "deep": {"roles": [true, "reader"]}}}"""
+    provider.accepts = lambda _: False
+    provider.configure(
+        {
+            f"{ASSERTION}.algorithm": "ES256",
+            f"{ASSERTION}.private.key.pem": signer.key_pem(),
+            f"{ASSERTION}.template.file": server_file(db, "template", seed),
+            "sasl.login.retry.backoff.ms": 600_000,
+            "sasl.login.retry.backoff.max.ms": 600_000,
+        }
+    )
+    wait_for_error(db, "invalid_client")  # The relay now leaves the endpoint to us.
+    for _ in range(300):
+        text = mutate(chance, seed)
+        server_file(db, "template", text)
+        provider.endpoint.requests.clear()
+        [(_, detail, _)] = failures(db)
+        if "could not read assertion template" in detail:
+            assert provider.endpoint.requests == [], text
+            continue
+        template = json.loads(text.decode(), parse_float=Decimal)
+        parts = provider.last_form()["client_assertion"].split(".")[:2]
+        header, claims = (
+            json.loads(urlsafe_b64decode(f"{part}==").decode(), parse_float=Decimal)
+            for part in parts
+        )
+        times = {"iat": claims["iat"], "exp": claims["iat"] + 300, "nbf": claims["iat"] - 60}
+        assert header == template.get("header", {}) | {"alg": "ES256", "typ": "JWT"}, text
+        assert claims == template.get("payload", {}) | times, text
+        signed += 1
+    assert 30 < signed < 270
 
 
 def test_strimzis_options(db, kafka, topic, provider):

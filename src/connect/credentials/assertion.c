@@ -5,6 +5,7 @@
 #include <openssl/err.h>
 #include <openssl/evp.h>
 
+#include "mb/pg_wchar.h"
 #include "nodes/value.h"
 #include "utils/json.h"
 
@@ -81,6 +82,12 @@ encode(JsonObject *object)
 	return base64url(object->text->data, object->text->len);
 }
 
+static bool
+is_utf8(const char *text, int len)
+{
+	return pg_verify_mbstr(PG_UTF8, text, len, true);
+}
+
 static void
 add_template(Fetch *fetch, JsonObject *header, JsonObject *claims)
 {
@@ -92,6 +99,10 @@ add_template(Fetch *fetch, JsonObject *header, JsonObject *claims)
 		return;
 
 	const char *problem = read_small_file(path, &content);
+
+	if (problem == NULL && !is_utf8(content.data, content.len))
+		problem = "it is not text in UTF-8";
+
 	bool is_object = !problem && try_parse_json(content, &root) && json_is_object(&root);
 	const JsonbValue *own_header = is_object ? json_member(&root, "header") : NULL;
 	const JsonbValue *payload = is_object ? json_member(&root, "payload") : NULL;
@@ -106,6 +117,12 @@ add_template(Fetch *fetch, JsonObject *header, JsonObject *claims)
 	}
 	add_all(header, own_header);
 	add_all(claims, payload);
+
+	/* PostgreSQL's parser turns an escape into the database's encoding. */
+	if (!is_utf8(header->text->data, header->text->len) ||
+		!is_utf8(claims->text->data, claims->text->len))
+		fetch_fail(fetch, "could not read assertion template \"%s\": %s", path,
+				   "in this database's encoding, write characters in place of \\u escapes");
 }
 
 /* As in Java, the times and the algorithm override the template, which overrides the settings. */

@@ -110,6 +110,9 @@ choose_layer(SaslExchange *exchange, gss_buffer_t input)
 	bool is_offered =
 		offer.length == LAYER_MESSAGE_SIZE && (*(char *) offer.value & NO_SECURITY_LAYER);
 
+	/* MIT's library allocates a byte for an empty message, and frees no buffer of length 0. */
+	if (offer.length == 0 && offer.value != NULL)
+		offer.length = 1;
 	gss_release_buffer(&minor, &offer);
 	if (!is_offered)
 		return sasl_fail(exchange, "the broker insists on a GSSAPI security layer");
