@@ -209,6 +209,11 @@ build_producer_settings(List *stored)
 	derive_timeouts(settings);
 	derive_sizes(settings);
 	derive_login(settings);
+
+	/* It is the default in Java and librdkafka, so their files often leave it out. */
+	if (setting_enum(settings, SETTING_SASL_MECHANISM) == MECHANISM_NONE &&
+		setting_is_set(settings, SETTING_SASL_KERBEROS_KEYTAB))
+		derive_text(settings, SETTING_SASL_MECHANISM, "GSSAPI");
 	if (setting_enum(settings, SETTING_DELIVERY_GUARANTEE) == KAFKA_NO_GUARANTEE)
 		derive_text(settings, SETTING_ENABLE_IDEMPOTENCE, "false");
 	return settings;

@@ -139,6 +139,19 @@ notice_literal_syntax(const char *name, const char *value)
 				errmsg("the # and what follows are part of the value of setting \"%s\"", name));
 }
 
+/* The value is not quoted, since it may really be a secret that looks like this. */
+static void
+warn_of_unknown_provider(const char *name, const char *value)
+{
+	const char *start = strstr(value, "${");
+
+	while (start != NULL && find_reference(start) == start)
+		start = strstr(strchr(start, '}'), "${");
+	if (start != NULL && strchr(start, '}') != NULL)
+		ereport(WARNING, errmsg("setting \"%s\" has a ${...} that is taken literally", name),
+				errhint("Only ${file:...}, ${directory:...} and ${env:...} are replaced."));
+}
+
 static bool
 is_callback_handler(const char *name)
 {
@@ -172,6 +185,8 @@ read_property(Reading *reading, const Property *property)
 	if (id != NO_SETTING && setting_definitions[id].kind == TAKES_TEXT && value &&
 		property->line > 0)
 		notice_literal_syntax(name, value);
+	if (id != NO_SETTING && setting_has(id, FLAG_REFERENCES) && value != NULL)
+		warn_of_unknown_provider(name, value);
 	if (id == SETTING_PARTITIONER && value != NULL && partitioner_ignores_keys(value))
 		add_change(reading->changes, SETTING_PARTITIONER_IGNORE_KEYS, name, "true");
 	reading->after_secret = id != NO_SETTING && setting_has(id, FLAG_SECRET);

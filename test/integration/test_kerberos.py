@@ -5,6 +5,7 @@ import random
 import socket
 import threading
 import time
+from base64 import b64encode
 from contextlib import suppress
 
 import psycopg
@@ -275,3 +276,19 @@ def test_each_broker_gets_its_own_ticket(db, cleanup):
     numbers.send(100)
     numbers.assert_once_in_order()
     assert [kdc.tickets_issued(name, f"kafka/{host}") for host in ("localhost", HOST)] == [1, 1]
+
+
+def test_the_mechanism_follows_from_a_keytab(db, kdc, kafka):
+    log_in(db, kdc, kafka, settings={"sasl.mechanisms": None})
+    assert failures(db) == []
+
+
+def test_what_a_keytab_holds_is_named(db, kdc, kafka):
+    name = log_in(db, kdc, kafka, settings={"sasl.kerberos.principal": "orders/_HOST"})
+    assert reason(db).endswith(f'(the keytab has "{name}@{REALM}")')
+    keytab = (kdc.folder / f"{name}.keytab").read_bytes()
+    server_file(db, "keytab", keytab[:20])
+    assert "empty or cut short" in reason(db)
+    db.configure({"sasl.kerberos.principal": name})
+    server_file(db, "keytab", b64encode(keytab))
+    assert "is not a keytab" in reason(db)

@@ -16,6 +16,7 @@
 #include "pg/small_file.h"
 
 #define KEYTAB_TYPE "FILE:"
+#define KEYTAB_FIRST_BYTE 5
 #define DEFAULT_CLOCK_SKEW_SECONDS 300
 
 /* A silent KDC leaves time for two more within sasl.login.read.timeout.ms. */
@@ -61,14 +62,46 @@ release(void *argument)
 	krb5_free_context(context);
 }
 
+/* The first few principals in the keytab, which has an entry for each key of each. */
 static const char *
-advice_for(krb5_error_code code)
+principals_in_keytab(const Kerberos *kerberos)
+{
+	krb5_context context = kerberos->context;
+	char listed[NET_ERROR_SIZE / 2] = "";
+	krb5_keytab_entry entry;
+	krb5_kt_cursor cursor;
+	char *name;
+
+	if (kerberos->keytab == NULL || krb5_kt_start_seq_get(context, kerberos->keytab, &cursor) != 0)
+		return "";
+	while (krb5_kt_next_entry(context, kerberos->keytab, &entry, &cursor) == 0)
+	{
+		if (krb5_unparse_name(context, entry.principal, &name) == 0)
+		{
+			char quoted[sizeof(listed)];
+
+			snprintf(quoted, sizeof(quoted), ", \"%s\"", name);
+			if (strstr(listed, quoted) == NULL && strlen(listed) + strlen(quoted) < sizeof(listed))
+				strlcat(listed, quoted, sizeof(listed));
+			krb5_free_unparsed_name(context, name);
+		}
+		krb5_free_keytab_entry_contents(context, &entry);
+	}
+	krb5_kt_end_seq_get(context, kerberos->keytab, &cursor);
+	if (listed[0] == '\0')
+		return " (the keytab is empty or cut short)";
+	return psprintf(" (the keytab has %s)", plain_text(listed + 1, (int) strlen(listed + 1)));
+}
+
+static const char *
+advice_for(const Kerberos *kerberos, krb5_error_code code)
 {
 	switch (code)
 	{
 		case KRB5KDC_ERR_C_PRINCIPAL_UNKNOWN:
-		case KRB5_KT_NOTFOUND:
 			return "; check sasl.kerberos.principal";
+		case KRB5_KT_NOTFOUND:
+			return psprintf("; check sasl.kerberos.principal%s", principals_in_keytab(kerberos));
 		case KRB5KDC_ERR_PREAUTH_FAILED:
 		case KRB5KRB_AP_ERR_BAD_INTEGRITY:
 			return "; the keytab's key may have been replaced";
@@ -90,7 +123,7 @@ succeeded(Fetch *fetch, krb5_error_code code)
 	const char *message = krb5_get_error_message(kerberos->context, code);
 
 	fetch_fail(fetch, "could not %s: %s%s", kerberos->doing,
-			   plain_text(message, (int) strlen(message)), advice_for(code));
+			   plain_text(message, (int) strlen(message)), advice_for(kerberos, code));
 	krb5_free_error_message(kerberos->context, message);
 	return false;
 }
@@ -318,6 +351,8 @@ fetch_kerberos_ticket(Fetch *fetch, const char *answer)
 	/* The library would wait for ever on a named pipe. */
 	const char *problem = read_small_file(path, &keytab);
 
+	if (problem == NULL && (keytab.len == 0 || keytab.data[0] != KEYTAB_FIRST_BYTE))
+		problem = "it is not a keytab, or is still in base64";
 	if (problem)
 	{
 		fetch_fail(fetch, "could not read keytab \"%s\": %s", path, problem);

@@ -46,6 +46,9 @@ const SettingAlias setting_aliases[] = {
 #define LIBRDKAFKA "It concerns only the workings of librdkafka."
 #define BY_REGISTRY "Each message is encoded by the registry's schema, and held if it does not fit."
 #define TICKETS "Tickets come from the keytab, and are renewed by sasl.login.refresh.window.factor."
+#define JAVA_OBJECTS "It concerns only how Java's objects are serialized."
+#define REGISTRY_WAITS                                                                             \
+	"request.timeout.ms bounds each request to the registry, and all are retried."
 #define ROUNDS "Batches are bounded by batch.size and buffer.memory."
 
 const IgnoredName ignored_names[] = {
@@ -67,6 +70,7 @@ const IgnoredName ignored_names[] = {
 	{"key.deserializer", NULL, CONSUMERS},
 	{"value.deserializer", NULL, CONSUMERS},
 	{"specific.avro.reader", NULL, CONSUMERS},
+	{"specific.protobuf.*", NULL, CONSUMERS},
 	{"topic.creation.enable", "true ", "Topics are created if topic.creation.default.* is set."},
 	{"topic.creation.groups", "", "Give a topic its own topic.creation.default.* instead."},
 	{"topic.creation.default.include", NULL,
@@ -111,6 +115,8 @@ const IgnoredName ignored_names[] = {
 	{"sasl.login.connect.timeout.ms", NULL, "sasl.login.read.timeout.ms covers connecting too."},
 	{"sasl.login.refresh.*", NULL, "sasl.login.refresh.window.factor alone decides on renewal."},
 	{"sasl.oauthbearer.method", "oidc ", "Tokens come from sasl.oauthbearer.token.endpoint.url."},
+	{"enable.sasl.oauthbearer.unsecure.jwt", "false ", "Unsigned tokens are never made."},
+	{"ssl.client.auth", NULL, "Only brokers use it."},
 	{"sasl.oauthbearer.header.urlencode", "false ",
 	 "The client's id and secret are sent as they are."},
 	{"sasl.oauthbearer.jwt.validator.class", NULL, "Only brokers validate tokens."},
@@ -129,6 +135,18 @@ const IgnoredName ignored_names[] = {
 	{"use.latest.with.metadata", "", "Choose the schema with use.latest.version or use.schema.id."},
 	{"json.fail.invalid.schema", "false ",
 	 "JSON is not validated by a schema that is not derived."},
+	{"avro.remove.java.properties", NULL, JAVA_OBJECTS},
+	{"avro.use.logical.type.converters", NULL, JAVA_OBJECTS},
+	{"avro.reflection.allow.null", NULL, JAVA_OBJECTS},
+	{"schema.reflection", NULL, JAVA_OBJECTS},
+	{"json.oneof.for.nullables", NULL, JAVA_OBJECTS},
+	{"json.write.dates.iso8601", "true ", "Dates in JSON are always written in ISO 8601."},
+	{"skip.known.types", "true ", "Google's well-known types are never registered."},
+	{"http.connect.timeout.ms", NULL, REGISTRY_WAITS},
+	{"http.read.timeout.ms", NULL, REGISTRY_WAITS},
+	{"max.retries", NULL, REGISTRY_WAITS},
+	{"retries.wait.ms", NULL, REGISTRY_WAITS},
+	{"retries.max.wait.ms", NULL, REGISTRY_WAITS},
 	{"latest.cache.size", NULL, "The ids of all schemas are remembered."},
 	{"max.schemas.per.subject", NULL, "The ids of all schemas are remembered."},
 	{"api.version.*", NULL, VERSIONS},
