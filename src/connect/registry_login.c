@@ -114,7 +114,7 @@ registry_login_apply(RegistryToken *token, HttpRequest *request, const char **he
 		pool = pool_in_extensions(fetch->credentials.extensions);
 
 	const char *names[REGISTRY_LOGIN_HEADERS] = {
-		"Authorization: Bearer", "target-sr-cluster:", "Confluent-Identity-Pool-Id:"};
+		BEARER_HEADER, "target-sr-cluster:", "Confluent-Identity-Pool-Id:"};
 	const char *values[REGISTRY_LOGIN_HEADERS] = {bearer, cluster, pool};
 
 	for (int i = 0; i < REGISTRY_LOGIN_HEADERS; i++)

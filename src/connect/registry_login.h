@@ -7,6 +7,7 @@
 
 /* How many headers registry_login_apply() may add. */
 #define REGISTRY_LOGIN_HEADERS 3
+#define BEARER_HEADER "Authorization: Bearer" /* the first of them, if there is a token */
 
 /* Starts as all zeroes but for the link, which frees what it holds. */
 typedef struct RegistryToken

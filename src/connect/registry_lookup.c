@@ -17,13 +17,6 @@
 #define MEDIA_TYPE "application/vnd.schemaregistry.v1+json"
 #define SHOWN_MESSAGE_LEN 600
 
-#define HTTP_OK 200
-#define HTTP_UNAUTHORIZED 401
-#define HTTP_FORBIDDEN 403
-#define HTTP_NOT_FOUND 404
-#define HTTP_TOO_MANY_REQUESTS 429
-#define HTTP_SERVER_ERROR 500
-
 static bool
 finish(SchemaLookup *lookup, const char *problem)
 {
@@ -163,6 +156,9 @@ start_request(SchemaLookup *lookup, const Settings *settings, RegistryToken *tok
 		problem = registry_login_apply(token, &request, &headers[2]);
 	if (problem != NULL)
 		return problem;
+	lookup->secret = request.password;
+	if (headers[2] != NULL && strncmp(headers[2], BEARER_HEADER, strlen(BEARER_HEADER)) == 0)
+		lookup->secret = headers[2] + strlen(BEARER_HEADER) + 1;
 	request.url = psprintf("%s%s", base_url(urls, lookup->url_number), path);
 	lookup->call = http_start(link_http(token->link), &request);
 	return NULL;
@@ -184,13 +180,16 @@ advice(const SchemaLookup *lookup, const Settings *settings, RegistryToken *toke
 		   "use.latest.version for new messages)";
 }
 
-/* The registry's own words, if the answer is its JSON and not, say, a proxy's HTML. */
+/*
+ * The registry's own words, if the answer is its JSON and not, say, a proxy's HTML.  A gateway that
+ * refuses credentials may repeat them, and is then not quoted.
+ */
 static const char *
-quoted_message(const JsonbValue *answer)
+quoted_message(const JsonbValue *answer, const char *secret)
 {
 	char *message = json_string_member(answer, "message");
 
-	if (message == NULL)
+	if (message == NULL || (secret != NULL && secret[0] != '\0' && strstr(message, secret) != NULL))
 		return "";
 	for (char *c = message; *c != '\0'; c++)
 		if ((unsigned char) *c < ' ')
@@ -270,6 +269,7 @@ take_response(SchemaLookup *lookup, const Settings *settings, RegistryToken *tok
 	JsonbValue answer = {.type = jbvNull};
 	int status = response->status;
 
+	lookup->status = status;
 	lookup->is_registry_at_fault =
 		status == 0 || status == HTTP_TOO_MANY_REQUESTS || status >= HTTP_SERVER_ERROR;
 	if (status == 0)
@@ -278,10 +278,12 @@ take_response(SchemaLookup *lookup, const Settings *settings, RegistryToken *tok
 
 	bool is_json = try_convert_encoding(&body, PG_UTF8, GetDatabaseEncoding()) &&
 				   try_parse_json(body, &answer);
+	bool is_refusal = status == HTTP_UNAUTHORIZED || status == HTTP_FORBIDDEN;
 
 	if (status != HTTP_OK)
 		return psprintf("the schema registry answered HTTP %d for %s%s%s", status,
-						lookup->asked_about, quoted_message(&answer),
+						lookup->asked_about,
+						quoted_message(&answer, is_refusal ? lookup->secret : NULL),
 						advice(lookup, settings, token, status));
 	if (!is_json)
 		return psprintf(

@@ -5,6 +5,13 @@
 #include "connect/registry_login.h"
 #include "serialize/schema/given.h"
 
+#define HTTP_OK 200
+#define HTTP_UNAUTHORIZED 401
+#define HTTP_FORBIDDEN 403
+#define HTTP_NOT_FOUND 404
+#define HTTP_TOO_MANY_REQUESTS 429
+#define HTTP_SERVER_ERROR 500
+
 typedef struct SchemaLookup
 {
 	/* The caller sets these, and leaves the rest zero. */
@@ -16,6 +23,7 @@ typedef struct SchemaLookup
 	const Schema *stored;
 	const char *asked_about; /* such as: subject "orders-value" */
 	HttpCall *call;
+	const char *secret;		/* the token or password in that call, or NULL */
 	int answers;			/* how many requests have succeeded */
 	const char *definition; /* of the schema to encode by */
 	List *references;		/* SchemaReferences, direct or not */
@@ -24,6 +32,7 @@ typedef struct SchemaLookup
 	/* The outcome. */
 	const char *problem;
 	bool is_registry_at_fault; /* so another of its URLs is worth a try */
+	int status;				   /* of the last HTTP response, or 0 */
 	int32 id;
 	bool is_latest;	   /* so it may change */
 	GivenSchema given; /* if the relay encodes the messages */

@@ -237,6 +237,7 @@ kproducer_diagnose(PG_FUNCTION_ARGS)
 	{
 		if (diagnose_reach(diagnosis))
 			diagnose_access(diagnosis, topics);
+		diagnose_registry(diagnosis, topics);
 	}
 	PG_FINALLY();
 	{

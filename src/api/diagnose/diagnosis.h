@@ -31,4 +31,7 @@ extern bool diagnose_reach(Diagnosis *diagnosis);
 /* access.c */
 extern void diagnose_access(Diagnosis *diagnosis, List *topics);
 
+/* registry.c */
+extern void diagnose_registry(Diagnosis *diagnosis, List *topics);
+
 #endif
