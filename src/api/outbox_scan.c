@@ -58,11 +58,13 @@ begin_scan(ForeignScanState *node, int flags)
 {
 	OutboxScan *scan = palloc0(sizeof(OutboxScan));
 	Relation table = node->ss.ss_currentRelation;
+	int columns = RelationGetNumberOfAttributes(table);
 	ListCell *cell;
 
 	/* Another table on this server would have columns and privileges of its own. */
-	if (RelationGetRelid(table) != extension_relation("outbox") ||
-		RelationGetNumberOfAttributes(table) != OUTBOX_COLUMNS)
+	if (RelationGetRelid(table) !=
+			extension_relation_if_any(columns == OUTBOX_COLUMNS ? "outbox" : "held_rows") ||
+		(columns != OUTBOX_COLUMNS && columns != HELD_ROWS_COLUMNS))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is not the outbox of kproducer", RelationGetRelationName(table)));
 
@@ -221,8 +223,8 @@ iterate_scan(ForeignScanState *node)
 		return slot;
 	outbox_row(scan->sources[scan->search.source].name, entry,
 			   intVal(list_nth(plan, OUTBOX_PLAN_NEEDS_PAYLOAD)), &row);
-	memcpy(slot->tts_values, row.values, OUTBOX_COLUMNS * sizeof(Datum));
-	memcpy(slot->tts_isnull, row.nulls, OUTBOX_COLUMNS * sizeof(bool));
+	memcpy(slot->tts_values, row.values, slot->tts_tupleDescriptor->natts * sizeof(Datum));
+	memcpy(slot->tts_isnull, row.nulls, slot->tts_tupleDescriptor->natts * sizeof(bool));
 	return ExecStoreVirtualTuple(slot);
 }
 
@@ -273,11 +275,11 @@ kproducer_readable(PG_FUNCTION_ARGS)
 
 	if (memchr(bytes.data, '\0', bytes.len) == NULL && is_utf8(bytes) &&
 		try_convert_encoding(&bytes, PG_UTF8, GetDatabaseEncoding()))
-		return bytes_datum(bytes);
+		return varlena_of_bytes(bytes);
 
 	char *hex = palloc(2 + (Size) bytes.len * 2);
 
 	hex[0] = '\\';
 	hex[1] = 'x';
-	return bytes_datum((Bytes){hex, 2 + (int32) hex_encode(bytes.data, bytes.len, hex + 2)});
+	return varlena_of_bytes((Bytes){hex, 2 + (int32) hex_encode(bytes.data, bytes.len, hex + 2)});
 }

@@ -91,8 +91,12 @@ extern bool store_copy_replay(Store *store, const Cursor *delivered, int64_t pos
  * released until the user acts.
  */
 
-#define LANE_RECORD (-2) /* waits for nothing, once it is not parked */
-#define LANE_TOPIC (-1)	 /* other lanes are partitions */
+#define LANE_REDIRECTED (-3) /* the user gave it this topic, and it has yet to join its chain */
+#define LANE_RECORD (-2)	 /* waits for nothing, once it is not parked */
+#define LANE_TOPIC (-1)		 /* other lanes are partitions */
+
+/* With an id after it, the error of a message that only waits for that other one. */
+#define HELD_BEHIND "held behind message "
 
 typedef struct Hold
 {
@@ -131,6 +135,7 @@ typedef struct DecisionTotals
 {
 	int64_t retries;   /* calls */
 	int64_t discarded; /* messages */
+	int64_t mends;	   /* those of the retries that changed a value or topic */
 } DecisionTotals;
 
 /* What the user has done so far. */
@@ -153,11 +158,14 @@ extern const StoredMessage *store_read_held(Store *store);
 extern void store_seek_chain(Store *store, const HeldEntry *member, int64_t number, bool backward);
 extern HeldEntry *store_next_in_chain(Store *store);
 
-/* Keeps retry and discard out until the commit; false if one is at work.  The next two need it. */
+/* Keeps retry and discard out until the commit; false if one is at work.  The rest need it. */
 extern bool store_lock_holds(Store *store);
 
 /* Stores the caller's changes to the hold of either scan's current entry. */
 extern void store_update_held(Store *store, const HeldEntry *entry);
+
+/* Replaces the message that store_next_held() last returned with one of the same id. */
+extern void store_replace_held(Store *store, const Message *message, const Hold *hold);
 
 /* Takes the message that store_next_held() last returned out of its lane and chain. */
 extern void store_release(Store *store, int64_t release_number);

@@ -44,6 +44,8 @@ typedef struct PublisherHost
 	void (*delivered)(void *context, int64_t committed_us, int64_t count);
 	/* From 0 for an idle machine to 1. */
 	double (*machine_load)(int64_t now_us);
+	/* Where the topic's refused records go, or NULL.  The store's transaction is open. */
+	const char *(*dead_letter_topic)(void *context, Bytes topic);
 } PublisherHost;
 
 /* docs/architecture.md has a diagram. */

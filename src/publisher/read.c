@@ -137,6 +137,8 @@ read_messages(Publisher *publisher)
 	Round *round = &publisher->round;
 	int64_t step_bytes = 0;
 
+	if (publisher->acks.added == 0)
+		holds_round_planned(publisher);
 	acks_write_pages(&publisher->acks, publisher->store, round->plan.end.round);
 	do
 	{

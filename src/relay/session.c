@@ -12,6 +12,7 @@
 #include "pg/compat.h"
 #include "outbox/startup.h"
 #include "outbox/store_server.h"
+#include "relay/captured_topics.h"
 #include "relay/machine_load.h"
 #include "outbox/workers/metrics.h"
 #include "connect/publisher_options.h"
@@ -43,18 +44,31 @@ struct Session
 	int64 delivered;	   /* messages, in this poll */
 };
 
-static void
-topic_config(void *context, Bytes topic, KafkaTopicConfig *config)
+static const Settings *
+settings_of(Session *session, Bytes topic)
 {
-	Session *session = context;
-
 	store_begin(session->store);
 
 	const Producer *producer = producer_by_number(session->store->producer);
 
 	if (producer == NULL)
 		proc_exit(0);
-	*config = topic_options(topic_settings(producer, topic));
+	return topic_settings(producer, topic);
+}
+
+static void
+topic_config(void *context, Bytes topic, KafkaTopicConfig *config)
+{
+	*config = topic_options(settings_of(context, topic));
+}
+
+static const char *
+dead_letter_topic(void *context, Bytes topic)
+{
+	const char *name = setting_text(settings_of(context, topic), SETTING_DEAD_LETTER_TOPIC);
+
+	/* Without one of its changes, a key would silently differ from the table. */
+	return name != NULL && name[0] != '\0' && !topic_mirrors_table(topic) ? name : NULL;
 }
 
 static RegistryAnswer
@@ -129,7 +143,8 @@ session_open(Store *store, const Producer *producer, const Activation *activatio
 	Session *session = MemoryContextAllocZero(context, sizeof(Session));
 	const char *servers = setting_text(producer->settings, SETTING_BOOTSTRAP_SERVERS);
 	PublisherConfig config = publisher_options(producer);
-	PublisherHost host = {session, topic_config, schema_id, warn, delivered, machine_load};
+	PublisherHost host = {session,	 topic_config, schema_id,		 warn,
+						  delivered, machine_load, dead_letter_topic};
 
 	host_assert(activation->is_valid && activation->pause_reason == NULL);
 	session->context = context;

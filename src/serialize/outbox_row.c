@@ -7,6 +7,7 @@
 #include "utils/timestamp.h"
 
 #include "serialize/outbox_row.h"
+#include "outbox/held/reason.h"
 #include "pg/catalog.h"
 #include "serialize/headers.h"
 #include "pg/unix_time.h"
@@ -39,6 +40,9 @@ char *
 visible_error(Datum error)
 {
 	char *summary = TextDatumGetCString(error);
+
+	reason_drop_quotation(summary);
+
 	char *mark = strstr(summary, QUOTES_PAYLOAD);
 
 	if (mark == NULL)
@@ -46,6 +50,18 @@ visible_error(Datum error)
 	*mark = '\0';
 	return may_see_payloads() ? psprintf("%s: %s", summary, mark + strlen(QUOTES_PAYLOAD))
 							  : summary;
+}
+
+static void
+describe_hold(const HistoryEntry *entry, Row *row)
+{
+	const char *reason = TextDatumGetCString(entry->error);
+	const pg_uuid_t *blocker = reason_blocker(reason);
+
+	row_set_text(row, OUTBOX_ERROR, visible_error(entry->error));
+	row_set_text(row, HELD_ROWS_ERROR_CODE, reason_code(reason, entry->message, entry->lane));
+	if (blocker != NULL)
+		row_set(row, HELD_ROWS_BLOCKED_BY, PointerGetDatum(blocker));
 }
 
 void
@@ -56,16 +72,16 @@ outbox_row(const char *producer, const HistoryEntry *entry, bool with_payload, R
 	memset(row->nulls, true, sizeof(row->nulls));
 	row_set(row, OUTBOX_ID, PointerGetDatum(message->id));
 	row_set(row, OUTBOX_PRODUCER, CStringGetTextDatum(producer));
-	row_set(row, OUTBOX_TOPIC, bytes_datum(message->topic));
+	row_set(row, OUTBOX_TOPIC, varlena_of_bytes(message->topic));
 	row_set(row, OUTBOX_STATE, CStringGetTextDatum(state_names[entry->state]));
 	if (message->timestamp_ms - UNIX_TO_POSTGRES_US / 1000 < END_TIMESTAMP / 1000)
 		row_set(row, OUTBOX_EVENT_TIME,
 				TimestampTzGetDatum((message->timestamp_ms - UNIX_TO_POSTGRES_US / 1000) * 1000));
 
 	if (with_payload && !bytes_is_null(message->key))
-		row_set(row, OUTBOX_KEY, bytes_datum(message->key));
+		row_set(row, OUTBOX_KEY, varlena_of_bytes(message->key));
 	if (with_payload && !bytes_is_null(message->value))
-		row_set(row, OUTBOX_VALUE, bytes_datum(message->value));
+		row_set(row, OUTBOX_VALUE, varlena_of_bytes(message->value));
 	if (with_payload && message->header_count > 0)
 		row_set(row, OUTBOX_HEADERS,
 				JsonbPGetDatum(headers_to_jsonb(message->headers, message->header_count)));
@@ -77,5 +93,5 @@ outbox_row(const char *producer, const HistoryEntry *entry, bool with_payload, R
 	if (entry->state == MESSAGE_DELIVERED && entry->settled_at != 0)
 		row_set(row, OUTBOX_DELIVERED_AT, TimestampTzGetDatum(entry->settled_at));
 	if (entry->state == MESSAGE_HELD)
-		row_set(row, OUTBOX_ERROR, CStringGetTextDatum(visible_error(entry->error)));
+		describe_hold(entry, row);
 }

@@ -18,7 +18,11 @@ enum OutboxColumn
 	OUTBOX_KAFKA_OFFSET,
 	OUTBOX_DELIVERED_AT,
 	OUTBOX_ERROR,
-	OUTBOX_COLUMNS
+	OUTBOX_COLUMNS,
+	/* Only in kproducer.held: */
+	HELD_ROWS_ERROR_CODE = OUTBOX_COLUMNS,
+	HELD_ROWS_BLOCKED_BY,
+	HELD_ROWS_COLUMNS
 };
 
 /* Without the payload, key, value and headers are null.  The row may point into the entry. */

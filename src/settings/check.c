@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "settings/check.h"
+#include "settings/producers.h"
 #include "settings/references.h"
 #include "settings/source_url.h"
 #include "kafka/producer/producer.h"
@@ -78,6 +79,10 @@ check_producer_settings(const Settings *settings)
 void
 check_topic_settings(const Settings *settings, const char *topic)
 {
+	const char *dead_letters = setting_text(settings, SETTING_DEAD_LETTER_TOPIC);
+
+	if (dead_letters != NULL && dead_letters[0] != '\0')
+		check_topic_name(bytes_of_string(dead_letters));
 	if (setting_int(settings, SETTING_BATCH_SIZE) > setting_int(settings, SETTING_BUFFER_MEMORY))
 		conflict(settings, SETTING_BATCH_SIZE, SETTING_BUFFER_MEMORY,
 				 strcmp(topic, NO_TOPIC) != 0

@@ -186,7 +186,7 @@ def test_only_the_message_with_the_wrong_partition_need_be_discarded(db, kafka, 
     await_status(db, held=3, pending=0)
     assert not db.value("SELECT kproducer.flush('1.5 s')")
     error = f'topic "{topic}" has no partition 17, only 0 to 0'
-    behind = f"held behind message {wrong}: {error}"
+    behind = f"held behind message {wrong}"
     assert db.sql("SELECT error FROM kproducer.held ORDER BY id") == [
         (error,),
         (behind,),

@@ -331,3 +331,43 @@ def test_oauth(db, pg, kafka, front, topic, govern, cleanup, source):
     kafka.read(topic, 2)
     assert len(requests) == 2
     assert secret not in pg.log() and "t0ken" not in pg.log()
+
+
+def test_a_value_that_does_not_fit_is_mended_in_its_stored_form(
+    db, topic, govern, register, values
+):
+    register(avro_record("R", a="int"))
+    govern()
+    message = db.value("""SELECT kafka_send(%s, '{"a": "one"}'::jsonb)""", [topic])
+    wait_until(lambda: db.sql("SELECT error_code FROM kproducer.held") == [("SCHEMA_MISMATCH",)])
+    db.sql("""SELECT kproducer.retry(%s, value => '{"a": 1}')""", [message])
+    assert values(1) == [{"a": 1}]
+
+
+def test_json_is_no_mend_for_an_encoded_value(db, topic, govern):
+    govern(settings={})
+    query = "SELECT kafka_send(%s, 'k', t, partition => 5) FROM (SELECT 1 AS a) AS t"
+    message = db.value(query, [topic])
+    wait_until(lambda: db.sql("SELECT id FROM kproducer.held"))
+    with pytest.raises(psycopg.Error, match="is JSON, but the message is in format AVRO"):
+        db.sql("""SELECT kproducer.retry(%s, value => '{"a": 2}')""", [message])
+
+
+def test_dead_letters_have_the_ids_of_their_own_topic(db, kafka, registry, make_topic, govern):
+    picky, dead = make_topic(config={"cleanup.policy": "compact"}), make_topic()
+    govern()
+    registry.client().register_schema(
+        f"{picky}-value", Schema(json.dumps(avro_record("R", a="int")), "AVRO")
+    )
+    settings = {"value.serializer": "avro", "errors.deadletterqueue.topic.name": dead}
+    db.configure(settings | LATEST, topic=picky)
+    db.sql(
+        """SELECT kafka_send(%(t)s, '{"a": 1}'::jsonb),
+                  kafka_send(%(t)s, 'k', '{"a": "x"}'::jsonb)""",
+        {"t": picky},
+    )
+    keyless, unfit = kafka.read(dead, 2)
+    assert decode(registry.client(), keyless.value) == {"a": 1}
+    assert json.loads(unfit.value) == {"a": "x"}
+    assert unfit.header("__connect.errors.stage") == b"VALUE_CONVERTER"
+    assert not [s for s in registry.client().get_subjects() if s.startswith(dead)]

@@ -143,6 +143,39 @@ application_finish(World *world)
 			continue;
 }
 
+/* As retry_topic does with to_topic. */
+static void
+redirect_topic(World *world)
+{
+	Database *db = &world->primary->db;
+	int from = (int) draw(world, TOPIC_COUNT);
+	int to = (from + 1 + (int) draw(world, TOPIC_COUNT - 1)) % TOPIC_COUNT;
+	Cursor receipt;
+
+	db_last_receipt(db, &receipt);
+	for (int i = 0; i < world->workload.message_count; i++)
+		if (db->tables.held[i].release > receipt.releases && db_message(db, i).topic == from)
+			return;
+	trace(world, "the operator redirects %s to %s", topic_names[from], topic_names[to]);
+	for (int i = 0; i < world->workload.message_count; i++)
+	{
+		HeldRow *row = &db->tables.held[i];
+
+		if (!db_is_held(db, i) || row->number > receipt.holds || db_message(db, i).topic != from)
+			continue;
+		db_set(db, &row->new_topic, to + 1);
+		db_set(db, &row->lane, LANE_REDIRECTED);
+		db_set(db, &row->parked, true);
+		db_set(db, &row->refused, false);
+	}
+	db_set(db, &db->tables.decisions, db->tables.decisions + 1);
+	db_set(db, &db->tables.mends, db->tables.mends + 1);
+	db_commit(db);
+	if (world->config.producer.guarantee != KAFKA_EXACTLY_ONCE)
+		world_flush_wal(world);
+	wake_relay(world);
+}
+
 /* Only rows that the last receipt counts are the operator's to see. */
 void
 operator_decide(World *world, bool may_discard)
@@ -151,6 +184,11 @@ operator_decide(World *world, bool may_discard)
 	Cursor receipt;
 	bool decided = false;
 
+	if (may_discard && one_in(world, 3))
+	{
+		redirect_topic(world);
+		return;
+	}
 	db_last_receipt(db, &receipt);
 	for (int i = 0; i < world->workload.message_count; i++)
 	{

@@ -18,7 +18,8 @@ typedef struct Copies
 	int count;
 	int first_offset;
 	bool scattered; /* over partitions, because some were added between the copies */
-	int partition;	/* like the rest, of the last */
+	int topic;		/* like the rest, of the last */
+	int partition;
 	int offset;
 	int64_t transaction;
 } Copies;
@@ -44,6 +45,7 @@ find_copies(World *world, Copies *copies)
 					found->first_offset = offset;
 				else
 					found->scattered |= found->partition != partition;
+				found->topic = number;
 				found->partition = partition;
 				found->offset = offset;
 				found->transaction = record->transaction;
@@ -59,28 +61,36 @@ is_committed(const World *world, int message)
 }
 
 static bool
+has_schema_messages(const World *world, int topic)
+{
+	for (int i = 0; i < world->workload.message_count; i++)
+		if (db_message(&world->primary->db, i).topic == topic &&
+			world->workload.messages[i].has_schema)
+			return true;
+	return false;
+}
+
+static bool
 cannot_be_sent(World *world, int message)
 {
-	const SentMessage *sent = &world->workload.messages[message];
+	SentMessage sent = db_message(&world->primary->db, message);
 	const ModelTopic *topic =
-		model_find_topic(&world->model, bytes_of_string(topic_names[sent->topic]));
+		model_find_topic(&world->model, bytes_of_string(topic_names[sent.topic]));
 
 	/* A schema that cannot be had holds its whole topic. */
-	return topic == NULL || topic->denied || sent->partition >= topic->partition_count ||
-		   (world->registry_down && sent->topic == 2);
+	return topic == NULL || topic->denied || sent.partition >= topic->partition_count ||
+		   (world->registry_down && (sent.topic == 2 || has_schema_messages(world, sent.topic)));
 }
 
 static bool
 is_rightly_held(World *world, int message)
 {
 	const Database *db = &world->primary->db;
-	const SentMessage *messages = world->workload.messages;
 
 	if (!db_is_held(db, message))
 		return false;
 	for (int i = 0; i < world->workload.message_count; i++)
-		if (db_is_held(db, i) && db->tables.held[i].refused &&
-			in_one_chain(&messages[i], &messages[message]))
+		if (db_is_held(db, i) && db->tables.held[i].refused && db_share_chain(db, i, message))
 			return true;
 	return cannot_be_sent(world, message);
 }
@@ -144,6 +154,9 @@ must_precede(const World *world, int a, int b)
 	const SentTransaction *transactions = world->workload.transactions;
 	bool is_exact = world->config.producer.guarantee == KAFKA_EXACTLY_ONCE;
 
+	/* One that has left its topic keeps its order only among held ones, which the store checks. */
+	if (world->primary->db.tables.held[a].new_topic || world->primary->db.tables.held[b].new_topic)
+		return false;
 	/* With repeats, a key's first copies are in order, and so are its last. */
 	if (!in_one_chain(first, second) && (!is_exact || was_held(world, a)))
 		return false;
@@ -213,6 +226,8 @@ check_message(const World *world, int message, const Copies *copies)
 		return;
 	if (copies->count > !tables->held[message].discarded)
 		violation("P3: message %d is published %d times", message, copies->count);
+	if (copies->count > 0 && copies->topic != db_message(&world->primary->db, message).topic)
+		violation("message %d is published to the wrong topic", message);
 	if (placement->round != 0 && placement->partition >= 0 &&
 		!world->workload.messages[message].was_resent &&
 		(placement->partition != copies->partition || placement->offset != copies->offset))

@@ -145,6 +145,31 @@ db_is_delivered(const Database *db, const Cursor *cursor, int message)
 	return held->number == 0 || (held->release != 0 && held->release <= cursor->releases);
 }
 
+SentMessage
+db_message(const Database *db, int message)
+{
+	const HeldRow *row = &db->tables.held[message];
+	SentMessage stored = db->workload->messages[message];
+
+	if (row->new_topic != 0)
+		stored.topic = (int) row->new_topic - 1;
+	if (row->is_dead_letter)
+	{
+		stored.partition = -1;
+		stored.has_schema = false;
+	}
+	return stored;
+}
+
+bool
+db_share_chain(const Database *db, int a, int b)
+{
+	SentMessage first = db_message(db, a);
+	SentMessage second = db_message(db, b);
+
+	return a == b || in_one_chain(&first, &second);
+}
+
 bool
 in_one_chain(const SentMessage *a, const SentMessage *b)
 {

@@ -78,6 +78,8 @@ typedef struct HeldRow
 	int64_t parked;
 	int64_t release; /* 0 while it is held */
 	int64_t discarded;
+	int64_t new_topic; /* its index plus 1, or 0 while it has the one that it was sent to */
+	int64_t is_dead_letter;
 } HeldRow;
 
 typedef struct SuspectRow
@@ -111,6 +113,7 @@ typedef struct Tables
 	int64_t seals[MAX_SEALS]; /* rounds, by their number modulo the size */
 	int64_t receipt;		  /* in the text of all receipts; -1 for none */
 	int64_t decisions;
+	int64_t mends;
 	int64_t replay_request; /* the topic's index plus 1, or 0 */
 	SuspectRow suspects[TOPIC_COUNT][MAX_PARTITIONS];
 	KeptRow kept[MAX_KEPT];
@@ -193,6 +196,9 @@ extern void db_last_receipt(const Database *db, Cursor *cursor);
 extern void db_receipt_of(const Database *db, int64_t round, Cursor *cursor);
 extern bool db_is_held(const Database *db, int message);
 extern bool db_is_delivered(const Database *db, const Cursor *cursor, int message);
+/* What was sent, as redirecting or dead-lettering has changed it. */
+extern SentMessage db_message(const Database *db, int message);
+extern bool db_share_chain(const Database *db, int a, int b);
 extern bool in_one_chain(const SentMessage *a, const SentMessage *b);
 
 /* store.c */

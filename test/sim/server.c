@@ -31,6 +31,14 @@ delivered(void *context, int64_t committed_us, int64_t count)
 {
 }
 
+static const char *
+dead_letter_topic(void *context, Bytes topic)
+{
+	int number = ((Server *) context)->world->dead_letter_topic;
+
+	return number >= 0 ? topic_names[number] : NULL;
+}
+
 static double
 machine_load(int64_t now_us)
 {
@@ -51,7 +59,8 @@ static void
 start_relay(Server *server)
 {
 	World *world = server->world;
-	PublisherHost host = {server, topic_config, schema_id, warn, delivered, machine_load};
+	PublisherHost host = {server,	 topic_config, schema_id,		 warn,
+						  delivered, machine_load, dead_letter_topic};
 	PublisherConfig config = world->config;
 	KafkaTransport transport = network = model_transport(&world->model);
 

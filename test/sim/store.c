@@ -101,7 +101,8 @@ const StoredMessage *
 store_load(Store *store, int message)
 {
 	const Workload *workload = store->db->workload;
-	const SentMessage *sent = &workload->messages[message];
+	SentMessage current = db_message(store->db, message);
+	const SentMessage *sent = &current;
 	StoredMessage *stored = &store->current;
 
 	*stored = (StoredMessage){.message = empty_message,
@@ -116,6 +117,12 @@ store_load(Store *store, int message)
 	stored->message.value = (Bytes){store->value, sent->size};
 	stored->message.partition = sent->partition;
 	stored->message.value_schema = sent->has_schema;
+	if (store->db->tables.held[message].is_dead_letter)
+	{
+		/* Each part follows its length as a zigzag varint. */
+		stored->message.headers = bytes_of_string("\054__connect.errors.topic\002t");
+		stored->message.header_count = 1;
+	}
 	return stored;
 }
 
@@ -233,6 +240,10 @@ store_roll_back(Store *store, const Cursor *cursor)
 		if (tables->held[i].release > cursor->releases)
 			db_set(db, &tables->held[i].release, 0);
 		if (tables->held[i].number > cursor->holds)
+		{
 			db_set(db, &tables->held[i].number, 0);
+			db_set(db, &tables->held[i].new_topic, 0);
+			db_set(db, &tables->held[i].is_dead_letter, false);
+		}
 	}
 }

@@ -10,7 +10,7 @@
 static bool
 has_topic(const Database *db, int message, Bytes topic)
 {
-	return kafka_compare_name(topic, topic_names[db->workload->messages[message].topic]) == 0;
+	return kafka_compare_name(topic, topic_names[db_message(db, message).topic]) == 0;
 }
 
 static void
@@ -21,6 +21,20 @@ set_hold(Database *db, int message, const Hold *hold)
 	db_set(db, &row->lane, hold->lane);
 	db_set(db, &row->refused, hold->refused);
 	db_set(db, &row->parked, hold->parked);
+}
+
+static void
+set_dead_letter(Database *db, int message, Bytes topic)
+{
+	HeldRow *row = &db->tables.held[message];
+	int number = 0;
+
+	if (row->is_dead_letter)
+		violation("message %d is made a dead letter twice", message);
+	while (kafka_compare_name(topic, topic_names[number]) != 0)
+		number++;
+	db_set(db, &row->new_topic, number + 1);
+	db_set(db, &row->is_dead_letter, true);
 }
 
 void
@@ -35,6 +49,8 @@ store_hold(Store *store, int64_t number, const StoredMessage *stored, const Hold
 	if (hold->error == NULL || hold->error[0] == '\0')
 		violation("P6: message %d is held without a reason", message);
 	db_set(db, &row->number, number);
+	if (!has_topic(db, message, stored->message.topic))
+		set_dead_letter(db, message, stored->message.topic);
 	set_hold(db, message, hold);
 }
 
@@ -61,7 +77,8 @@ store_chained_keys(Store *store, Bytes topic, uint32_t *hashes, int max)
 DecisionTotals
 store_decisions(Store *store)
 {
-	return (DecisionTotals){.retries = store->db->tables.decisions};
+	return (DecisionTotals){.retries = store->db->tables.decisions,
+							.mends = store->db->tables.mends};
 }
 
 bool
@@ -88,10 +105,23 @@ store_update_held(Store *store, const HeldEntry *entry)
 }
 
 void
+store_replace_held(Store *store, const Message *message, const Hold *hold)
+{
+	set_dead_letter(locked(store), store->lane.message, message->topic);
+	set_hold(store->db, store->lane.message, hold);
+}
+
+void
 store_release(Store *store, int64_t release_number)
 {
 	Database *db = locked(store);
 
+	for_each_held(i, db)
+	{
+		if (db->tables.held[i].number < store->lane.entry.number &&
+			db_share_chain(db, i, store->lane.message))
+			violation("P4: message %d is released ahead of message %d", store->lane.message, i);
+	}
 	db_set(db, &db->tables.held[store->lane.message].release, release_number);
 }
 
@@ -113,7 +143,7 @@ store_next_lane(Store *store, Lane *lane)
 	for_each_held(i, db)
 	{
 		const HeldRow *row = &db->tables.held[i];
-		const char *topic = topic_names[db->workload->messages[i].topic];
+		const char *topic = topic_names[db_message(db, i).topic];
 
 		if (row->parked != lane->parked || compare_lanes(topic, row->lane, &after) <= 0 ||
 			(found && compare_lanes(topic, row->lane, lane) >= 0))
@@ -183,7 +213,7 @@ next_entry(const Database *db, HeldScan *scan)
 							   .parked = held[next].parked,
 							   .error = "some reason"},
 							  scan->id,
-							  bytes_of_string(topic_names[sent->topic]),
+							  bytes_of_string(topic_names[db_message(db, next).topic]),
 							  sent->key < 0 ? NULL_BYTES : bytes_of_string(scan->key)};
 	return &scan->entry;
 }

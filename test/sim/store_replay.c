@@ -10,12 +10,12 @@ is_replayable(const Database *db, const Cursor *delivered, int message)
 	const Workload *workload = db->workload;
 	const SentMessage *sent = &workload->messages[message];
 
-	if (sent->topic != db->tables.replay_request - 1 ||
+	if (sent->topic != db->tables.replay_request - 1 || db->tables.held[message].new_topic != 0 ||
 		workload->transactions[sent->transaction].replay != 0 ||
 		!db_is_delivered(db, delivered, message))
 		return false;
 	for (int i = 0; i < workload->message_count; i++)
-		if (db_is_held(db, i) && in_one_chain(sent, &workload->messages[i]))
+		if (db_is_held(db, i) && db_share_chain(db, message, i))
 			return false;
 	return true;
 }

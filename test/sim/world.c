@@ -93,6 +93,7 @@ world_init(World *world, uint64_t seed, bool tracing)
 	world->fault_per_mille = 10 << draw(world, 4);
 	draw_cluster(world);
 	draw_settings(world);
+	world->dead_letter_topic = one_in(world, 3) ? (int) draw(world, TOPIC_COUNT) : -1;
 	world->primary = server_create(world, NULL);
 	trace(world, "release %d, %d brokers, guarantee %d, hazards %#x", world->model.release,
 		  world->model.broker_count, world->config.producer.guarantee, world->hazards);

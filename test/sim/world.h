@@ -54,6 +54,7 @@ typedef struct World
 	KafkaClientConfig client_config;
 	PublisherConfig config;
 	KafkaTopicConfig topic_config;
+	int dead_letter_topic; /* of all others; -1 for none */
 	uint32_t hazards;
 	int fault_per_mille; /* of requests */
 	bool tracing;

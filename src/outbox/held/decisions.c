@@ -11,22 +11,12 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
-#include "outbox/held/decisions.h"
-#include "outbox/held/held.h"
+#include "outbox/held/deciding.h"
 #include "outbox/read/receipts.h"
 #include "outbox/shared.h"
 #include "pg/catalog.h"
 
 #define TOTALS_TABLE "decision_totals"
-
-typedef struct Deciding
-{
-	int producer;
-	Decision decision;
-	Relation table;
-	int64 last_number; /* the relay may still roll back the rows above */
-	int64 count;
-} Deciding;
 
 /* What a subtransaction adds to a producer's totals, which are written once, before the commit. */
 typedef struct Addition
@@ -51,12 +41,14 @@ decision_totals(int producer)
 
 	if (rows_fetch_for_producer(&scan, TOTALS_TABLE, producer))
 		totals =
-			(DecisionTotals){DatumGetInt64(scan.row.values[1]), DatumGetInt64(scan.row.values[2])};
+			(DecisionTotals){DatumGetInt64(scan.row.values[1]), DatumGetInt64(scan.row.values[2]),
+							 scan.row.nulls[3] ? 0 : DatumGetInt64(scan.row.values[3])};
 	for (const Addition *addition = additions; addition; addition = addition->earlier)
 		if (addition->producer == producer)
 		{
 			totals.retries += addition->totals.retries;
 			totals.discarded += addition->totals.discarded;
+			totals.mends += addition->totals.mends;
 		}
 	return totals;
 }
@@ -77,7 +69,7 @@ write_totals(void)
 		rows_replace_for_producer(
 			TOTALS_TABLE,
 			&(Row){.values = {Int32GetDatum(addition->producer), Int64GetDatum(totals.retries),
-							  Int64GetDatum(totals.discarded)}});
+							  Int64GetDatum(totals.discarded), Int64GetDatum(totals.mends)}});
 	}
 }
 
@@ -105,8 +97,8 @@ on_subtransaction(SubXactEvent event, SubTransactionId id, SubTransactionId pare
 	}
 }
 
-static Deciding
-begin(int producer, Decision decision)
+Deciding
+deciding_begin(int producer, Decision decision)
 {
 	static bool has_callbacks;
 	Relation table = rows_open(HELD_TABLE, RowExclusiveLock);
@@ -126,11 +118,11 @@ begin(int producer, Decision decision)
 
 	receipts_last(ring, GetActiveSnapshot(), &cursor);
 	ring_close(ring);
-	return (Deciding){producer, decision, table, cursor.holds, 0};
+	return (Deciding){producer, decision, table, cursor.holds, cursor.releases, 0};
 }
 
-static int64
-finish(Deciding *deciding)
+int64
+deciding_finish(Deciding *deciding)
 {
 	SubTransactionId current = GetCurrentSubTransactionId();
 
@@ -151,6 +143,7 @@ finish(Deciding *deciding)
 		additions->totals.discarded += deciding->count;
 	else
 		additions->totals.retries++;
+	additions->totals.mends += deciding->decision == DECISION_MEND;
 	return deciding->count;
 }
 
@@ -209,9 +202,7 @@ retry_chain(Deciding *deciding, const HeldEntry *member)
 	hash_search(retried_chains, identity, HASH_ENTER, NULL);
 }
 
-/* Those behind a discarded refusal are pending again, unless an earlier refusal still holds them.
- */
-static void
+void
 clear_errors_behind(Deciding *deciding, const HeldEntry *refused)
 {
 	ChainScan chain;
@@ -230,15 +221,30 @@ clear_errors_behind(Deciding *deciding, const HeldEntry *refused)
 	rows_end(&chain.rows);
 }
 
+bool
+deciding_find(Deciding *deciding, RowScan *scan, const uint8 *id)
+{
+	return held_find_id(scan, deciding->table, GetActiveSnapshot(), deciding->producer, id) &&
+		   DatumGetInt64(scan->row.values[HELD_NUMBER]) <= deciding->last_number;
+}
+
+void
+deciding_seek_topic(Deciding *deciding, RowScan *scan, Bytes topic)
+{
+	rows_begin(scan, deciding->table, "chain", ForwardScanDirection, GetActiveSnapshot(),
+			   EQ(HELD_PRODUCER, Int32GetDatum(deciding->producer)),
+			   EQ(HELD_TOPIC, varlena_of_bytes(topic)),
+			   LE(HELD_NUMBER, Int64GetDatum(deciding->last_number)));
+}
+
 int64
 decide_message(int producer, Decision decision, const uint8 *id)
 {
-	Deciding deciding = begin(producer, decision);
+	Deciding deciding = deciding_begin(producer, decision);
 	RowScan chosen;
 
-	if (!held_find_id(&chosen, deciding.table, GetActiveSnapshot(), producer, id) ||
-		DatumGetInt64(chosen.row.values[HELD_NUMBER]) > deciding.last_number)
-		return finish(&deciding);
+	if (!deciding_find(&deciding, &chosen, id))
+		return deciding_finish(&deciding);
 
 	HeldEntry entry = held_entry(&chosen.row);
 
@@ -250,20 +256,18 @@ decide_message(int producer, Decision decision, const uint8 *id)
 		if (entry.hold.refused)
 			clear_errors_behind(&deciding, &entry);
 	}
-	return finish(&deciding);
+	return deciding_finish(&deciding);
 }
 
 int64
 decide_topic(int producer, Decision decision, Bytes topic)
 {
-	Deciding deciding = begin(producer, decision);
+	Deciding deciding = deciding_begin(producer, decision);
 	RowScan scan;
 
-	rows_begin(&scan, deciding.table, "chain", ForwardScanDirection, GetActiveSnapshot(),
-			   EQ(HELD_PRODUCER, Int32GetDatum(producer)), EQ(HELD_TOPIC, varlena_of_bytes(topic)),
-			   LE(HELD_NUMBER, Int64GetDatum(deciding.last_number)));
+	deciding_seek_topic(&deciding, &scan, topic);
 	while (rows_next(&scan))
 		apply(&deciding, &scan);
 	rows_end(&scan);
-	return finish(&deciding);
+	return deciding_finish(&deciding);
 }

@@ -8,7 +8,8 @@
 typedef enum Decision
 {
 	DECISION_RETRY, /* of a message, covers its whole chain, once in a transaction */
-	DECISION_DISCARD
+	DECISION_DISCARD,
+	DECISION_MEND /* only through mend.h */
 } Decision;
 
 /* These return how many messages they apply to. */

@@ -74,11 +74,22 @@ held_update(RowScan *scan, const char *error)
 }
 
 void
+held_set_message(Row *row, const Message *message)
+{
+	row_set(row, HELD_TOPIC, varlena_of_bytes(message->topic));
+	row_set(row, HELD_MESSAGE, held_encode_message(message));
+	row->nulls[HELD_KEY_HASH] = row->nulls[HELD_KEY] = bytes_is_null(message->key);
+	if (bytes_is_null(message->key))
+		return;
+	row_set(row, HELD_KEY_HASH, chain_hash(message->key));
+	row_set(row, HELD_KEY, varlena_of_bytes(message->key));
+}
+
+void
 held_insert(Relation table, int producer, int64 number, const StoredMessage *stored,
 			const Hold *hold)
 {
 	const Message *message = &stored->message;
-	bool has_key = !bytes_is_null(message->key);
 	Row row = {.values = {[HELD_NUMBER] = Int64GetDatum(number),
 						  [HELD_POSITION] = Int64GetDatum(stored->address.position),
 						  [HELD_COMMITTED_US] = Int64GetDatum(stored->committed_us),
@@ -88,17 +99,10 @@ held_insert(Relation table, int producer, int64 number, const StoredMessage *sto
 						  [HELD_LANE] = Int32GetDatum(hold->lane),
 						  [HELD_PARKED] = BoolGetDatum(hold->parked),
 						  [HELD_REFUSED] = BoolGetDatum(hold->refused),
-						  [HELD_TOPIC] = varlena_of_bytes(message->topic),
-						  [HELD_ERROR] = foreign_text_datum(hold->error),
-						  [HELD_MESSAGE] = held_encode_message(message)},
-			   .nulls = {[HELD_KEY_HASH] = !has_key, [HELD_KEY] = !has_key}};
+						  [HELD_ERROR] = foreign_text_datum(hold->error)}};
 
 	host_assert(number > 0 && hold->error != NULL);
-	if (has_key)
-	{
-		row.values[HELD_KEY_HASH] = chain_hash(message->key);
-		row.values[HELD_KEY] = varlena_of_bytes(message->key);
-	}
+	held_set_message(&row, message);
 	rows_insert(table, &row);
 }
 

@@ -38,6 +38,9 @@ extern void held_decode(const Row *row, StoredMessage *stored);
 extern HeldEntry held_entry(const Row *row);
 extern Datum held_encode_message(const Message *message);
 
+/* Changes the row in memory to have another message with the same id. */
+extern void held_set_message(Row *row, const Message *message);
+
 extern void held_insert(Relation table, int producer, int64 number, const StoredMessage *stored,
 						const Hold *hold);
 extern void held_release(RowScan *held, Relation released, int64 release_number);

@@ -109,6 +109,21 @@ store_update_held(Store *store, const HeldEntry *entry)
 }
 
 void
+store_replace_held(Store *store, const Message *message, const Hold *hold)
+{
+	RowScan *scan = &store->open.lane.chain.rows;
+	MemoryContext outer = enter_scratch(store);
+
+	host_assert(!hold->refused);
+	held_set_message(&scan->row, message);
+	scan->row.values[HELD_LANE] = Int32GetDatum(hold->lane);
+	scan->row.values[HELD_PARKED] = BoolGetDatum(hold->parked);
+	held_update(scan, hold->error);
+	store->open.has_unseen_holds = true;
+	MemoryContextSwitchTo(outer);
+}
+
+void
 store_release(Store *store, int64 release_number)
 {
 	if (store->open.released == NULL)
@@ -143,7 +158,7 @@ store_next_lane(Store *store, Lane *lane)
 	if (!rows_first(&scan))
 	{
 		begin_lanes(store, &scan, lane, GT(HELD_TOPIC, topic),
-					GE(HELD_LANE, Int32GetDatum(LANE_RECORD)), 0);
+					GE(HELD_LANE, Int32GetDatum(LANE_REDIRECTED)), 0);
 		rows_first(&scan);
 	}
 	if (scan.tuple)

@@ -107,7 +107,8 @@ history_seek_states(History *history, int states)
 	history->holds[0] = 0;
 	history->holds[1] = states & (MESSAGE_PENDING | MESSAGE_HELD) ? receipt->holds : 0;
 	history->releases[0] = states & MESSAGE_DELIVERED ? 0 : receipt->releases;
-	history->releases[1] = states & MESSAGE_PENDING ? PG_INT64_MAX : receipt->releases;
+	history->releases[1] =
+		states & (MESSAGE_PENDING | MESSAGE_HELD) ? PG_INT64_MAX : receipt->releases;
 }
 
 void
@@ -182,19 +183,23 @@ describe_row(History *history, const RowScan *scan)
 	MemoryContextSwitchTo(outer);
 	describe_pending(history, &history->held_message.message);
 
-	/* Until a receipt covers its hold or release, a message is pending. */
+	/* A hold or release changes the state only once a receipt covers it. */
 	if (scan->table == history->ring->released)
 	{
 		int64 number = DatumGetInt64(row->values[RELEASED_NUMBER]);
 
 		if (number <= history->receipt.releases)
+		{
 			describe_delivery(history, (MessageAddress){RELEASE_POSITION, number});
+			return;
+		}
 	}
-	else if (!row->nulls[HELD_ERROR] &&
-			 DatumGetInt64(row->values[HELD_NUMBER]) <= history->receipt.holds)
+	if (!row->nulls[HELD_ERROR] &&
+		DatumGetInt64(row->values[HELD_NUMBER]) <= history->receipt.holds)
 	{
 		history->entry.state = MESSAGE_HELD;
 		history->entry.error = row->values[HELD_ERROR];
+		history->entry.lane = DatumGetInt32(row->values[HELD_LANE]);
 		history->entry.settled_at = DatumGetTimestampTz(row->values[HELD_AT]);
 		history->entry.retries_itself = !DatumGetBool(row->values[HELD_PARKED]);
 	}

@@ -26,6 +26,7 @@ typedef struct HistoryEntry
 	int64 offset;			/* -1 if unknown */
 	TimestampTz settled_at; /* delivered or held; 0 if unknown */
 	Datum error;			/* text, of a held message */
+	int32 lane;				/* likewise */
 	bool retries_itself;
 } HistoryEntry;
 

@@ -8,23 +8,27 @@
 
 #include "format/message_id.h"
 
-#define HELD_BEHIND "held behind message "
-
 static const char *
 error_behind(const HeldEntry *ahead, char *buffer)
 {
 	char id[MESSAGE_ID_TEXT_LEN + 1] = {0};
 
-	host_assert(ahead->hold.error);
 	message_id_format(ahead->id, id);
-	snprintf(buffer, HOLD_ERROR_SIZE, HELD_BEHIND "%s: %s", id, ahead->hold.error);
+	snprintf(buffer, HOLD_ERROR_SIZE, HELD_BEHIND "%s", id);
 	return buffer;
 }
 
-static bool
+bool
 blames_another(const Hold *hold)
 {
 	return hold->error && strncmp(hold->error, HELD_BEHIND, strlen(HELD_BEHIND)) == 0;
+}
+
+/* For the message after a parked one.  NULL if the user has retried that. */
+static const char *
+error_after(const HeldEntry *parked, char *buffer)
+{
+	return parked->hold.refused ? error_behind(parked, buffer) : parked->hold.error;
 }
 
 static const HeldEntry *
@@ -58,6 +62,30 @@ chain_join(Store *store, const Message *message, int32_t partitions, Hold *hold,
 			 !blames_another(hold))
 		hold->error = error_behind(last, buffer); /* so that the user discards the right one */
 	return true;
+}
+
+void
+chain_insert(Store *store, HeldEntry *entry, char *buffer)
+{
+	const HeldEntry *other = previous_in_chain(store, entry);
+	Hold *hold = &entry->hold;
+
+	*hold = (Hold){LANE_RECORD, .error = hold->error};
+	if (other)
+	{
+		const char *error = other->hold.parked				  ? error_after(other, buffer)
+							: other->hold.lane != LANE_RECORD ? other->hold.error
+															  : NULL;
+
+		*hold = (Hold){other->hold.lane, .parked = other->hold.parked,
+					   .error = error ? error : hold->error};
+		return;
+	}
+	store_seek_chain(store, entry, entry->number, false);
+	while ((other = store_next_in_chain(store)) && other->hold.lane == LANE_REDIRECTED)
+		continue;
+	if (other)
+		hold->lane = other->hold.lane;
 }
 
 /*
@@ -109,9 +137,36 @@ chain_move(Store *store, HeldEntry *member, int32_t lane, const char *error)
 	}
 }
 
+/* Unparks a message, or has it name the refused one that it waits behind now. */
+static void
+review_parked(Store *store, HeldEntry *entry)
+{
+	char buffer[HOLD_ERROR_SIZE];
+
+	if (entry->hold.refused)
+		return;
+	if (entry->hold.lane == LANE_REDIRECTED)
+	{
+		entry->hold.error = NULL;
+		chain_insert(store, entry, buffer);
+		store_update_held(store, entry);
+		return;
+	}
+
+	const HeldEntry *previous = previous_in_chain(store, entry);
+	bool stays = previous && previous->hold.parked;
+	const char *error = stays ? error_after(previous, buffer) : NULL;
+
+	if (stays && (error == NULL || (entry->hold.error && strcmp(error, entry->hold.error) == 0)))
+		return;
+	entry->hold = (Hold){entry->hold.lane, .parked = stays, .error = error};
+	store_update_held(store, entry);
+}
+
 /*
  * Unparks the messages that no longer have a refused one before them in their chain.  A lane is
- * scanned oldest first, so a message's predecessor has been decided before it.
+ * scanned oldest first, so a message's predecessor has been decided before it.  A topic's
+ * redirected messages come first, so each chain is in one lane by the time that lane is scanned.
  */
 bool
 chains_unpark(Store *store, Parking *parking)
@@ -124,14 +179,7 @@ chains_unpark(Store *store, Parking *parking)
 		store_seek_lane(store, lane);
 		for (HeldEntry *entry; (entry = store_next_held(store));)
 		{
-			const HeldEntry *previous =
-				entry->hold.refused ? NULL : previous_in_chain(store, entry);
-
-			if (!entry->hold.refused && (previous == NULL || !previous->hold.parked))
-			{
-				entry->hold = (Hold){.lane = lane->lane};
-				store_update_held(store, entry);
-			}
+			review_parked(store, entry);
 			lane->after_number = entry->number;
 			if (--parking->budget <= 0)
 				return false;

@@ -32,26 +32,20 @@ may_wait(Publisher *publisher)
 	return true;
 }
 
-/* Puts the schema's registry id before a key or value, which the host may first encode. */
-static Dispatch
+RegistryAnswer
 add_schema_id(Publisher *publisher, Topic *topic, bool is_key, int64_t schema, Bytes *bytes,
-			  Hold *hold)
+			  const char **reason)
 {
-	const char *reason = NULL;
 	int32_t id;
 
 	if (schema == 0 || bytes_is_null(*bytes))
-		return DISPATCH_SENT;
+		return REGISTRY_KNOWN;
 
 	RegistryAnswer answer = publisher->host.schema_id(publisher->host.context, topic->name, is_key,
-													  schema, &id, bytes, &reason);
+													  schema, &id, bytes, reason);
 
-	if (answer == REGISTRY_ASKING)
-		return DISPATCH_WAIT;
-	if (answer == REGISTRY_REFUSED)
-		return hold_refused(KAFKA_NONE, reason, hold);
 	if (answer != REGISTRY_KNOWN)
-		return hold_in(lane_close(publisher->holds, topic, LANE_TOPIC, reason), hold);
+		return answer;
 
 	size_t size = SCHEMA_PREFIX_SIZE + (size_t) bytes->len;
 
@@ -68,7 +62,7 @@ add_schema_id(Publisher *publisher, Topic *topic, bool is_key, int64_t schema, B
 		out[i] = (char) ((uint32_t) id >> (32 - 8 * i));
 	memcpy(out + SCHEMA_PREFIX_SIZE, bytes->data, bytes->len);
 	*bytes = (Bytes){out, (int32_t) size};
-	return DISPATCH_SENT;
+	return REGISTRY_KNOWN;
 }
 
 /* The lane that is being released is open to its own messages. */
@@ -183,14 +177,19 @@ dispatch(Publisher *publisher, Topic *topic, const Message *message, Hold *hold)
 		return hold_in(closed, hold);
 	if (message->key_schema || message->value_schema)
 	{
-		Dispatch result =
-			add_schema_id(publisher, topic, true, message->key_schema, &record.key, hold);
+		const char *reason = NULL;
+		RegistryAnswer answer =
+			add_schema_id(publisher, topic, true, message->key_schema, &record.key, &reason);
 
-		if (result == DISPATCH_SENT)
-			result =
-				add_schema_id(publisher, topic, false, message->value_schema, &record.value, hold);
-		if (result != DISPATCH_SENT)
-			return result;
+		if (answer == REGISTRY_KNOWN)
+			answer = add_schema_id(publisher, topic, false, message->value_schema, &record.value,
+								   &reason);
+		if (answer == REGISTRY_ASKING)
+			return DISPATCH_WAIT;
+		if (answer == REGISTRY_REFUSED)
+			return hold_refused(KAFKA_NONE, reason, hold);
+		if (answer == REGISTRY_UNAVAILABLE)
+			return hold_in(lane_close(publisher->holds, topic, LANE_TOPIC, reason), hold);
 	}
 	if (topic->holds.closed_lane_count > 0 &&
 		(closed = find_closed_partition(publisher, topic, &record)))

@@ -22,6 +22,7 @@ holds_destroy(Holds *holds)
 	kafka_configs_call_free(holds->configs_call);
 	refusals_forget(&holds->refused_new, NULL);
 	refusals_forget(&holds->refused_held, NULL);
+	host_free(holds->dead_letter_headers);
 	host_free(holds);
 }
 
@@ -36,11 +37,29 @@ holds_forget_topic(Holds *holds, Topic *topic)
 }
 
 static void
-note_chain(TopicHolds *own, uint32_t key_hash)
+note_hash(TopicHolds *own, uint32_t key_hash)
 {
 	if (own->chain_filter == NULL)
 		own->chain_filter = host_alloc_zero(FILTER_BYTES);
 	filter_add(own->chain_filter, FILTER_BYTES, key_hash);
+}
+
+void
+note_chain(Topic *topic, Bytes key)
+{
+	if (!bytes_is_null(key))
+		note_hash(&topic->holds, host_crc32c(key.data, key.len));
+}
+
+/* A message that was committed after a redirection must find the chain that it made. */
+void
+holds_round_planned(Publisher *publisher)
+{
+	int64_t mends = store_decisions(publisher->store).mends;
+
+	if (mends != publisher->holds->filtered_mends)
+		publisher->holds->chains_version++;
+	publisher->holds->filtered_mends = mends;
 }
 
 static void
@@ -53,7 +72,7 @@ load_chain_filter(Publisher *publisher, Topic *topic)
 	host_free(own->chain_filter);
 	own->chain_filter = NULL;
 	for (int i = 0; i < count; i++)
-		note_chain(own, hashes[i]);
+		note_hash(own, hashes[i]);
 	if (own->chain_filter && count == FILTER_MAX_KEYS)
 		memset(own->chain_filter, 0xff, FILTER_BYTES);
 	own->chains_version = publisher->holds->chains_version;
@@ -85,19 +104,40 @@ static void
 hold_message(Publisher *publisher, Topic *topic, const StoredMessage *stored, const Hold *hold)
 {
 	Cursor *end = &publisher->round.plan.end;
-	ClosedLane *closed = lane_find_closed(topic, hold->lane);
-	Bytes key = stored->message.key;
+	Topic *destination = topic_named(publisher, stored->message.topic);
+	ClosedLane *closed = lane_find_closed(destination, hold->lane);
 
 	host_assert(hold->error != NULL && (hold->parked || !hold->refused));
 	host_assert(publisher->round.released_lane == NO_LANE);
-	if (end->holds == publisher->cursor.holds)
+	if (end->holds == publisher->cursor.holds && !blames_another(hold))
 		warn_of_hold(publisher, topic, hold->error);
 	store_hold(publisher->store, ++end->holds, stored, hold);
-	if (!bytes_is_null(key))
-		note_chain(&topic->holds, host_crc32c(key.data, key.len));
+	note_chain(destination, stored->message.key);
 	if (closed)
 		closed->used_in_pass = publisher->holds->pass.number;
 	publisher->holds->topic = topic;
+}
+
+static Dispatch
+hold_or_dead_letter(Publisher *publisher, Topic *topic, const StoredMessage *stored, Hold *hold)
+{
+	StoredMessage letter;
+	char buffer[HOLD_ERROR_SIZE];
+	DeadLetter outcome = dead_letter_make(publisher, topic, stored, hold, &letter);
+
+	if (outcome == DEAD_LETTER_WAIT)
+		return DISPATCH_WAIT;
+	if (outcome == DEAD_LETTER_NONE)
+	{
+		hold_message(publisher, topic, stored, hold);
+		return DISPATCH_HOLD;
+	}
+
+	HeldEntry last = {INT64_MAX, *hold, .topic = letter.message.topic, .key = letter.message.key};
+
+	chain_insert(publisher->store, &last, buffer);
+	hold_message(publisher, topic, &letter, &last.hold);
+	return DISPATCH_HOLD;
 }
 
 Dispatch
@@ -116,9 +156,12 @@ holds_send_or_hold(Publisher *publisher, Topic *topic, const StoredMessage *stor
 					holds->error))
 		result = refused ? hold_refused(refused->error_code, refused->error, &hold)
 						 : dispatch(publisher, topic, message, &hold);
-	if (result == DISPATCH_HOLD)
-		hold_message(publisher, topic, stored, &hold);
-	return result;
+	if (result != DISPATCH_HOLD)
+		return result;
+	if (hold.refused)
+		return hold_or_dead_letter(publisher, topic, stored, &hold);
+	hold_message(publisher, topic, stored, &hold);
+	return DISPATCH_HOLD;
 }
 
 void

@@ -61,6 +61,9 @@ typedef enum Dispatch
 /* Appends a message to a batch, or says why it must be held.  This ignores the key's chain. */
 extern Dispatch dispatch(Publisher *publisher, Topic *topic, const Message *message, Hold *hold);
 
+/* The round's transactions have been chosen, and none of their messages read yet. */
+extern void holds_round_planned(Publisher *publisher);
+
 /* Appends a new message to a batch, or stores it among the held ones, unless it must wait. */
 extern Dispatch holds_send_or_hold(Publisher *publisher, Topic *topic, const StoredMessage *stored);
 

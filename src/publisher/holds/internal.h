@@ -68,7 +68,9 @@ struct Holds
 	int64_t chains_version; /* raised when chains may have ended, or come back */
 	int64_t wait_until;		/* for a new topic or a leader: see dispatch.c */
 	uint32_t spread;		/* steers keyless messages around closed partitions */
+	int64_t filtered_mends; /* the total when chains_version was last raised for one */
 	char error[HOLD_ERROR_SIZE];
+	char *dead_letter_headers;
 
 	Refusals refused_new;
 	Refusals refused_held; /* all in the lane that the pass is visiting */
@@ -111,6 +113,29 @@ hold_refused(int16_t error_code, const char *error, Hold *hold)
 /* holds.c */
 extern void warn_of_hold(Publisher *publisher, const Topic *topic, const char *error);
 
+/* To be called when a key gets a chain. */
+extern void note_chain(Topic *topic, Bytes key);
+
+/* dispatch.c: puts the registry's id before a key or value, which the host may first encode */
+extern RegistryAnswer add_schema_id(Publisher *publisher, Topic *topic, bool is_key, int64_t schema,
+									Bytes *bytes, const char **reason);
+
+/* dead_letter.c */
+
+typedef enum DeadLetter
+{
+	DEAD_LETTER_NONE, /* the message is to be parked */
+	DEAD_LETTER_WAIT,
+	DEAD_LETTER_MADE /* the hold is then the letter's, and both are valid until the next dispatch */
+} DeadLetter;
+
+extern DeadLetter dead_letter_make(Publisher *publisher, Topic *topic, const StoredMessage *refused,
+								   Hold *hold, StoredMessage *letter);
+
+/* Makes a held message a dead letter, or else is chain_park(), whose rules apply. */
+extern bool set_aside_refused(Publisher *publisher, Topic *topic, HeldEntry *refused,
+							  int16_t error_code, const char *error);
+
 /* lanes.c */
 extern ClosedLane *lane_find_closed(const Topic *topic, int32_t lane);
 extern ClosedLane *lane_close(Holds *holds, Topic *topic, int32_t lane, const char *error);
@@ -123,7 +148,14 @@ extern void lanes_open_empty(Publisher *publisher);
 /* If the message's key has a chain, says how to hold it at the end.  May write to the buffer. */
 extern bool chain_join(Store *store, const Message *message, int32_t partitions, Hold *hold,
 					   char *buffer);
+extern bool blames_another(const Hold *hold);
 extern bool chain_begins_with(Store *store, const HeldEntry *entry);
+
+/*
+ * Sets the hold of a message that comes from another topic, so that it fits into its new chain at
+ * its number.  It keeps its error unless the chain gives it one.
+ */
+extern void chain_insert(Store *store, HeldEntry *entry, char *buffer);
 
 /* These need store_lock_holds(), and take the entry that store_next_held() last returned. */
 extern void chain_move(Store *store, HeldEntry *member, int32_t lane, const char *error);
@@ -135,6 +167,8 @@ extern bool chains_unpark(Store *store, Parking *parking);
 
 /* parking.c: false while it has work left, and then nothing may be released */
 extern bool parking_update(Publisher *publisher);
+/* store_lock_holds(), but false also if a mend has left chains out of order since the update. */
+extern bool lock_chains(Publisher *publisher);
 
 /* limits.c */
 

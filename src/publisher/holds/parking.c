@@ -8,7 +8,9 @@
 #define MESSAGES_PER_STEP (MAX_PENDING_ACKS / 16)
 #define LOCK_RETRY MILLISECONDS(100)
 
-/* Unparking scans all parked messages, so a decision that comes meanwhile waits for the next scan.
+/*
+ * Unparking scans all parked messages, so a decision that comes meanwhile waits for the next scan.
+ * A mend cannot wait, since it may have put a message ahead of those that would be released.
  */
 static void
 notice_decisions(Publisher *publisher)
@@ -17,7 +19,7 @@ notice_decisions(Publisher *publisher)
 	DecisionTotals totals = store_decisions(publisher->store);
 	bool has_retried = totals.retries != holds->decisions.retries;
 
-	if (holds->parking.is_unparking ||
+	if ((holds->parking.is_unparking && totals.mends == holds->decisions.mends) ||
 		(!has_retried && totals.discarded == holds->decisions.discarded))
 		return;
 	if (has_retried)
@@ -34,8 +36,10 @@ notice_decisions(Publisher *publisher)
 
 /* False if the step's budget ran out. */
 static bool
-park_refused(Holds *holds, Store *store)
+park_refused(Publisher *publisher)
 {
+	Holds *holds = publisher->holds;
+	Store *store = publisher->store;
 	Lane lane = holds->pass.lane;
 	HeldEntry *entry = NULL;
 	int64_t next_unparked = 0;
@@ -52,10 +56,14 @@ park_refused(Holds *holds, Store *store)
 			entry = store_next_held(store);
 			next_unparked = entry ? entry->number : INT64_MAX;
 		}
-		if (entry && entry->number == number && !entry->hold.parked &&
-			(holds->parking.budget <= 0 ||
-			 !chain_park(store, &holds->parking, entry, refused->error_code, refused->error)))
-			return false;
+		if (entry && entry->number == number)
+		{
+			if (holds->parking.budget <= 0 ||
+				!set_aside_refused(publisher, topic_named(publisher, entry->topic), entry,
+								   refused->error_code, refused->error))
+				return false;
+			entry = NULL;
+		}
 		refusal_forget_oldest(&holds->refused_held);
 	}
 	return true;
@@ -88,5 +96,12 @@ parking_update(Publisher *publisher)
 	}
 	holds->pass.due_at = publisher->now;
 	wake_by(publisher, publisher->now);
-	return !parking->is_unparking && park_refused(holds, publisher->store);
+	return !parking->is_unparking && park_refused(publisher);
+}
+
+bool
+lock_chains(Publisher *publisher)
+{
+	return store_lock_holds(publisher->store) &&
+		   store_decisions(publisher->store).mends == publisher->holds->decisions.mends;
 }

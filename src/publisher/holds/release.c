@@ -59,11 +59,14 @@ release_message(Publisher *publisher, Topic *topic, HeldEntry *held)
 	}
 	if (hold.refused)
 	{
-		if (chain_park(publisher->store, &holds->parking, held, hold.error_code, hold.error))
+		char error[HOLD_ERROR_SIZE]; /* the registry may be asked again, and overwrite its reason */
+
+		snprintf(error, sizeof(error), "%s", hold.error);
+		if (set_aside_refused(publisher, topic, held, hold.error_code, error))
 			return true;
 		/* parking.c does the rest. */
 		refusal_add(&holds->refused_held, (MessageAddress){.ordinal = held->number},
-					hold.error_code, hold.error);
+					hold.error_code, error);
 		return false;
 	}
 	if (hold.lane == publisher->round.released_lane)
@@ -145,7 +148,7 @@ reroute_if_partition_is_gone(Publisher *publisher, Topic *topic, ClosedLane *clo
 		closed->rerouted_version = 0;
 		return;
 	}
-	if (closed->rerouted_version == holds->chains_version || !store_lock_holds(publisher->store))
+	if (closed->rerouted_version == holds->chains_version || !lock_chains(publisher))
 		return;
 	closed->rerouted_version = holds->chains_version;
 	store_seek_lane(publisher->store, &holds->pass.lane);
@@ -162,7 +165,7 @@ reroute_if_partition_is_gone(Publisher *publisher, Topic *topic, ClosedLane *clo
 static void
 show_new_error(Publisher *publisher, Topic *topic, ClosedLane *closed)
 {
-	if (!closed->has_new_error || !store_lock_holds(publisher->store))
+	if (!closed->has_new_error || !lock_chains(publisher))
 		return;
 	store_seek_lane(publisher->store, &publisher->holds->pass.lane);
 
@@ -183,7 +186,7 @@ visit_lane(Publisher *publisher, const Pass *pass)
 	ClosedLane *closed = lane_find_closed(topic, lane);
 
 	if (lane == LANE_RECORD)
-		return store_lock_holds(publisher->store) && release_lane(publisher, topic, false);
+		return lock_chains(publisher) && release_lane(publisher, topic, false);
 
 	if (closed == NULL)
 		closed =
@@ -198,8 +201,7 @@ visit_lane(Publisher *publisher, const Pass *pass)
 		reroute_if_partition_is_gone(publisher, topic, closed);
 		return false;
 	}
-	return store_lock_holds(publisher->store) &&
-		   release_lane(publisher, topic, !closed->has_delivered);
+	return lock_chains(publisher) && release_lane(publisher, topic, !closed->has_delivered);
 }
 
 /* False at the end of the pass. */
