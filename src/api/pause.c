@@ -31,13 +31,13 @@ kproducer_pause(PG_FUNCTION_ARGS)
 static LeaseState
 observe(Link *link, Lease *lease)
 {
-	int64 start = link_now_us();
+	int64 start = loop_now_us();
 
 	for (;;)
 	{
 		CHECK_FOR_INTERRUPTS();
 
-		int64 now = link_now_us();
+		int64 now = loop_now_us();
 		int64 due = lease_poll_alone(lease, now);
 		LeaseState state = lease_state(lease);
 		int64 deadline = start + (state == LEASE_WATCHING ? WATCH_TIMEOUT_US : ANSWER_TIMEOUT_US);
@@ -61,7 +61,7 @@ has_live_rival(const Producer *producer)
 
 	config.use = LEASE_OBSERVE_ONLY;
 
-	Lease *lease = lease_create(link_client(link), &config);
+	Lease *lease = lease_create(link->client, &config);
 
 	PG_TRY();
 	{

@@ -2,23 +2,11 @@
 
 #include "utils/memutils.h"
 
-#include "connect/credentials/login.h"
 #include "connect/link.h"
 #include "connect/link_transport.h"
 #include "settings/address.h"
 
 StaticAssertDecl(KAFKA_NEVER == LOOP_NEVER, "deadlines pass from the client to the loop");
-
-struct Link
-{
-	Network network;
-	const Settings *settings;
-	Http *http;
-	LoginManager *login; /* NULL without SASL */
-	KafkaTransport transport;
-	KafkaAuthenticator authenticator;
-	KafkaClient *client;
-};
 
 static int32
 int_setting(const Settings *settings, SettingId id)
@@ -100,48 +88,6 @@ link_close(Link *link)
 {
 	kafka_client_destroy(link->client);
 	MemoryContextDelete(link->network.memory);
-}
-
-KafkaClient *
-link_client(Link *link)
-{
-	return link->client;
-}
-
-Http *
-link_http(Link *link)
-{
-	return link->http;
-}
-
-const Network *
-link_network(Link *link)
-{
-	return &link->network;
-}
-
-const Settings *
-link_settings(Link *link)
-{
-	return link->settings;
-}
-
-const KafkaTransport *
-link_transport(Link *link)
-{
-	return &link->transport;
-}
-
-int64
-link_now_us(void)
-{
-	return loop_now_us();
-}
-
-void
-link_wake_at(Link *link, int64 time_us)
-{
-	loop_wake_at(link->network.loop, time_us);
 }
 
 void

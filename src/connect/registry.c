@@ -255,7 +255,7 @@ wait_for_lookup(Registry *registry, Entry *entry, int64 now_us)
 	entry->is_awaited = true;
 	if (now_us < entry->wait_ends_us)
 	{
-		link_wake_at(registry->token.link, entry->wait_ends_us);
+		loop_wake_at(registry->token.link->network.loop, entry->wait_ends_us);
 		return true;
 	}
 	registry->failing = true;
@@ -311,7 +311,7 @@ encode_body(Registry *registry, const Entry *entry, Bytes *body)
 static RegistryAnswer
 look_up_and_encode(Registry *registry, Entry *entry, Bytes *body, const char **reason)
 {
-	int64 now_us = link_now_us();
+	int64 now_us = loop_now_us();
 
 	advance(registry, entry, now_us);
 	if ((entry->id < 0 || now_us >= entry->expires_at_us) &&

@@ -13,7 +13,7 @@
 static BearerSource
 source_of(const RegistryToken *token)
 {
-	return setting_enum(link_settings(token->link), SETTING_BEARER_AUTH_CREDENTIALS_SOURCE);
+	return setting_enum(token->link->settings, SETTING_BEARER_AUTH_CREDENTIALS_SOURCE);
 }
 
 static void
@@ -27,8 +27,8 @@ forget_token(RegistryToken *token)
 bool
 registry_login_is_ready(RegistryToken *token)
 {
-	const Settings *settings = link_settings(token->link);
-	int64 now_us = link_now_us();
+	const Settings *settings = token->link->settings;
+	int64 now_us = loop_now_us();
 
 	if (source_of(token) == BEARER_STATIC_TOKEN || now_us < token->renew_at_us)
 		return true;
@@ -37,7 +37,7 @@ registry_login_is_ready(RegistryToken *token)
 	if (token->fetch == NULL)
 	{
 		token->asked_us = now_us;
-		token->fetch = fetch_start(link_network(token->link), link_http(token->link), settings, "",
+		token->fetch = fetch_start(&token->link->network, token->link->http, settings, "",
 								   source_of(token) == BEARER_OAUTHBEARER ? fetch_registry_token
 																		  : fetch_oauth_token);
 	}
@@ -96,7 +96,7 @@ pool_in_extensions(const char *extensions)
 const char *
 registry_login_apply(RegistryToken *token, HttpRequest *request, const char **headers)
 {
-	const Settings *settings = link_settings(token->link);
+	const Settings *settings = token->link->settings;
 	const Fetch *fetch = token->fetch;
 	char *error = NULL;
 

@@ -160,7 +160,7 @@ start_request(SchemaLookup *lookup, const Settings *settings, RegistryToken *tok
 	if (headers[2] != NULL && strncmp(headers[2], BEARER_HEADER, strlen(BEARER_HEADER)) == 0)
 		lookup->secret = headers[2] + strlen(BEARER_HEADER) + 1;
 	request.url = psprintf("%s%s", base_url(urls, lookup->url_number), path);
-	lookup->call = http_start(link_http(token->link), &request);
+	lookup->call = http_start(token->link->http, &request);
 	return NULL;
 }
 

@@ -24,7 +24,7 @@ prepare(Slot *its_slot)
 	config.use = LEASE_RENEW_ONLY;
 	slot = its_slot;
 	kafka = link_open(producer);
-	lease = lease_create(link_client(kafka), &config);
+	lease = lease_create(kafka->client, &config);
 }
 
 static void
@@ -32,7 +32,7 @@ run(void)
 {
 	while (relay_waits_for_lock(slot))
 	{
-		int64 now = link_now_us();
+		int64 now = loop_now_us();
 		int64 due = lease_poll_alone(lease, now);
 
 		link_wait(kafka, Min(due, now + RECHECK_US), extension_wait_event("KproducerLease"));

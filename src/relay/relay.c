@@ -172,13 +172,13 @@ send_due_messages(void)
 
 	if (problem)
 		report_warning(problem);
-	return link_now_us() + Min(wait_us, UPKEEP_INTERVAL_US);
+	return loop_now_us() + Min(wait_us, UPKEEP_INTERVAL_US);
 }
 
 static void
 rest(int64 deadline_us)
 {
-	long ms = (long) Max((deadline_us - link_now_us() + 999) / 1000, 0);
+	long ms = (long) Max((deadline_us - loop_now_us() + 999) / 1000, 0);
 
 	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, ms,
 					 extension_wait_event("KproducerRelayPaused"));
@@ -221,7 +221,7 @@ run(void)
 		}
 
 		int64 due_at = send_due_messages();
-		int64 now = link_now_us();
+		int64 now = loop_now_us();
 
 		deadline = Min(deadline, due_at);
 		if (now >= upkeep_at)

@@ -177,7 +177,7 @@ session_open(Store *store, const Producer *producer, const Activation *activatio
 		term_check_set(store->slot, TERM_CHECK_WITHDRAWN, false);
 	session->link = link_open(producer);
 	session->registry = registry_create(session->link, producer->number);
-	session->publisher = publisher_create(&config, &host, store, link_client(session->link));
+	session->publisher = publisher_create(&config, &host, store, session->link->client);
 
 	Slot slot = slot_read(store->slot);
 
@@ -228,7 +228,7 @@ session_adapt(Session *session, const Producer *producer, const Activation *acti
 void
 session_stop(Session *session)
 {
-	session->stop_by = Min(session->stop_by, link_now_us() + STOP_GRACE_US);
+	session->stop_by = Min(session->stop_by, loop_now_us() + STOP_GRACE_US);
 	publisher_stop(session->publisher);
 }
 
@@ -293,7 +293,7 @@ static bool
 check_right_to_publish(Session *session)
 {
 	Activation *activation = &session->activation;
-	const char *cluster_id = kafka_client_cluster_id(link_client(session->link));
+	const char *cluster_id = kafka_client_cluster_id(session->link->client);
 	LeaseState lease = publisher_lease_state(session->publisher);
 
 	if (lease == LEASE_LOST && !session->is_gateway)
@@ -333,7 +333,7 @@ session_poll(Session *session, int64 *deadline_us)
 	Slot *slot = session->store->slot;
 	Workers *workers = workers_of(slot);
 	PublisherStep before = publisher_step(session->publisher);
-	int64 now = link_now_us();
+	int64 now = loop_now_us();
 
 	/*
 	 * This needs no lock.  If a backend sets the flag just as it is cleared, the round that is
@@ -347,7 +347,7 @@ session_poll(Session *session, int64 *deadline_us)
 	*deadline_us = publisher_poll(session->publisher, now);
 	*deadline_us = Min(*deadline_us, session->stop_by);
 	follow_doubt(session, before);
-	metrics_publish(slot, link_client(session->link), publisher_producer(session->publisher));
+	metrics_publish(slot, session->link->client, publisher_producer(session->publisher));
 
 #ifdef KPRODUCER_TESTING
 	if ((int) publisher_step(session->publisher) == crash_step)

@@ -140,15 +140,15 @@ static const KafkaAnswer *
 find_coordinator(Diagnosis *diagnosis, KafkaQuestion question, const char *key)
 {
 	int64 timeout_ms = setting_int(diagnosis->producer->settings, SETTING_REQUEST_TIMEOUT_MS);
-	int64 deadline_us = link_now_us() + timeout_ms * US_PER_MS;
+	int64 deadline_us = loop_now_us() + timeout_ms * US_PER_MS;
 
 	for (;;)
 	{
 		const KafkaAnswer *answer = ask(diagnosis, diagnosis->probe, question, key, NULL);
 
-		if (answer->error != KAFKA_COORDINATOR_NOT_AVAILABLE || link_now_us() >= deadline_us)
+		if (answer->error != KAFKA_COORDINATOR_NOT_AVAILABLE || loop_now_us() >= deadline_us)
 			return answer;
-		wait_until(diagnosis, link_now_us() + COORDINATOR_RETRY_US);
+		wait_until(diagnosis, loop_now_us() + COORDINATOR_RETRY_US);
 	}
 }
 

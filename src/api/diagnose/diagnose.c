@@ -74,7 +74,7 @@ ask(Diagnosis *diagnosis, KafkaProbe *probe, KafkaQuestion question, const char 
 	int64_t wake_at;
 
 	kafka_probe_ask(probe, question, key, topic);
-	while ((answer = kafka_probe_poll(probe, link_now_us(), &wake_at)) == NULL)
+	while ((answer = kafka_probe_poll(probe, loop_now_us(), &wake_at)) == NULL)
 		wait_until(diagnosis, wake_at);
 	return answer;
 }
@@ -241,7 +241,7 @@ kproducer_diagnose(PG_FUNCTION_ARGS)
 	}
 	PG_FINALLY();
 	{
-		transport_observe(link_transport(diagnosis->link), NULL);
+		transport_observe(&diagnosis->link->transport, NULL);
 		kafka_probe_free(diagnosis->candidate);
 		kafka_probe_free(diagnosis->probe);
 		link_close(diagnosis->link);

@@ -101,7 +101,7 @@ stage_of_failure(const Diagnosis *diagnosis, const StreamReport *report)
 static Visit *
 visit_endpoint(Diagnosis *diagnosis, const KafkaEndpoint *endpoint)
 {
-	const KafkaTransport *transport = link_transport(diagnosis->link);
+	const KafkaTransport *transport = &diagnosis->link->transport;
 	const char *host = pnstrdup(endpoint->host.data, Max(endpoint->host.len, 0));
 	const char *address = psprintf(strchr(host, ':') ? "[%s]:%d" : "%s:%d", host, endpoint->port);
 	Visit *visit = palloc0(sizeof(Visit));
@@ -109,7 +109,7 @@ visit_endpoint(Diagnosis *diagnosis, const KafkaEndpoint *endpoint)
 	visit->name = endpoint->id < 0 ? address : psprintf("broker %d at %s", endpoint->id, address);
 	kafka_probe_free(diagnosis->candidate);
 	diagnosis->candidate = NULL;
-	diagnosis->candidate = kafka_probe_create(link_client(diagnosis->link), endpoint, visit->name);
+	diagnosis->candidate = kafka_probe_create(diagnosis->link->client, endpoint, visit->name);
 	transport_observe(transport, &visit->report);
 
 	const KafkaAnswer *answer = ask(diagnosis, diagnosis->candidate, KAFKA_ASK_NOTHING, NULL, NULL);
@@ -226,7 +226,7 @@ diagnose_reach(Diagnosis *diagnosis)
 	KafkaEndpoint endpoint;
 	int count = 0;
 
-	for (; kafka_bootstrap_server(link_client(diagnosis->link), count, &endpoint); count++)
+	for (; kafka_bootstrap_server(diagnosis->link->client, count, &endpoint); count++)
 	{
 		const Visit *visit = visit_endpoint(diagnosis, &endpoint);
 

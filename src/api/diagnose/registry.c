@@ -43,7 +43,7 @@ look_up(RegistryCheck *check, const SchemaLookup *question, const Settings *sett
 		*lookup = *question;
 		lookup->url_number = check->url_number;
 		while (!schema_lookup_advance(lookup, settings, &check->token))
-			wait_until(check->diagnosis, link_now_us() + MAX_WAIT_US);
+			wait_until(check->diagnosis, loop_now_us() + MAX_WAIT_US);
 	} while (lookup->is_registry_at_fault && ++check->url_number < end);
 
 	/* With no status, the login or the settings have failed, as they would for every topic. */
