@@ -271,7 +271,7 @@ PG_FUNCTION_INFO_V1(kproducer_readable);
 Datum
 kproducer_readable(PG_FUNCTION_ARGS)
 {
-	Bytes bytes = datum_bytes(PG_GETARG_DATUM(0));
+	Bytes bytes = bytes_of_varlena(PG_GETARG_DATUM(0));
 
 	if (memchr(bytes.data, '\0', bytes.len) == NULL && is_utf8(bytes) &&
 		try_convert_encoding(&bytes, PG_UTF8, GetDatabaseEncoding()))

@@ -137,7 +137,4 @@ extern bool rows_lock_for_producer(Relation table, int producer, bool wait);
 extern void rows_delete_for_producer(const char *table, int producer);
 extern void rows_replace_for_producer(const char *table, const Row *row);
 
-#define datum_bytes bytes_of_varlena
-#define bytes_datum varlena_of_bytes
-
 #endif

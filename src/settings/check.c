@@ -9,18 +9,13 @@
 /* A broker remembers this many batches of an idempotent producer. */
 #define MAX_IDEMPOTENT_IN_FLIGHT 5
 
-static char *
-shown(const Settings *settings, SettingId id)
-{
-	return psprintf("%s=%s", setting_name(id), setting_text(settings, id));
-}
-
 static void
 conflict(const Settings *settings, SettingId one, SettingId other, const char *detail,
 		 const char *hint)
 {
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("%s conflicts with %s", shown(settings, one), shown(settings, other)),
+			errmsg("%s conflicts with %s", setting_shown(settings, one),
+				   setting_shown(settings, other)),
 			errdetail_internal("%s", detail), errhint("%s", hint));
 }
 
@@ -100,7 +95,7 @@ notice_unused(const Settings *settings, const Changes *changes, const char *pref
 			strncmp(setting_name(id), prefix, strlen(prefix)) != 0)
 			continue;
 		ereport(NOTICE, errmsg("setting \"%s\" has no effect while %s", changes->given_as[id],
-							   shown(settings, cause)));
+							   setting_shown(settings, cause)));
 		return;
 	}
 }
@@ -108,11 +103,9 @@ notice_unused(const Settings *settings, const Changes *changes, const char *pref
 void
 notice_unused_settings(const Settings *settings, const Changes *changes)
 {
-	SecurityProtocol protocol = setting_enum(settings, SETTING_SECURITY_PROTOCOL);
-
-	if (protocol == SECURITY_PLAINTEXT || protocol == SECURITY_SSL)
+	if (!settings_use_sasl(settings))
 		notice_unused(settings, changes, "sasl.", SETTING_SECURITY_PROTOCOL);
-	if (protocol == SECURITY_PLAINTEXT || protocol == SECURITY_SASL_PLAINTEXT)
+	if (!settings_use_tls(settings))
 		notice_unused(settings, changes, "ssl.", SETTING_SECURITY_PROTOCOL);
 	if (setting_enum(settings, SETTING_DELIVERY_GUARANTEE) != KAFKA_EXACTLY_ONCE)
 		notice_unused(settings, changes, "transaction", SETTING_DELIVERY_GUARANTEE);
