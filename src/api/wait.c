@@ -230,7 +230,7 @@ typedef struct Awaited
 } Awaited;
 
 static bool
-is_settled(Ring *ring, void *argument)
+has_outcome(Ring *ring, void *argument)
 {
 	Awaited *awaited = argument;
 	History *history = history_open(ring, GetActiveSnapshot());
@@ -252,7 +252,7 @@ is_settled(Ring *ring, void *argument)
 		awaited->retries_itself = entry->retries_itself;
 		is_done =
 			!entry->retries_itself ||
-			TimestampDifferenceExceeds(entry->settled_at, GetCurrentTimestamp(), HOLD_GRACE_MS);
+			TimestampDifferenceExceeds(entry->outcome_at, GetCurrentTimestamp(), HOLD_GRACE_MS);
 	}
 	MemoryContextSwitchTo(outer);
 	history_close(history);
@@ -309,8 +309,8 @@ kproducer_wait(PG_FUNCTION_ARGS)
 
 	foreach (cell, producers_argument(fcinfo, 2))
 	{
-		is_done =
-			check_until(is_settled, ((Producer *) lfirst(cell))->number, &awaited, deadline, false);
+		is_done = check_until(has_outcome, ((Producer *) lfirst(cell))->number, &awaited, deadline,
+							  false);
 		if (awaited.is_found)
 			break;
 	}

@@ -259,7 +259,7 @@ find_stable_receipt(int producer, Cursor *cursor)
 }
 
 int64
-batches_settled_count(int producer)
+batches_unheld_count(int producer)
 {
 	Cursor receipt;
 

@@ -32,7 +32,7 @@ extern void stored_source_adopt_identity(int producer, const pg_uuid_t *identity
 extern void batch_store(int producer, const pg_uuid_t *batch, int64 bytes);
 
 /* How many held messages have ever been released for certain, or discarded; -1 if unknown. */
-extern int64 batches_settled_count(int producer);
+extern int64 batches_unheld_count(int producer);
 
 /* Of the batches that the relay has not dealt with yet. */
 extern int64 batches_pending_bytes(int producer, bool *has_unreported);

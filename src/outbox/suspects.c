@@ -54,7 +54,7 @@ store_seek_delivered(Store *store, int64 after_round)
 	cursor_copy(&walk->to, history_receipt(walk->history));
 	if (after_round > 0)
 		receipts_from(store->open.ring, GetActiveSnapshot(), after_round, &walk->from);
-	history_seek_settled(walk->history, &walk->from, &walk->to);
+	history_seek_between(walk->history, &walk->from, &walk->to);
 }
 
 const DeliveredMessage *

@@ -83,6 +83,13 @@ step_is_in_transaction(PublisherStep step)
 		   step == STEP_AWAIT_COMMIT;
 }
 
+static inline bool
+step_is_in_round(PublisherStep step)
+{
+	return step == STEP_AWAIT_DURABLE_MESSAGES || step_is_in_transaction(step) ||
+		   step == STEP_WRITE_RECEIPT;
+}
+
 /* Copies config and host.  The store and the client must outlive the publisher. */
 extern Publisher *publisher_create(const PublisherConfig *config, const PublisherHost *host,
 								   Store *store, KafkaClient *client);

@@ -101,12 +101,12 @@ add_message(Batch *batch, const Producer *producer, const HistoryEntry *entry)
 }
 
 static void
-add_settled(Batch *batch, const Producer *producer, History *history, const Cursor *from,
+add_between(Batch *batch, const Producer *producer, History *history, const Cursor *from,
 			const Cursor *to)
 {
 	const HistoryEntry *entry;
 
-	history_seek_settled(history, from, to);
+	history_seek_between(history, from, to);
 	while ((entry = history_next(history)))
 		add_message(batch, producer, entry);
 }
@@ -135,7 +135,7 @@ add_held_again(Batch *batch, const Producer *producer, History *history, int64 l
 		after.holds = number;
 		/* A later one is reported from its receipt, as it is by then. */
 		if (number <= last_reported && !is_repeat)
-			add_settled(batch, producer, history, &before, &after);
+			add_between(batch, producer, history, &before, &after);
 	}
 	rows_end(&scan);
 	table_close(table, NoLock);
@@ -157,7 +157,7 @@ acknowledge(const Producer *producer, Ring *ring, History *history, const Cursor
 	if (has_rounds)
 	{
 		receipts_from(ring, GetActiveSnapshot(), from->round + ROUNDS_PER_TRANSACTION, &to);
-		add_settled(batch, producer, history, from, &to);
+		add_between(batch, producer, history, from, &to);
 	}
 
 	bool has_notes = add_held_again(batch, producer, history, from->holds);

@@ -167,14 +167,14 @@ report_once(bool of_held, bool awaits_markers)
 static void
 report(void)
 {
-	static int64 settled_count = -1; /* released or discarded, as of the last look */
+	static int64 unheld_count = -1; /* released or discarded, as of the last look */
 	static int64 next_look_at;
 	int64 started_at = loop_now_us();
 
 	begin();
 
-	int64 count = batches_settled_count(slot->producer);
-	bool of_held = count >= 0 && count != settled_count && started_at >= next_look_at;
+	int64 count = batches_unheld_count(slot->producer);
+	bool of_held = count >= 0 && count != unheld_count && started_at >= next_look_at;
 
 	commit();
 
@@ -183,7 +183,7 @@ report(void)
 
 	if (of_held && !has_more)
 	{
-		settled_count = count;
+		unheld_count = count;
 		next_look_at = now + 10 * (now - started_at);
 	}
 	next_report_at = has_more ? now : started_at + REPORT_INTERVAL_US;

@@ -202,7 +202,7 @@ follow_doubt(Session *session, PublisherStep before)
 	PublisherStep step = publisher_step(session->publisher);
 	Slot *slot = session->store->slot;
 
-	if (before == STEP_BETWEEN_ROUNDS && step > before && step <= STEP_WRITE_RECEIPT)
+	if (before == STEP_BETWEEN_ROUNDS && step_is_in_round(step))
 		session->in_doubt_below = slot_read(slot).next_position;
 	if (before == STEP_BETWEEN_ROUNDS || step != STEP_BETWEEN_ROUNDS)
 		return;

@@ -90,8 +90,8 @@ outbox_row(const char *producer, const HistoryEntry *entry, bool with_payload, R
 		row_set(row, OUTBOX_KAFKA_PARTITION, Int32GetDatum(entry->partition));
 	if (entry->offset >= 0)
 		row_set(row, OUTBOX_KAFKA_OFFSET, Int64GetDatum(entry->offset));
-	if (entry->state == MESSAGE_DELIVERED && entry->settled_at != 0)
-		row_set(row, OUTBOX_DELIVERED_AT, TimestampTzGetDatum(entry->settled_at));
+	if (entry->state == MESSAGE_DELIVERED && entry->outcome_at != 0)
+		row_set(row, OUTBOX_DELIVERED_AT, TimestampTzGetDatum(entry->outcome_at));
 	if (entry->state == MESSAGE_HELD)
 		describe_hold(entry, row);
 }

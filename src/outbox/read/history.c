@@ -112,7 +112,7 @@ history_seek_states(History *history, int states)
 }
 
 void
-history_seek_settled(History *history, const Cursor *from, const Cursor *to)
+history_seek_between(History *history, const Cursor *from, const Cursor *to)
 {
 	start(history, MESSAGE_DELIVERED | MESSAGE_HELD, from, to);
 	history->holds[0] = from->holds;
@@ -124,7 +124,7 @@ history_seek_settled(History *history, const Cursor *from, const Cursor *to)
 void
 history_seek_replays(History *history, const Cursor *from, const Cursor *to)
 {
-	history_seek_settled(history, from, to);
+	history_seek_between(history, from, to);
 	history->span.last_position = 0;
 	history->holds[1] = history->releases[1] = 0;
 }
@@ -143,7 +143,7 @@ describe_delivery(History *history, MessageAddress address)
 		return true;
 	history->entry.partition = placement->partition;
 	history->entry.offset = placement->offset;
-	history->entry.settled_at = history->placements.written_at;
+	history->entry.outcome_at = history->placements.written_at;
 	return placement->partition != PLACEMENT_HELD;
 }
 
@@ -200,7 +200,7 @@ describe_row(History *history, const RowScan *scan)
 		history->entry.state = MESSAGE_HELD;
 		history->entry.error = row->values[HELD_ERROR];
 		history->entry.lane = DatumGetInt32(row->values[HELD_LANE]);
-		history->entry.settled_at = DatumGetTimestampTz(row->values[HELD_AT]);
+		history->entry.outcome_at = DatumGetTimestampTz(row->values[HELD_AT]);
 		history->entry.retries_itself = !DatumGetBool(row->values[HELD_PARKED]);
 	}
 }

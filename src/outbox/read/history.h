@@ -24,7 +24,7 @@ typedef struct HistoryEntry
 	MessageState state;
 	int32 partition;		/* -1 if unknown */
 	int64 offset;			/* -1 if unknown */
-	TimestampTz settled_at; /* delivered or held; 0 if unknown */
+	TimestampTz outcome_at; /* delivered or held; 0 if unknown */
 	Datum error;			/* text, of a held message */
 	int32 lane;				/* likewise */
 	bool retries_itself;
@@ -43,7 +43,7 @@ extern const Cursor *history_receipt(const History *history);
  * were delivered or held between two receipts.  The cursors must stay valid until it ends.
  */
 extern void history_seek_states(History *history, int states);
-extern void history_seek_settled(History *history, const Cursor *from, const Cursor *to);
+extern void history_seek_between(History *history, const Cursor *from, const Cursor *to);
 /* The others leave out the copies that replays made. */
 extern void history_seek_replays(History *history, const Cursor *from, const Cursor *to);
 
