@@ -256,3 +256,21 @@ def test_a_million(db, kafka, topic, keys, call):
     times.append(time.monotonic())
     print("seconds to list, mend, deliver:", [round(b - a, 1) for a, b in pairwise(times)])
     assert numbers(kafka, topic) == list(range(1, count + 1))
+
+
+def test_replay_publishes_messages_as_they_were_mended(db, kafka, make_topic):
+    small, other, typo = make_topic(config=SMALL), make_topic(), missing_topic()
+    mended, moved = send(db, small, "a", TOO_LARGE), send(db, small, "b", TOO_LARGE)
+    send(db, small, "a", "behind")
+    send(db, typo, "c", "mistyped")
+    await_status(db, pending=0, held=4)
+    mend(db, mended, b"short")
+    db.sql("SELECT kproducer.retry(%s, topic => %s)", [moved, other])
+    redirect(db, typo, other)
+    db.flush()
+
+    replay = "SELECT kproducer.replay(%s, now() - interval '1 hour')"
+    assert [db.value(replay, [topic]) for topic in (small, other, typo)] == [2, 2, 0]
+    db.flush(20)
+    assert values(kafka, small) == ["short", "behind"] * 2
+    assert sorted(values(kafka, other)) == ["mistyped"] * 2 + [TOO_LARGE] * 2

@@ -34,6 +34,7 @@ typedef struct Walk
 	Ring *ring;
 	bool has_chains; /* some key of the topic has held messages */
 	PlacementFinder placements;
+	StoredMessage released;
 	MemoryContext per_message;
 } Walk;
 
@@ -60,27 +61,43 @@ first_position_since(Ring *ring, int64 since_us, int64 high_water)
 }
 
 /*
- * Leaves out a message that was held and never released, and any whose key has held messages now:
- * its copy would be sent after those, which are newer.
+ * The message as Kafka got it: one that was held may have been given another value or topic.  NULL
+ * if it was never released.  Valid until per_message is reset.
  */
-static bool
-is_replayable(Walk *walk, const StoredMessage *stored)
+static const Message *
+as_delivered(Walk *walk, const StoredMessage *stored)
 {
-	const Message *message = &stored->message;
-	MemoryContext outer = MemoryContextSwitchTo(walk->per_message);
 	const Placement *placement =
 		placement_find(&walk->placements, walk->ring, GetActiveSnapshot(), stored->address);
-	int producer = walk->ring->producer;
 	RowScan scan;
-	bool was_delivered =
-		placement == NULL || placement->partition != PLACEMENT_HELD ||
-		held_find_id(&scan, walk->ring->released, GetActiveSnapshot(), producer, message->id);
-	bool has_chain = walk->has_chains && !bytes_is_null(message->key) &&
-					 chain_exists(walk->ring->held, producer, message->topic, message->key);
 
-	MemoryContextSwitchTo(outer);
+	if (placement == NULL || placement->partition != PLACEMENT_HELD)
+		return &stored->message;
+	if (!held_find_id(&scan, walk->ring->released, GetActiveSnapshot(), walk->ring->producer,
+					  stored->message.id))
+		return NULL;
+	held_decode(&scan.row, &walk->released);
+	return &walk->released.message;
+}
+
+/*
+ * What to publish again on the topic, or NULL.  A key that has held messages now is left out: its
+ * copy would be sent after those, which are newer.
+ */
+static const Message *
+find_replayable(Walk *walk, const StoredMessage *stored, Bytes topic)
+{
 	MemoryContextReset(walk->per_message);
-	return was_delivered && !has_chain;
+
+	MemoryContext outer = MemoryContextSwitchTo(walk->per_message);
+	const Message *message = as_delivered(walk, stored);
+
+	if (message && (!bytes_equal(message->topic, topic) ||
+					(walk->has_chains && !bytes_is_null(message->key) &&
+					 chain_exists(walk->ring->held, walk->ring->producer, topic, message->key))))
+		message = NULL;
+	MemoryContextSwitchTo(outer);
+	return message;
 }
 
 typedef struct Selection
@@ -113,17 +130,20 @@ select_delivered(Ring *ring, const Cursor *delivered, const Replay *replay, Spoo
 		{
 			Bytes key = stored->message.key;
 
-			if (!bytes_equal(stored->message.topic, replay->topic) ||
-				(!bytes_is_null(replay->key) && !bytes_equal(key, replay->key)) ||
+			if ((!bytes_is_null(replay->key) && !bytes_equal(key, replay->key)) ||
 				stored->committed_us < replay->since_us || stored->committed_us >= replay->until_us)
 				continue;
-			if (delivered->holds == 0 || is_replayable(&walk, stored))
-			{
-				if (spool)
-					spool_append_copy(spool, &stored->message);
-				selection.count++;
-				selection.has_keys |= !bytes_is_null(key);
-			}
+
+			const Message *message = delivered->holds == 0
+										 ? &stored->message
+										 : find_replayable(&walk, stored, replay->topic);
+
+			if (message == NULL || !bytes_equal(message->topic, replay->topic))
+				continue;
+			if (spool)
+				spool_append_copy(spool, message);
+			selection.count++;
+			selection.has_keys |= !bytes_is_null(key);
 		}
 	}
 	reader_end(reader);
