@@ -3,7 +3,6 @@
 
 #define FIRST_SETTLE_BACKOFF_MS 50
 #define MOST_SETTLE_BACKOFF_MS 15000
-#define ERRORS_OF_CLOSED_TOPIC 3
 
 void
 kafka_suspect_begin(KafkaPartition *partition)

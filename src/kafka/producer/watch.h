@@ -7,6 +7,9 @@
 
 struct KafkaPartition;
 
+/* After so many errors in a row, a topic's metadata is not about to come. */
+#define ERRORS_OF_CLOSED_TOPIC 3
+
 /* The offsets that one committed transaction wrote to the partition. */
 typedef struct KafkaWritten
 {

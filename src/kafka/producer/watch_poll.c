@@ -166,7 +166,8 @@ visit(KafkaPartition *partition)
 	if (!is_due)
 		return NULL;
 	watch->doubted_since = min64(watch->doubted_since, client->now);
-	if (client->now - watch->doubted_since >= SILENCE_LIMIT_US)
+	if (client->now - watch->doubted_since >= SILENCE_LIMIT_US ||
+		topic->metadata.consecutive_errors >= ERRORS_OF_CLOSED_TOPIC)
 		kafka_suspect_begin(partition);
 
 	if (connection == NULL || connection->failing || watch->is_asked)
