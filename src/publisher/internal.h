@@ -30,6 +30,7 @@ struct Topic
 typedef enum Settlement
 {
 	SETTLE_NOTHING,
+	SETTLE_SEAL, /* sends nothing, and comes before the first attempt */
 	SETTLE_COMMIT,
 	SETTLE_ABORT,
 	SETTLE_RESEND,
@@ -70,6 +71,7 @@ struct Publisher
 	int64_t stopping_since;
 	bool must_abort; /* a failed round's transaction is open, and blocks consumers */
 	bool is_idle;
+	bool has_sealed_suspects; /* since one of them was last found open */
 	bool has_loaded_suspects; /* into the present producer */
 	bool has_unflushed_suspects;
 	bool has_unknown_offsets; /* in a round after the stable one */
@@ -151,6 +153,7 @@ extern int64_t suspects_stable_round(const Publisher *publisher, int64_t last_ro
 extern bool suspects_save(Publisher *publisher);
 /* In recovery, once the cursor is known: notes how the last settlement ended. */
 extern void suspects_resolve_attempts(Publisher *publisher);
+extern void suspects_assume_aborted(Publisher *publisher);
 extern bool suspect_find(Publisher *publisher, const KafkaSuspect *seen, Suspect *suspect);
 
 /* settle.c */

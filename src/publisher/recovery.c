@@ -69,6 +69,15 @@ recovery_restart(Publisher *publisher)
 	go_to(publisher, STEP_AWAIT_LEASE);
 }
 
+/* Whether Kafka's cursor is still ahead, once all that may be has been adopted from it. */
+static bool
+has_lost_history(const Cursor *receipt, const Cursor *kafka)
+{
+	if (kafka->incarnation != receipt->incarnation)
+		return kafka->first_position > receipt->first_position;
+	return kafka->round > receipt->round || kafka->high_water > receipt->high_water;
+}
+
 /* False if it has to be tried again. */
 static bool
 adopt_kafka_cursor(Publisher *publisher, const KafkaCallResult *result)
@@ -91,6 +100,8 @@ adopt_kafka_cursor(Publisher *publisher, const KafkaCallResult *result)
 
 		if (adoption == ADOPTION_NOT_NOW)
 			return false;
+		if (has_lost_history(&publisher->cursor, kafka))
+			suspects_assume_aborted(publisher);
 		if (adoption == ADOPTION_UNSAFE)
 			warning = "Kafka's cursor depends on changes that this database has lost, so messages "
 					  "since the last receipt are sent again";

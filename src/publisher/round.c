@@ -79,7 +79,8 @@ round_end(Publisher *publisher)
 
 	if (!publisher->round.is_begun)
 		round_begin(publisher);
-	if (end->holds == publisher->cursor.holds && end->releases == publisher->cursor.releases)
+	if (end->holds == publisher->cursor.holds && end->releases == publisher->cursor.releases &&
+		publisher->round.settlement != SETTLE_SEAL)
 	{
 		/* A release skips the wait at the start, so its last receipt may not be durable yet. */
 		if (publisher->round.released_lane != NO_LANE)
@@ -270,6 +271,7 @@ round_write_receipt(Publisher *publisher)
 								  times->groups[i].messages);
 
 	holds_round_committed(publisher);
+	publisher->has_sealed_suspects |= round->settlement == SETTLE_SEAL;
 	if (round->released_lane == NO_LANE && round->plan.is_full)
 		publisher->next_round_at = publisher->now;
 	cursor_copy(&publisher->cursor, &round->plan.end);

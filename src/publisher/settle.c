@@ -111,6 +111,24 @@ plan_settlement(Publisher *publisher, Suspect *suspect, Settlement settlement)
 	go_to(publisher, STEP_AWAIT_DURABLE_MESSAGES);
 }
 
+/*
+ * An asynchronous standby may never learn that the messages were open.  So a sealed round comes
+ * before any attempt that could abort them.  A successor that lacks the seal then knows that it has
+ * lost something.
+ */
+static void
+plan_seal(Publisher *publisher, const Suspect *suspect)
+{
+	Round *round = &publisher->round;
+
+	store_write_suspect(publisher->store, suspect);
+	cursor_copy(&round->plan.end, &publisher->cursor);
+	round->plan.end.round++;
+	round->plan.is_full = true;
+	round->settlement = SETTLE_SEAL;
+	go_to(publisher, STEP_AWAIT_DURABLE_MESSAGES);
+}
+
 /* True if that began a round. */
 static bool
 examine(Publisher *publisher, const KafkaSuspect *seen)
@@ -139,7 +157,10 @@ examine(Publisher *publisher, const KafkaSuspect *seen)
 		publisher->has_progressed = true;
 		return false;
 	}
-	if (seen->may_settle)
+	publisher->has_sealed_suspects &= suspect.stage == stored_stage;
+	if (seen->may_settle && suspect.stage == SUSPECT_OPEN && !publisher->has_sealed_suspects)
+		plan_seal(publisher, &suspect);
+	else if (seen->may_settle)
 		plan_settlement(publisher, &suspect, settlement);
 	else if (suspect.stage != stored_stage)
 		store_write_suspect(publisher->store, &suspect);
@@ -229,7 +250,7 @@ settle_take_step(Publisher *publisher)
 	Round *round = &publisher->round;
 	Topic *topic = NULL;
 
-	if (round->settlement != SETTLE_CURSOR)
+	if (round->settlement != SETTLE_CURSOR && round->settlement != SETTLE_SEAL)
 	{
 		topic = topic_named(publisher, bytes_of_string(round->suspect.topic));
 		kafka_suspect_settle(topic_handle(publisher, topic), round->suspect.partition);
@@ -240,6 +261,6 @@ settle_take_step(Publisher *publisher)
 		if (kafka_markers_are_enlisted(publisher->producer))
 			recovery_restart(publisher);
 	}
-	else if (round->settlement == SETTLE_COMMIT || resend_some(publisher, topic))
+	else if (round->settlement != SETTLE_RESEND || resend_some(publisher, topic))
 		round_end(publisher);
 }

@@ -70,6 +70,26 @@ suspects_resolve_attempts(Publisher *publisher)
 	}
 }
 
+/*
+ * The history that this database has lost may include a settlement that aborted these messages.  So
+ * they count as open, at an offset that no leader will confirm, and are sent again.
+ */
+void
+suspects_assume_aborted(Publisher *publisher)
+{
+	Suspect suspect = {.topic = ""};
+
+	while (store_next_suspect(publisher->store, &suspect))
+	{
+		if (suspect.stage != SUSPECT_WATCHED || !store_kept_message(publisher->store, &suspect, 0))
+			continue;
+		suspect.stage = SUSPECT_OPEN;
+		suspect.first_offset = 0;
+		suspect.open_through = -1;
+		store_write_suspect(publisher->store, &suspect);
+	}
+}
+
 bool
 suspect_find(Publisher *publisher, const KafkaSuspect *seen, Suspect *suspect)
 {
@@ -177,6 +197,7 @@ suspects_save(Publisher *publisher)
 
 		if (unsaved[i].seen.open_at >= 0 && stored->stage == SUSPECT_WATCHED)
 		{
+			publisher->has_sealed_suspects = false;
 			stored->stage = SUSPECT_OPEN;
 			stored->open_through = stored->first_offset = unsaved[i].seen.open_at;
 		}
