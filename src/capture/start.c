@@ -84,8 +84,15 @@ start_capture(const Definition *definition, const Definition *previous)
 	create_triggers(definition);
 	if (previous != NULL && (new_topic || !faults_are_tracked()))
 		progress_forget(table);
+	if (previous != NULL && new_topic)
+		faults_leave_topic(previous, table_has_rows(table));
 	if (new_topic)
+	{
 		faults_clear(table, ALL_FAULTS);
+
+		/* Whoever asks for no snapshot of this very table vouches for its topic. */
+		faults_enter_topic(definition, skips_snapshot(definition) && !definition->by_schema);
+	}
 	else
 		record_changed_definition(definition, previous);
 	if (skips_snapshot(definition) && (previous == NULL || !skips_snapshot(previous)))
@@ -120,6 +127,7 @@ capture_table(Oid table, const CaptureArguments *arguments)
 void
 end_capture(const Definition *definition)
 {
+	faults_leave_topic(definition, table_has_rows(definition->table));
 	drop_triggers(definition);
 	definition_delete(definition->table);
 }

@@ -14,7 +14,7 @@
 #include "utils/syscache.h"
 
 #include "capture/connector.h"
-#include "capture/schemas.h"
+#include "capture/by_name/schemas.h"
 #include "capture/state/review.h"
 #include "capture/state/status.h"
 #include "pg/catalog.h"

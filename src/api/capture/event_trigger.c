@@ -22,7 +22,7 @@
 #include "utils/snapmgr.h"
 
 #include "capture/progress.h"
-#include "capture/schemas.h"
+#include "capture/by_name/schemas.h"
 #include "capture/state/ddl.h"
 #include "capture/state/review.h"
 #include "capture/state/unsent.h"
@@ -84,8 +84,20 @@ after_column_drop(const Object *column)
 						"kproducer.uncapture()."));
 }
 
+static bool
+lost_rows(Oid captured, List *dropped)
+{
+	ListCell *cell;
+
+	foreach (cell, dropped)
+		if (((Dropped *) lfirst(cell))->captured == captured &&
+			((Dropped *) lfirst(cell))->had_rows)
+			return true;
+	return false;
+}
+
 static void
-after_table_drop(Oid table)
+after_table_drop(Oid table, List *dropped)
 {
 	const Definition *definition = definition_load(table);
 	Progress progress;
@@ -104,6 +116,7 @@ after_table_drop(Oid table)
 			errdetail("Another table has that name now, and nothing would publish its changes."),
 			errhint("Capture that table, or first call kproducer.uncapture() on this one."));
 	remember_dropped_capture(definition);
+	faults_leave_topic(definition, lost_rows(table, dropped));
 	definition_delete(table);
 }
 
@@ -157,7 +170,7 @@ after_drop(Node *statement)
 			review_users_of_type(get_rel_type_id(object->oid));
 		}
 		else if (object->catalog == RelationRelationId)
-			after_table_drop(object->oid);
+			after_table_drop(object->oid, dropped);
 		else if (object->catalog == NamespaceRelationId)
 			forget_schema(object->name);
 		conditions_affected |= may_be_in_condition(object) ||

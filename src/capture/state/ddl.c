@@ -12,7 +12,7 @@
 
 #include "capture/format.h"
 #include "capture/rows.h"
-#include "capture/schemas.h"
+#include "capture/by_name/schemas.h"
 #include "capture/state/ddl.h"
 #include "capture/state/review.h"
 #include "capture/state/unsent.h"
@@ -185,7 +185,7 @@ after_alter_table(const AlterTableStmt *statement)
 		}
 		else if (command->subtype == AT_SetUnLogged)
 			refuse_set_unlogged(table);
-		else if (command->subtype == AT_SetLogged)
+		else if (command->subtype == AT_SetLogged || command->subtype == AT_ChangeOwner)
 			capture_if_in_schema(table);
 	}
 }

@@ -206,6 +206,52 @@ fault_clear(Oid table, const Fault *fault)
 	clear(table, fault->kind, fault);
 }
 
+/* Such a fault belongs to no table, so it is stored under the table of faults itself. */
+static Fault
+left_keys(const Definition *definition)
+{
+	return (Fault){FAULT_STALE_KEYS,
+				   psprintf("An earlier capture left keys in topic \"%s\" of producer \"%s\".",
+							definition->topic, definition->producer)};
+}
+
+void
+faults_leave_topic(const Definition *definition, bool table_had_rows)
+{
+	if (!faults_are_tracked() || definition->format->is_log)
+		return;
+
+	Fault fault = left_keys(definition);
+
+	if ((table_had_rows && matters(definition, &fault)) ||
+		faults_of(definition->table, FAULT_STALE_KEYS) != NIL)
+		store(extension_relation(FAULTS), &fault);
+}
+
+void
+faults_enter_topic(const Definition *definition, bool accepts_keys)
+{
+	if (!faults_are_tracked() || definition->format->is_log)
+		return;
+
+	Fault fault = left_keys(definition);
+	List *left = faults_of(extension_relation(FAULTS), FAULT_STALE_KEYS);
+	ListCell *cell;
+
+	foreach (cell, left)
+	{
+		if (strcmp(((Fault *) lfirst(cell))->cause, fault.cause) != 0)
+			continue;
+		fault_clear(extension_relation(FAULTS), lfirst(cell));
+		if (accepts_keys || !definition->sends[OP_DELETE])
+			continue;
+		fault_report(definition, fault);
+
+		/* Even if the table has no key yet: a restore adds that last. */
+		store(definition->table, &fault);
+	}
+}
+
 char *
 fault_remedy(const Definition *definition, const Fault *fault)
 {

@@ -42,6 +42,13 @@ extern void fault_report(const Definition *definition, Fault fault); /* also giv
 extern void faults_clear(Oid table, FaultKind kind);
 extern void fault_clear(Oid table, const Fault *fault);
 
+/*
+ * Keys stay in a topic when its capture ends or moves on.  The first call remembers that, and the
+ * second reports them as stale to the next capture of that topic.
+ */
+extern void faults_leave_topic(const Definition *definition, bool table_had_rows);
+extern void faults_enter_topic(const Definition *definition, bool accepts_keys);
+
 /* What the user should do, in sentences. */
 extern char *fault_remedy(const Definition *definition, const Fault *fault);
 

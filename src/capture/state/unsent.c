@@ -87,7 +87,7 @@ before_drop(Oid catalog, Oid object)
 		return;
 	if (form->relkind == RELKIND_INDEX || form->relkind == RELKIND_PARTITIONED_INDEX)
 		remember_drop(IndexGetRelation(object, false), false);
-	else if (form->relispartition)
+	else if (form->relispartition || form->relkind == RELKIND_RELATION)
 		remember_drop(object, true);
 }
 

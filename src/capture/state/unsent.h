@@ -11,7 +11,7 @@
 typedef struct Dropped
 {
 	Oid captured;
-	Oid table; /* the partition that was dropped, or the table of the index or trigger */
+	Oid table; /* the table or partition that was dropped, or that of the index or trigger */
 	bool had_rows;
 } Dropped;
 

@@ -1,6 +1,6 @@
 /* Captures that tables get by their names: from their schema, or from a table that they replace. */
-#ifndef CAPTURE_SCHEMAS_H
-#define CAPTURE_SCHEMAS_H
+#ifndef CAPTURE_BY_NAME_SCHEMAS_H
+#define CAPTURE_BY_NAME_SCHEMAS_H
 
 #include "capture/define.h"
 

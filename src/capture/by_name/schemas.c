@@ -14,9 +14,10 @@
 #include "utils/memutils.h"
 
 #include "capture/connector.h"
+#include "capture/by_name/copies.h"
 #include "capture/format.h"
 #include "capture/rows.h"
-#include "capture/schemas.h"
+#include "capture/by_name/schemas.h"
 #include "capture/state/review.h"
 #include "pg/catalog.h"
 #include "pg/owner.h"
@@ -126,7 +127,7 @@ show_table(void *table)
 
 /* `changes` are for a table that an earlier call has captured, and that may have been altered. */
 static void
-bring_into_line(const Row *schema, Oid table, const CaptureArguments *changes)
+bring_into_line(const Row *schema, Oid table, const CaptureArguments *changes, bool is_repeated)
 {
 	ErrorContextCallback context = {error_context_stack, show_table, table_sql_name(table)};
 	const Definition *definition = definition_load(table);
@@ -137,6 +138,8 @@ bring_into_line(const Row *schema, Oid table, const CaptureArguments *changes)
 		return;
 	error_context_stack = &context;
 	lock_owned_table(table, is_wanted(schema, form) ? ShareRowExclusiveLock : AccessExclusiveLock);
+	if (definition == NULL && is_repeated)
+		hide_copied_columns(table, &arguments);
 	if (is_wanted(schema, form))
 		capture_table(table, &arguments);
 	else
@@ -192,7 +195,7 @@ capture_schema(Oid schema, Names exclude, const CaptureArguments *given)
 
 	foreach (cell, tables)
 	{
-		bring_into_line(&row, lfirst_oid(cell), &changes);
+		bring_into_line(&row, lfirst_oid(cell), &changes, again);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(caller);
@@ -289,6 +292,7 @@ capture_new_table(void *argument)
 	Attempt *attempt = argument;
 
 	lock_owned_table(attempt->table, ShareRowExclusiveLock);
+	hide_copied_columns(attempt->table, &attempt->arguments);
 	capture_table(attempt->table, &attempt->arguments);
 }
 
