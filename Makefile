@@ -43,9 +43,9 @@ endif
 
 MODULE_big = kproducer
 OBJS = $(patsubst $(top)%.c,%.o,$(sort $(wildcard $(top)src/*.c $(top)src/*/*.c $(top)src/*/*/*.c)))
-DATA = $(filter-out $(DATA_built),$(patsubst $(top)%,%,$(wildcard $(top)sql/kproducer--*--*.sql)))
+DATA = $(patsubst $(top)%,%,$(wildcard $(top)sql/kproducer--*--*.sql))
 SCRIPTS = packaging/kproducer-gateway
-DATA_built = sql/kproducer--$(EXTVERSION).sql sql/kproducer--0.1.0--0.2.0.sql
+DATA_built = sql/kproducer--$(EXTVERSION).sql
 EXTRA_CLEAN = $(OBJS:.o=.d) results regression.diffs regression.out
 PG_CPPFLAGS := -I$(top)src -DKPRODUCER_VERSION='"$(EXTVERSION)"' $(EXTRA_CPPFLAGS) \
 	$(shell pkg-config --silence-errors --cflags $(LIBRARIES)) -I$(shell $(PG_CONFIG) --includedir)
@@ -68,12 +68,11 @@ VPATH =
 vpath %.c $(top)
 vpath %.control $(top)
 vpath packaging/% $(top)
+vpath sql/kproducer--%--$(EXTVERSION).sql $(top)
 
 $(OBJS): $(top)kproducer.control | folders
 $(shlib): $(top)src/exports.map
-sql/kproducer--0.1.0--0.2.0.sql: $(sort $(wildcard $(top)sql/update/*.sql)) $(top)sql/update | folders
-	cat $(filter %.sql,$^) > $@
-sql/kproducer--$(EXTVERSION).sql: $(sort $(wildcard $(top)sql/install/*.sql)) $(top)sql/install | folders
+$(DATA_built): $(sort $(wildcard $(top)sql/install/*.sql)) $(top)sql/install | folders
 	cat $(filter %.sql,$^) > $@
 
 # The SQL edition is no extension script, so it gets a folder of its own.
