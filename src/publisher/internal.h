@@ -71,6 +71,7 @@ struct Publisher
 	int64_t stopping_since;
 	bool must_abort; /* a failed round's transaction is open, and blocks consumers */
 	bool is_idle;
+	bool has_aborted;		  /* and the abort's markers are not all accounted for */
 	bool has_sealed_suspects; /* since one of them was last found open */
 	bool has_loaded_suspects; /* into the present producer */
 	bool has_unflushed_suspects;

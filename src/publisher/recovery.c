@@ -39,6 +39,7 @@ recovery_begin(Publisher *publisher, KafkaFailureKind kind, const char *message)
 		int64_t elapsed = publisher->now - publisher->round.started_at;
 
 		publisher->must_abort = publisher->config.guarantee == KAFKA_EXACTLY_ONCE;
+		publisher->has_aborted = publisher->must_abort;
 		/* The round may have failed for its size, and a smaller one loses less work. */
 		if (publisher->round_bytes > LEAST_ROUND_BYTES)
 			publisher->round_bytes /= 4;
@@ -146,7 +147,7 @@ recover(Publisher *publisher, const KafkaCallResult *kafka_cursor)
 	store_write_receipt(publisher->store, cursor);
 	if (has_adopted)
 		suspects_watch_rounds(publisher, receipt_round);
-	if (publisher->has_unknown_offsets)
+	if (publisher->has_unknown_offsets || publisher->has_aborted)
 		kafka_markers_hurry(publisher->producer);
 	store_commit_durably(publisher->store);
 

@@ -190,6 +190,19 @@ awaits_stable_round(Publisher *publisher)
 	return false;
 }
 
+/*
+ * If a crash lost the next round's offsets, aborted records that are still open would be taken for
+ * that round's, and committed.  So each partition of an aborted round is first seen closed, or
+ * stored as suspect.
+ */
+static bool
+awaits_abort_markers(Publisher *publisher)
+{
+	publisher->has_aborted =
+		publisher->has_aborted && kafka_markers_doubt_abort(publisher->producer);
+	return publisher->has_aborted;
+}
+
 /* Releases and new messages take turns, so that neither starves the other. */
 void
 round_choose(Publisher *publisher)
@@ -211,7 +224,8 @@ round_choose(Publisher *publisher)
 		topics_forget(publisher, INT64_MAX);
 
 	publisher->round.settlement = SETTLE_NOTHING;
-	if (settle_if_due(publisher) || awaits_stable_round(publisher))
+	if (settle_if_due(publisher) || awaits_stable_round(publisher) ||
+		awaits_abort_markers(publisher))
 		return;
 
 	bool releases_first = publisher->is_release_turn;

@@ -45,6 +45,9 @@ extern void kafka_markers_number_round(KafkaProducer *producer, int64_t round);
 /* The earliest committed round whose records are neither seen stable nor saved, or INT64_MAX. */
 extern int64_t kafka_markers_unproven_round(const KafkaProducer *producer);
 
+/* Whether aborted records may be open on a partition that is not suspect yet. */
+extern bool kafka_markers_doubt_abort(const KafkaProducer *producer);
+
 /* Watches a record whose commit this producer did not see.  Partition and offset may be -1. */
 extern void kafka_markers_watch_record(KafkaTopic *topic, int32_t partition, int64_t offset,
 									   int64_t round);

@@ -45,6 +45,17 @@ kafka_markers_need_start(const KafkaProducer *producer)
 	return false;
 }
 
+bool
+kafka_markers_doubt_abort(const KafkaProducer *producer)
+{
+	const KafkaMarkers *markers = &producer->markers;
+
+	for (int i = 0; markers->can_be_dropped && i < markers->watched_count; i++)
+		if (markers->watched[i]->watch.may_have_aborted && !markers->watched[i]->watch.is_suspect)
+			return true;
+	return false;
+}
+
 /* Partition 0 stands for a topic whose metadata has yet to come, and must not be saved as such. */
 static int64_t
 unknown_since_round(const KafkaPartition *partition)

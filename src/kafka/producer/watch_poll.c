@@ -160,6 +160,9 @@ visit(KafkaPartition *partition)
 	KafkaConnection *connection = leader ? &leader->connections[KAFKA_TRAFFIC_DATA] : NULL;
 	bool is_due = client->now >= watch->ask_at;
 
+	/* Such a one is listed only until its last question is answered. */
+	if (!has_doubts(watch) && !watch->is_suspect)
+		return NULL;
 	topic->metadata.used_at = client->now;
 	if (leader == NULL && topic->metadata.partition_count > 0)
 		note_no_leader(partition);
