@@ -40,6 +40,9 @@ typedef struct DeliveredMessage
 	int64_t offset;	   /* likewise */
 } DeliveredMessage;
 
+/* The round of the first receipt from this round on.  An adopted round has none of its own. */
+extern int64_t store_receipt_round(Store *store, int64_t round);
+
 /* Walks what the rounds after this one delivered, up to the last receipt.  Walk to the end. */
 extern void store_seek_delivered(Store *store, int64_t after_round);
 extern const DeliveredMessage *store_next_delivered(Store *store);

@@ -42,6 +42,17 @@ struct DeliveredWalk
 	bool is_at_replays;
 };
 
+int64
+store_receipt_round(Store *store, int64 round)
+{
+	Cursor receipt = {0};
+
+	store_begin(store);
+	held_see_own_changes();
+	receipts_from(store->open.ring, GetActiveSnapshot(), round, &receipt);
+	return receipt.round;
+}
+
 void
 store_seek_delivered(Store *store, int64 after_round)
 {

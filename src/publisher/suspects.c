@@ -23,17 +23,54 @@ suspects_stable_round(const Publisher *publisher, int64_t last_round)
 	return min64(last_round, kafka_markers_unproven_round(publisher->producer) - 1);
 }
 
+static int64_t
+count_unknown_offsets(Store *store, int64_t after_round)
+{
+	const DeliveredMessage *delivered;
+	int64_t count = 0;
+
+	store_seek_delivered(store, after_round);
+	while ((delivered = store_next_delivered(store)))
+		count += delivered->offset < 0;
+	return count;
+}
+
+/*
+ * The last receipt that all messages of unknown offset come after.  It has to be exact, because it
+ * tells whether they can be on a partition that has been suspect since some round.
+ */
+static int64_t
+round_before_unknown_offsets(Store *store, int64_t low, int64_t high)
+{
+	int64_t all = count_unknown_offsets(store, low);
+
+	while (all > 0 && high - low > 1)
+	{
+		int64_t middle = low + (high - low) / 2;
+		int64_t receipt = store_receipt_round(store, middle);
+
+		if (count_unknown_offsets(store, receipt) == all)
+			low = receipt;
+		else
+			high = middle;
+	}
+	return low;
+}
+
 void
 suspects_watch_rounds(Publisher *publisher, int64_t after_round)
 {
 	const DeliveredMessage *delivered;
+	int64_t unknown_after =
+		round_before_unknown_offsets(publisher->store, after_round, publisher->cursor.round);
 
 	store_seek_delivered(publisher->store, after_round);
 	while ((delivered = store_next_delivered(publisher->store)))
 	{
 		publisher->has_unknown_offsets |= delivered->offset < 0;
 		kafka_markers_watch_record(handle_of(publisher, delivered->message->topic),
-								   delivered->partition, delivered->offset, after_round + 1);
+								   delivered->partition, delivered->offset,
+								   (delivered->offset < 0 ? unknown_after : after_round) + 1);
 	}
 }
 

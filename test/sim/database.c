@@ -121,6 +121,20 @@ db_receipt_of(const Database *db, int64_t round, Cursor *cursor)
 		violation("round %lld has no receipt", (long long) round);
 }
 
+int64_t
+db_receipt_round(const Database *db, int64_t round)
+{
+	static Cursor cursor;
+	int64_t found = round;
+
+	for (int64_t at = db->tables.receipt; at >= 0; at--)
+		if ((at == 0 || db->receipts.data[at - 1] == '\0') &&
+			cursor_decode(bytes_of_string(db->receipts.data + at), &cursor) &&
+			cursor.round >= round)
+			found = cursor.round;
+	return found;
+}
+
 bool
 db_is_held(const Database *db, int message)
 {

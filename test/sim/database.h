@@ -194,6 +194,7 @@ extern void db_undo(Database *db, int lsn);
 extern void db_recover(Database *db, int lsn, uint64_t incarnation);
 extern void db_last_receipt(const Database *db, Cursor *cursor);
 extern void db_receipt_of(const Database *db, int64_t round, Cursor *cursor);
+extern int64_t db_receipt_round(const Database *db, int64_t round);
 extern bool db_is_held(const Database *db, int message);
 extern bool db_is_delivered(const Database *db, const Cursor *cursor, int message);
 /* What was sent, as redirecting or dead-lettering has changed it. */

@@ -1,6 +1,12 @@
 /* format/suspects.h on the simulated database. */
 #include "sim/database.h"
 
+int64_t
+store_receipt_round(Store *store, int64_t round)
+{
+	return db_receipt_round(store->db, round);
+}
+
 void
 store_seek_delivered(Store *store, int64_t after_round)
 {
