@@ -161,7 +161,8 @@ def test_chaos(make_kafka, make_pg, cleanup):
     primary.admin.configure({"bootstrap.servers": proxy.bootstrap, "client.id": CLIENT})
     chaos, recoveries = Chaos(kafka, proxy, primary), defaultdict(list)
 
-    with Writers(primary.admin, topic, chaos.lonely, keys=24, pause=0.04) as writers:
+    # With fewer keys, a broker may have no lone replica that is written to.
+    with Writers(primary.admin, topic, chaos.lonely, keys=60, pause=0.04) as writers:
         wait_until(lambda: writers.commits > 20)
         primary.admin.flush()
         end, count = time.monotonic() + 60, 0
