@@ -71,7 +71,7 @@ class Database:
         cursor = self._connection().execute(query, parameters)
         while cursor.nextset():
             pass
-        return cursor.fetchall() if cursor.description else []
+        return [] if cursor.description is None else cursor.fetchall()
 
     def value(self, query, parameters=None):
         rows = self.sql(query, parameters)

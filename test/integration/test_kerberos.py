@@ -167,7 +167,7 @@ def test_diagnose_tells_the_causes_apart(db, kdc, kafka, cleanup):
     assert f"other/localhost@{REALM}" in unknown_service
     assert "check sasl.kerberos.service.name" in unknown_service
     assert "could not read keytab" in reason_with("keytab", f"{db.cluster.folder}/missing")
-    assert "could not log in" in reason_with("keytab", server_file(db, "text", "no keytab"))
+    assert "it is not a keytab" in reason_with("keytab", server_file(db, "text", "no keytab"))
 
     cleanup.callback(kdc.start)
     for seconds, words in ((3600, "behind the KDC's"), (-3600, "ahead of the KDC's")):
