@@ -53,9 +53,11 @@ class PooledClients(Clients):
 
     def _await_clients(self) -> None:
         waiting = """SELECT count(*) FROM pg_stat_activity
-                     WHERE datname = current_database() AND wait_event = 'relation'
+                     WHERE datname = %s AND wait_event = 'relation'
                        AND application_name = 'pgbench'"""
-        wait_until(lambda: self.db.value(waiting) == CLIENTS, what="all of pgbench's clients")
+        # The database's own role may not see what other roles wait for.
+        admin, name = self.db.cluster.admin, self.db.name
+        wait_until(lambda: admin.value(waiting, [name]) == CLIENTS, what="all of pgbench's clients")
 
     def turn(self, seconds: int) -> tuple[int, float]:
         before, started = self._committed, time.perf_counter()
