@@ -169,6 +169,14 @@ extern KafkaBroker *kafka_leader_of(const KafkaTopic *topic, int32_t index);
 extern void kafka_topics_sweep(KafkaProducer *producer, bool all);
 extern int kafka_compare_partitions(const KafkaPartition *a, const KafkaPartition *b);
 
+typedef void (*KafkaPartitionWriter)(WireWriter *writer, KafkaApi api,
+									 const KafkaPartition *partition);
+
+/* Writes a request's array of topics, from one or more partitions that are sorted by topic. */
+extern void kafka_write_by_topic(WireWriter *writer, KafkaApi api,
+								 KafkaPartition *const *partitions, int count,
+								 KafkaPartitionWriter write_partition);
+
 /* partitioner.c: for records that may go anywhere */
 extern int32_t kafka_choose_partition(KafkaTopic *topic);
 extern void kafka_note_placed(KafkaTopic *topic, int32_t partition, int64_t size);

@@ -127,6 +127,27 @@ kafka_compare_partitions(const KafkaPartition *a, const KafkaPartition *b)
 	return compare64(a->index, b->index);
 }
 
+void
+kafka_write_by_topic(WireWriter *writer, KafkaApi api, KafkaPartition *const *partitions, int count,
+					 KafkaPartitionWriter write_partition)
+{
+	int topics = 1;
+
+	for (int i = 1; i < count; i++)
+		topics += partitions[i]->topic != partitions[i - 1]->topic;
+	wire_put_count(writer, topics);
+	for (int start = 0, end = 0; start < count; start = end)
+	{
+		while (end < count && partitions[end]->topic == partitions[start]->topic)
+			end++;
+		wire_put_string(writer, partitions[start]->topic->metadata.name);
+		wire_put_count(writer, end - start);
+		for (int i = start; i < end; i++)
+			write_partition(writer, api, partitions[i]);
+		wire_put_end(writer);
+	}
+}
+
 KafkaBroker *
 kafka_leader_of(const KafkaTopic *topic, int32_t index)
 {

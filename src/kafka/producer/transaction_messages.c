@@ -88,29 +88,23 @@ by_partition(const void *a, const void *b)
 }
 
 static void
+write_index(WireWriter *writer, KafkaApi api, const KafkaPartition *partition)
+{
+	(void) api;
+	wire_put_int32(writer, partition->index);
+}
+
+static void
 write_add_partitions(KafkaRequest *request, WireWriter *writer)
 {
 	KafkaProducer *producer = request->owner;
 	KafkaPartition **partitions = producer->partitions + producer->transaction.partitions_added;
 	int count = producer->transaction.partitions_adding - producer->transaction.partitions_added;
-	int topics = 1;
 
 	qsort(partitions, (size_t) count, sizeof(void *), by_partition);
-	for (int i = 1; i < count; i++)
-		topics += partitions[i]->topic != partitions[i - 1]->topic;
 	wire_put_string(writer, producer->config.transactional_id);
 	write_producer(writer, producer);
-	wire_put_count(writer, topics);
-	for (int start = 0, end = 0; start < count; start = end)
-	{
-		while (end < count && partitions[end]->topic == partitions[start]->topic)
-			end++;
-		wire_put_string(writer, partitions[start]->topic->metadata.name);
-		wire_put_count(writer, end - start);
-		for (int i = start; i < end; i++)
-			wire_put_int32(writer, partitions[i]->index);
-		wire_put_end(writer);
-	}
+	kafka_write_by_topic(writer, KAFKA_API_ADD_PARTITIONS_TO_TXN, partitions, count, write_index);
 	wire_put_end(writer);
 }
 

@@ -169,24 +169,10 @@ write_partition(WireWriter *writer, KafkaApi api, const KafkaPartition *partitio
 static void
 write_request(WireWriter *writer, KafkaApi api, KafkaPartition **partitions, int count)
 {
-	int topics = 1;
-
-	for (int i = 1; i < count; i++)
-		topics += partitions[i]->topic != partitions[i - 1]->topic;
 	wire_put_int32(writer, CONSUMER_REPLICA_ID);
 	if (api == KAFKA_API_LIST_OFFSETS)
 		wire_put_int8(writer, READ_COMMITTED);
-	wire_put_count(writer, topics);
-	for (int start = 0, end = 0; start < count; start = end)
-	{
-		while (end < count && partitions[end]->topic == partitions[start]->topic)
-			end++;
-		wire_put_string(writer, partitions[start]->topic->metadata.name);
-		wire_put_count(writer, end - start);
-		for (int i = start; i < end; i++)
-			write_partition(writer, api, partitions[i]);
-		wire_put_end(writer);
-	}
+	kafka_write_by_topic(writer, api, partitions, count, write_partition);
 	wire_put_end(writer);
 }
 
