@@ -10,6 +10,7 @@ from harness import Kafka, KafkaCluster, Postgres, Proxy
 from harness.capture import Captured
 from harness.registry import Registry, RegistryFront
 from harness.release import released_bindir
+from harness.source import create_source
 
 settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
 settings.load_profile("repeatable")
@@ -171,3 +172,11 @@ def registry():
 def front(registry, cleanup):
     """A way to the registry that counts requests, demands a login or fails."""
     return cleanup.enter_context(RegistryFront(registry))
+
+
+@pytest.fixture
+def source(stock, cleanup):
+    """The SQL edition in a new database of the module's `stock` server."""
+    database = create_source(stock)
+    cleanup.callback(stock.drop_database, database)
+    return database

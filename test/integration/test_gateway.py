@@ -24,13 +24,6 @@ def stock():
 
 
 @pytest.fixture
-def source(stock, cleanup):
-    database = create_source(stock)
-    cleanup.callback(stock.drop_database, database)
-    return database
-
-
-@pytest.fixture
 def make_gateway(kafka, make_db):
     def make(url, bootstrap=None, cluster=None, **settings):
         db = cluster.create_database() if cluster else make_db()

@@ -25,13 +25,6 @@ def stock(request):
         yield cluster
 
 
-@pytest.fixture
-def source(stock, cleanup):
-    database = create_source(stock)
-    cleanup.callback(stock.drop_database, database)
-    return database
-
-
 def as_role(db, role):
     return Database(db.cluster, db.name, role)
 
